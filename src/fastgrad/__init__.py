@@ -1,0 +1,37 @@
+"""Fast, exact array kernels and their gradients, for CPU and CUDA."""
+
+from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad
+from fastgrad._ops.median import median, nanmedian, nanmedian_grad
+from fastgrad._ops.meshgrid import meshgrid, meshgrid_grad
+from fastgrad._ops.put_along_axis import put_along_axis, put_along_axis_grad
+from fastgrad._ops.quantile import nanquantile, nanquantile_grad, quantile
+from fastgrad._ops.scatter_nd import scatter_nd, scatter_nd_grad
+from fastgrad._ops.set_value import set_value, set_value_grad
+from fastgrad._ops.slice_key import slice_key
+from fastgrad._ops.take_along_axis import take_along_axis, take_along_axis_grad
+from fastgrad._warmup import warmup
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "gather_nd",
+    "gather_nd_grad",
+    "median",
+    "meshgrid",
+    "meshgrid_grad",
+    "nanmedian",
+    "nanmedian_grad",
+    "nanquantile",
+    "nanquantile_grad",
+    "put_along_axis",
+    "put_along_axis_grad",
+    "quantile",
+    "scatter_nd",
+    "scatter_nd_grad",
+    "set_value",
+    "set_value_grad",
+    "slice_key",
+    "take_along_axis",
+    "take_along_axis_grad",
+    "warmup",
+]

@@ -1,0 +1,1 @@
+"""Frameworks whose arrays wrap ours. Each is imported when one of its arrays shows up."""

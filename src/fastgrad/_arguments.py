@@ -1,0 +1,59 @@
+"""Checks of the arguments that are not arrays: integers, shapes, axes and options."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from fastgrad._backend import Shape
+
+
+def as_int(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
+    if not isinstance(value, bool | np.bool_):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name} is {value!r}; expected an integer")
+
+
+def as_ints(values: Any, name: str) -> tuple[int, ...]:
+    """A sequence of integers, or a single one."""
+    if not isinstance(values, tuple | list | range) and not getattr(values, "ndim", 0):
+        return (as_int(values, name),)
+    return tuple([n if type(n) is int else as_int(n, f"an entry of {name}") for n in values])
+
+
+def as_shape(value: Any, name: str) -> Shape:
+    shape = as_ints(value, name)
+    if shape and min(shape) < 0:
+        raise ValueError(f"{name} is {shape}; expected no negative length")
+    return shape
+
+
+def as_axis(value: Any, ndim: int, name: str = "axis") -> int:
+    axis = as_int(value, name)
+    if not -ndim <= axis < ndim:
+        raise AxisError(axis, ndim, None if name == "axis" else name)
+    return axis % ndim
+
+
+def as_axes(value: Any, ndim: int) -> tuple[int, ...]:
+    """The distinct axes to reduce, in ascending order."""
+    if value is None:
+        return tuple(range(ndim))
+    if type(value) is int:
+        return (as_axis(value, ndim),)
+    axes = sorted(as_axis(axis, ndim) for axis in as_ints(value, "axis"))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis is {value!r}; expected no repeated axis")
+    return tuple(axes)
+
+
+def check_option(value: Any, name: str, options: Collection[str | None]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in options:
+        raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, options))}")

@@ -1,0 +1,44 @@
+"""Which dtypes each kind of function takes."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i8", "f4", "f8"))
+
+
+class Family(NamedTuple):
+    kinds: str
+    description: str
+
+
+MOVABLE = Family("biufcmM", "a bool, integer, float, complex, datetime or timedelta")
+SUMMABLE = Family("iufc", "an integer, float or complex")
+ORDERED = Family("biuf", "a bool, integer or float")
+FLOATS = Family("f", "a float")
+INTEGERS = Family("iu", "an integer")
+BOOLS = Family("b", "the bool")
+
+
+@functools.cache
+def kind(dtype: np.dtype) -> str:
+    """NumPy's letter for the kind, with "f" for bfloat16 and "V" for any unsupported dtype."""
+    if dtype.name == "bfloat16":
+        return "f"
+    return dtype.kind if dtype.char in "?bBhHiIlLqQefdFDmM" else "V"
+
+
+def is_half(dtype: np.dtype) -> bool:
+    return dtype.itemsize == 2 and kind(dtype) == "f"
+
+
+def native(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def check_dtype(dtype: np.dtype, name: str, family: Family) -> np.dtype:
+    """Return `dtype` in native byte order, if it is of the family."""
+    if kind(dtype) not in family.kinds:
+        raise TypeError(f"{name} has dtype {dtype}; expected {family.description} dtype")
+    return dtype if dtype.isnative else dtype.newbyteorder("=")

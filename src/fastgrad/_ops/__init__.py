@@ -1,0 +1,1 @@
+"""The public functions: docstrings, checks and shape rules. No kernels."""

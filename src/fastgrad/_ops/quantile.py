@@ -1,0 +1,143 @@
+"""`nanquantile`, `quantile` and the gradient that they share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastgrad import _host
+from fastgrad._arguments import check_option
+from fastgrad._dispatch import adaptable, backend_for
+from fastgrad._dtypes import FLOAT64, FLOATS, ORDERED, check_dtype
+from fastgrad._ops.arrays import as_grad, as_index
+from fastgrad._ops.selection import order_statistics, order_statistics_grad
+from fastgrad._order import METHODS
+
+
+@adaptable("x")
+def nanquantile(
+    x: Any,
+    q: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    method: str = "linear",
+    return_index: bool = False,
+    where: Any = None,
+    nodata: float | None = None,
+) -> Any:
+    """Take quantiles of each slice, skipping NaNs. Several share one read of `x`.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata
+        As for `nanmedian`.
+    q : float or 1-D sequence of float
+        In [0, 1]. The axis of a sequence comes first in the result.
+    method : {"linear", "lower", "higher", "nearest", "midpoint"}
+        What to give between two ranks, with NumPy's meaning.
+    return_index : bool
+        Also return the positions and weights that `nanquantile_grad` needs.
+
+    Returns
+    -------
+    quantile : array or scalar
+        NaN for a slice with no values. Floats keep their dtype; other dtypes give float64 where
+        the method interpolates.
+    index : array of int64
+        Only with `return_index`. The pair of positions, as for `nanmedian`.
+    weight : array of float64
+        Only with `return_index`. The share of the upper position.
+
+    Examples
+    --------
+    >>> fastgrad.nanquantile([0.0, np.nan, 10.0, 20.0], [0.1, 0.9])
+    array([ 2., 18.])
+    """
+    check_option(method, "method", METHODS)
+    outputs = 3 if return_index else 1
+    return order_statistics(
+        x, as_q(q), axis, keepdims, METHODS[method], where, nodata, skip_nan=True, outputs=outputs
+    )
+
+
+@adaptable("x")
+def quantile(
+    x: Any,
+    q: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    method: str = "linear",
+    return_index: bool = False,
+    where: Any = None,
+    nodata: float | None = None,
+) -> Any:
+    """Take quantiles of each slice, or NaN if it holds a NaN that nothing skips.
+
+    Parameters
+    ----------
+    x, q, axis, keepdims, method, return_index, where, nodata
+        As for `nanquantile`.
+
+    Returns
+    -------
+    quantile, index, weight
+        As for `nanquantile`. `nanquantile_grad` is the gradient of both.
+
+    Examples
+    --------
+    >>> fastgrad.quantile([[0.0, 10.0], [0.0, np.nan]], 0.25, axis=1)
+    array([2.5, nan])
+    """
+    check_option(method, "method", METHODS)
+    outputs = 3 if return_index else 1
+    return order_statistics(
+        x, as_q(q), axis, keepdims, METHODS[method], where, nodata, skip_nan=False, outputs=outputs
+    )
+
+
+@adaptable("out_grad", "index", "weight")
+def nanquantile_grad(
+    out_grad: Any, index: Any, weight: Any, x_shape: Any, axis: int | Sequence[int] | None = None
+) -> Any:
+    """Share the gradient of each quantile between its two positions, and sum over `q`.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the quantiles, with or without the kept axes.
+    index, weight : array_like
+        From ``return_index=True``. A pair that starts with a negative is skipped.
+    x_shape : tuple of int
+        The shape of the `x` that was reduced.
+    axis : int, sequence of int or None
+        The axes that were reduced.
+
+    Returns
+    -------
+    array
+        The gradient of `x`.
+
+    Examples
+    --------
+    >>> _, index, weight = fastgrad.nanquantile([10.0, 0.0], 0.25, return_index=True)
+    >>> fastgrad.nanquantile_grad(1.0, index, weight, (2,))
+    array([0.25, 0.75])
+    """
+    backend = backend_for(out_grad, index, weight)
+    grad = as_grad(backend, out_grad, "out_grad", FLOATS)
+    weight = backend.asarray(weight, "weight")
+    check_dtype(weight.dtype, "weight", ORDERED)
+    weight = backend.asarray(weight, "weight", FLOAT64)
+    return order_statistics_grad(backend, grad, as_index(backend, index), weight, x_shape, axis)
+
+
+def as_q(q: Any) -> float | tuple[float, ...]:
+    array = _host.asarray(q, "q")
+    check_dtype(array.dtype, "q", ORDERED)
+    if array.ndim > 1:
+        raise ValueError(f"q has shape {array.shape}; expected a number or a 1-D sequence")
+    values = array.astype(FLOAT64).ravel().tolist()
+    for value in values:
+        if not 0 <= value <= 1:
+            raise ValueError(f"q holds {value}; expected a number in [0, 1]")
+    return tuple(values) if array.ndim else values[0]

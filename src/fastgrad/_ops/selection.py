@@ -1,0 +1,200 @@
+"""What the medians and quantiles share: missing data, the shapes of results, and the gradient."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from fastgrad._arguments import as_axes, as_shape
+from fastgrad._backend import Array, Backend, Selected, Selection, Shape
+from fastgrad._dispatch import backend_for, is_instance, unwrap
+from fastgrad._dtypes import (
+    BOOL,
+    BOOLS,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    ORDERED,
+    check_dtype,
+    is_half,
+    kind,
+)
+from fastgrad._host import refuse_unit
+from fastgrad._ops.arrays import contiguous
+from fastgrad._order import interpolates
+from fastgrad._shapes import broadcasts_to, reduced_shape
+
+
+def result_dtype(dtype: np.dtype, method: int) -> np.dtype:
+    dtype = check_dtype(dtype, "x", ORDERED)
+    return FLOAT64 if interpolates(method) and kind(dtype) != "f" else dtype
+
+
+def as_nodata(nodata: Any) -> Any:
+    """`nodata` as a Python number, or None."""
+    if type(nodata) is np.ndarray and nodata.ndim == 0:
+        nodata = nodata[()]
+    if isinstance(nodata, np.generic) and kind(nodata.dtype) in ORDERED.kinds:
+        nodata = float(nodata) if kind(nodata.dtype) == "f" else int(nodata)  # type: ignore[arg-type]
+    if nodata is not None and not isinstance(nodata, numbers.Real):
+        raise TypeError(f"nodata is {nodata!r}; expected a real number")
+    return nodata
+
+
+def nodata_bits(nodata: Any, dtype: np.dtype) -> int | None:
+    """The bits of the number `nodata` in native `dtype`, or None if no value can match it."""
+    if nodata is None or nodata != nodata:
+        return None
+    if kind(dtype) == "f":
+        try:
+            with np.errstate(over="ignore"):
+                held = np.array(float(nodata)).astype(dtype)
+        except OverflowError:
+            return None
+        if math.isinf(held) and not math.isinf(nodata):
+            return None
+    else:
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not low <= nodata <= high or nodata != int(nodata):
+            return None
+        held = np.array(int(nodata), dtype)
+    return int(held.view(f"u{dtype.itemsize}"))
+
+
+def as_where(backend: Backend, where: Any, shape: Shape) -> Array:
+    where = backend.asarray(where, "where")
+    check_dtype(where.dtype, "where", BOOLS)
+    if not broadcasts_to(where.shape, shape):
+        raise ValueError(f"where has shape {where.shape}; expected one that broadcasts to {shape}")
+    return where
+
+
+def no_values(dtype: np.dtype) -> ValueError:
+    return ValueError(
+        f"x has a slice with no values, and the result's dtype {dtype} has no NaN to give for it; "
+        "expected a value in every slice, or else a method that interpolates or a masked array"
+    )
+
+
+def _select(
+    backend: Backend, out: Selected, x: Array, where: Array | None, selection: Selection
+) -> bool:
+    if out.values.size == 0:
+        return False
+    if x.size:
+        return backend.select(out, x, where, selection)
+    blank = math.nan if kind(out.values.dtype) == "f" else 0
+    for array, fill in zip(out, (blank, -1, 0, 1), strict=True):
+        if array is not None:
+            backend.copy(array, backend.constant(fill, array.dtype))
+    return True
+
+
+def order_statistics(
+    x: Any,
+    q: float | tuple[float, ...],
+    axis: Any,
+    keepdims: bool,
+    method: int,
+    where: Any,
+    nodata: Any,
+    *,
+    skip_nan: bool,
+    outputs: int,
+) -> Any:
+    """The first `outputs` of the quantiles, their pairs of positions and their weights."""
+    backend = backend_for(x)
+    masked = type(x) is not np.ndarray and is_instance(x := unwrap(x), "numpy.ma", "MaskedArray")
+    mask = None
+    if masked:
+        refuse_unit(x, "x")
+        x, mask = x.data, None if x.mask is np.ma.nomask else np.ma.getmask(x)
+    x = backend.asarray(x, "x")
+    dtype = result_dtype(x.dtype, method)
+    axes = as_axes(axis, x.ndim)
+    if where is not None:
+        where = as_where(backend, where, x.shape)
+        if mask is not None:
+            mask = np.asarray(mask | ~where)
+    bits = None
+    if nodata is not None:
+        nodata = as_nodata(nodata)
+        skip_nan = skip_nan or nodata != nodata
+        bits = nodata_bits(nodata, check_dtype(x.dtype, "x", ORDERED))
+
+    qs, lead = (q, (len(q),)) if isinstance(q, tuple) else ((q,), ())
+    kept = reduced_shape(x.shape, axes, keepdims)
+    shape = lead + kept
+    out = Selected(
+        backend.empty(shape, dtype),
+        backend.empty((*shape, 2), INT64) if outputs > 1 else None,
+        backend.empty(shape, FLOAT64) if outputs > 2 else None,
+        backend.empty(kept, BOOL) if masked else None,
+    )
+    selection = Selection(axes, qs, method, skip_nan, bits, keep=mask is None)
+    any_empty = _select(backend, out, x, where if mask is None else mask, selection)
+    if any_empty and not masked and kind(dtype) != "f":
+        raise no_values(dtype)
+
+    values = backend.export(out.values)
+    if out.empty is not None:
+        values = np.ma.MaskedArray(values, np.broadcast_to(out.empty, shape).copy())
+    if not shape and isinstance(values, np.ndarray):
+        values = values[()]
+    return values if outputs == 1 else (values, *map(backend.export, out[1:outputs]))
+
+
+def _count_quantiles(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: bool) -> int:
+    """The length of an array's q axis, or 1 where it has none."""
+    expected = [option + tail for option in kept]
+    if shape in expected:
+        return 1
+    if several and shape and shape[1:] in expected:
+        return shape[0]
+    options = " or ".join(map(str, dict.fromkeys(expected)))
+    raise ValueError(
+        f"{name} has shape {shape}; expected {options}" + several * ", perhaps after an axis for q"
+    )
+
+
+def order_statistics_grad(
+    backend: Backend, grad: Array, index: Array, weight: Array | None, x_shape: Any, axis: Any
+) -> Any:
+    shape = as_shape(x_shape, "x_shape")
+    axes = as_axes(axis, len(shape))
+    kept = [reduced_shape(shape, axes, keepdims) for keepdims in (False, True)]
+    several = weight is not None
+    name = "index" if several else "median_index"
+    counts = {
+        "out_grad": _count_quantiles(grad.shape, "out_grad", kept, (), several),
+        name: _count_quantiles(index.shape, name, kept, (2,), several),
+    }
+    if weight is not None:
+        counts["weight"] = _count_quantiles(weight.shape, "weight", kept, (), several)
+        weight = contiguous(backend, weight)
+    if len(set(counts.values())) > 1:
+        raise ValueError(f"the axes for q have lengths {counts}; expected one length")
+
+    x_grad = work = backend.empty(shape, grad.dtype)
+    if grad.size == 0:
+        backend.copy(x_grad, backend.constant(0, grad.dtype))
+        return backend.export(x_grad)
+    if counts[name] > 1 and is_half(grad.dtype):
+        work = backend.empty(shape, FLOAT32)
+    grad, index = contiguous(backend, grad), contiguous(backend, index)
+    if not x_grad.size or not backend.select_grad(work, grad, index, weight, axes):
+        _check_pairs(backend.to_host(index), name, math.prod(shape[a] for a in axes))
+    if work is not x_grad:
+        backend.copy(x_grad, work)
+    return backend.export(x_grad)
+
+
+def _check_pairs(index: np.ndarray, name: str, length: int) -> None:
+    pairs = index.reshape(-1, 2)
+    bad = pairs[(pairs[:, 0] >= 0) & ((pairs < 0) | (pairs >= length)).any(axis=1)]
+    if len(bad):
+        raise IndexError(
+            f"{name} holds the pair {tuple(bad[0].tolist())}, out of bounds for a slice of "
+            f"{length} values; expected positions in [0, {length})"
+        )

@@ -1,0 +1,46 @@
+"""The arithmetic of order statistics, in plain Python that every back end compiles or calls."""
+
+import math
+
+LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST = range(5)
+METHODS = {
+    "linear": LINEAR,
+    "lower": LOWER,
+    "higher": HIGHER,
+    "nearest": NEAREST,
+    "midpoint": MIDPOINT,
+}
+
+
+def interpolates(method: int) -> bool:
+    return method <= MIDPOINT
+
+
+def ranks(count: int, q: float, method: int) -> tuple[int, int, float]:
+    """The two ranks that quantile `q` of `count` values lies between, and the upper one's share."""
+    position = (count - 1) * q
+    lower = int(position)
+    weight = position - lower
+    if weight == 0 or method == LOWER:
+        return lower, lower, 0.0
+    if method == LINEAR:
+        return lower, lower + 1, weight
+    if method == MIDPOINT:
+        return lower, lower + 1, 0.5
+    if method == HIGHER or weight > 0.5 or (weight == 0.5 and lower & 1):
+        lower += 1
+    return lower, lower, 0.0
+
+
+def midpoint(a: float, b: float) -> float:
+    """Rounded once: a sum that is too small to halve exactly was itself exact."""
+    total = a + b
+    return total * 0.5 if abs(total) < math.inf else a * 0.5 + b * 0.5
+
+
+def interpolate(a: float, b: float, weight: float) -> float:
+    """NumPy's formula wherever `b - a` is finite. At weight 0, `a` and `b` are the same value."""
+    gap = b - a
+    if gap < math.inf:
+        return a + gap * weight if weight < 0.5 else b - gap * (1 - weight)
+    return a if a == b else a * (1 - weight) + b * weight

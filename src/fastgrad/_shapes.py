@@ -1,0 +1,66 @@
+"""Shapes and strides: broadcasting, reducing and merging axes."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from fastgrad._backend import Lookup, Shape
+
+# One axis of a loop: its length, then the stride of each array that the loop walks.
+Dim: TypeAlias = tuple[int, ...]
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return len(shape) <= len(target) and all(
+        n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False)
+    )
+
+
+@functools.lru_cache(256)
+def assigned_shape(shape: Shape, target: Shape, name: str) -> Shape:
+    """`shape` less its surplus leading 1s, if it can be assigned to `target`."""
+    trimmed = shape
+    while len(trimmed) > len(target) and trimmed[0] == 1:
+        trimmed = trimmed[1:]
+    if not broadcasts_to(trimmed, target):
+        raise ValueError(f"{name} has shape {shape}; expected one that broadcasts to {target}")
+    return trimmed
+
+
+def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+    return tuple([1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes])
+
+
+def contiguous_strides(shape: Shape, itemsize: int) -> Shape:
+    strides = []
+    for n in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= n
+    return tuple(reversed(strides))
+
+
+def broadcast_strides(shape: Shape, strides: Shape, ndim: int) -> Shape:
+    """The strides of an array that is broadcast to `ndim` axes."""
+    own = (0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True))
+    return (0,) * (ndim - len(shape)) + tuple(own)
+
+
+def merge(dims: Iterable[Sequence[int]]) -> list[Dim]:
+    """Drop axes of length 1 and join neighbours that every array walks as one. Keeps C order."""
+    merged: list[Dim] = []
+    for n, *strides in dims:
+        if n == 1:
+            continue
+        if merged and merged[-1][1:] == tuple(n * stride for stride in strides):
+            n *= merged.pop()[0]
+        merged.append((n, *strides))
+    return merged
+
+
+def lookup_dims(lookup: Lookup, x: Shape, index: Shape, values: Shape) -> list[Dim]:
+    """Each axis of the values, with the strides of `x`, `index` and the values along it."""
+    axes = zip(lookup.shape, lookup.x_axes, lookup.index_axes, values, strict=True)
+    return [
+        (n, 0 if a is None else x[a], 0 if b is None else index[b], stride)
+        for n, a, b, stride in axes
+    ]

@@ -1,0 +1,2 @@
+def warmup() -> None:
+    raise NotImplementedError
