@@ -73,7 +73,7 @@ class Backend(Protocol):
     def may_overlap(self, a: Array, b: Array) -> bool: ...
 
     def copy(self, out: Array, source: Array) -> None:
-        """Broadcast `source` into `out`, converting byte order, or half floats to or from float32."""
+        """Broadcast `source` into `out`, converting byte order, or between halves and float32."""
 
     def overlay(self, out: Array, x: Array, key: Key, value: Array) -> None:
         """`copy(out, x)`, then `copy(out[key], value)`. `out` is contiguous, `key` has a `...`."""
@@ -104,9 +104,9 @@ class Backend(Protocol):
         """
 
     def select(self, out: Selected, x: Array, where: Array | None, selection: Selection) -> bool:
-        """Take order statistics of `x`, not empty and of any byte order; true if a slice was empty.
+        """Take order statistics of `x`, not empty and of any byte order.
 
-        `where` broadcasts to `x`.
+        `where` broadcasts to `x`. Where the dtype has no NaN, returns whether a slice was empty.
         """
 
     def select_grad(
@@ -125,8 +125,5 @@ class Backend(Protocol):
     def mark_ties(self, out: Array, a: Array, b: Array) -> None:
         """`out = a == b`, where NaNs are equal. All are contiguous, and `out` is int64."""
 
-    def share(self, out: Array, grad: Array, ties: Array, counts: Array | None) -> None:
-        """`out = grad / counts` where `ties`, else zero. All are contiguous; `out` may be `grad`.
-
-        The division is in float64. With no `counts`, the bits of `grad` are kept.
-        """
+    def share(self, grad: Array, ties: Array, counts: Array | None) -> None:
+        """Zero `grad` off the ties, and divide by any `counts` in float64. All are contiguous."""

@@ -42,3 +42,19 @@ def check_dtype(dtype: np.dtype, name: str, family: Family) -> np.dtype:
     if kind(dtype) not in family.kinds:
         raise TypeError(f"{name} has dtype {dtype}; expected {family.description} dtype")
     return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def number_format(dtype: np.dtype) -> str:
+    """How kernels name the dtype: "f4", "u1" (bool too), "c16", or "bf2" for bfloat16."""
+    letter = "bf" if dtype.name == "bfloat16" else dtype.kind.replace("b", "u")
+    return f"{letter}{dtype.itemsize}"
+
+
+def word_format(size: int) -> str:
+    """The format that moves `size` bytes, whatever they mean."""
+    return "c16" if size == 16 else f"u{size}"
+
+
+def sum_format(dtype: np.dtype) -> str:
+    """The format to add in: signed integers wrap just as unsigned ones do."""
+    return word_format(dtype.itemsize) if dtype.kind == "i" else number_format(dtype)

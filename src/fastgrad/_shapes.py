@@ -4,10 +4,12 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from fastgrad._backend import Lookup, Shape
+from fastgrad._backend import Key, Lookup, Shape
 
 # One axis of a loop: its length, then the stride of each array that the loop walks.
 Dim: TypeAlias = tuple[int, ...]
+# Per axis of an array, the positions that a key takes, and the axis of the view that they become.
+Window: TypeAlias = tuple[tuple[range, int | None], ...]
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
@@ -64,3 +66,19 @@ def lookup_dims(lookup: Lookup, x: Shape, index: Shape, values: Shape) -> list[D
         (n, 0 if a is None else x[a], 0 if b is None else index[b], stride)
         for n, a, b, stride in axes
     ]
+
+
+def window_of(shape: Shape, key: Key) -> Window:
+    """Spell out a valid key that has a `...`."""
+    left_out = len(shape) - sum(entry is not None and entry is not ... for entry in key)
+    at = key.index(...)
+    window: list[tuple[range, int | None]] = []
+    axis = 0
+    for entry in (*key[:at], *[slice(None)] * left_out, *key[at + 1 :]):
+        if entry is not None:
+            chosen = range(shape[len(window)])[entry]
+            window.append(
+                (chosen, axis) if type(entry) is slice else (range(chosen, chosen + 1), None)
+            )
+        axis += type(entry) is not int
+    return tuple(window)

@@ -141,7 +141,7 @@ def _ties(backend: Backend, a: Array, b: Array) -> Array:
 
 def _share(backend: Backend, grad: Array, ties: Array, counts: Array | None) -> None:
     if grad.size:
-        backend.share(grad, grad, ties, counts)
+        backend.share(grad, ties, counts)
 
 
 def _last_writes(backend: Backend, index: Array, lookup: Lookup) -> Array:

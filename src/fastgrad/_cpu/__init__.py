@@ -1,0 +1,33 @@
+"""The CPU back end: this package is a `Backend` whose arrays are NumPy's."""
+
+from fastgrad._cpu.copy import copy
+from fastgrad._cpu.gather import gather, in_range
+from fastgrad._cpu.memory import address, constant, empty, export, may_overlap, to_host
+from fastgrad._cpu.overlay import overlay
+from fastgrad._cpu.scatter import scatter
+from fastgrad._cpu.selection import select
+from fastgrad._cpu.selection.grad import select_grad
+from fastgrad._cpu.sum import sum_axes
+from fastgrad._cpu.ties import arange, mark_ties, share
+from fastgrad._host import asarray
+
+__all__ = [
+    "address",
+    "arange",
+    "asarray",
+    "constant",
+    "copy",
+    "empty",
+    "export",
+    "gather",
+    "in_range",
+    "mark_ties",
+    "may_overlap",
+    "overlay",
+    "scatter",
+    "select",
+    "select_grad",
+    "share",
+    "sum_axes",
+    "to_host",
+]

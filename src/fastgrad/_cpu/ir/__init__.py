@@ -1,0 +1,1 @@
+"""What kernels need and Numba lacks, written in LLVM IR. Nothing else in the package emits IR."""

@@ -1,0 +1,135 @@
+"""Running a kernel over a range of units, on one thread or on all."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import prange
+
+from fastgrad._cpu import tuning
+from fastgrad._cpu.compiler import compile_cached, inline
+from fastgrad._cpu.ir.pointers import fetch_add, pointer_to
+from fastgrad._cpu.ir.simd import fence
+from fastgrad._cpu.ir.structs import Packed, call
+from fastgrad._cpu.memory import LINE, address
+from fastgrad._threads import may_use_threads
+
+Planner = TypeVar("Planner", bound=Callable[..., Any])
+
+_ARRAYS = 7  # the most that a kernel takes
+_NO_ARRAYS = (0,) * _ARRAYS
+_Words = numba.types.UniTuple(numba.int64, 4 + _ARRAYS)
+_planners: list[Any] = []
+# The workqueue layer aborts the process if two threads launch at once. The second runs serially.
+_launching = threading.Lock()
+
+
+def _run_serial(words: Any) -> int:
+    body, units, scratch_bytes, job = words[:4]
+    scratch = np.empty(scratch_bytes + LINE, np.uint8)
+    aligned = (np.int64(scratch.ctypes.data) + LINE - 1) & -LINE
+    flags = call(body, (0, units, aligned, job) + words[4:])
+    scratch[0] = 0  # or Numba would free it before the call
+    fence()
+    return flags
+
+
+@inline
+def _take_pieces(words: Any, pieces: int, counter: int, scratch: int) -> int:
+    body, units, _, job = words[:4]
+    flags = 0
+    while True:
+        piece = fetch_add(pointer_to(counter), 1)
+        if piece >= pieces:
+            break
+        start, stop = units * piece // pieces, units * (piece + 1) // pieces
+        flags |= call(body, (start, stop, scratch, job) + words[4:])
+    fence()
+    return flags
+
+
+def _run_parallel(words: Any, threads: int, pieces: int, space: int) -> int:
+    """`space` holds a line for the counter of pieces, then each thread's scratch."""
+    flags = 0
+    for thread in prange(threads):
+        flags += _take_pieces(words, pieces, space, space + LINE + np.int64(thread) * words[2])
+    return flags
+
+
+@functools.cache
+def _serial() -> Callable[..., int]:
+    signature = numba.int64(_Words)
+    return compile_cached(numba.njit, _run_serial, signature, nogil=True)
+
+
+@functools.cache
+def _parallel() -> Callable[..., int]:
+    signature = numba.int64(_Words, numba.int64, numba.int64, numba.int64)
+    return compile_cached(numba.njit, _run_parallel, signature, nogil=True, parallel=True)
+
+
+@functools.cache
+def _start_threads() -> str:
+    """Starting OpenMP resets the thread count of PyTorch, which shares it."""
+    torch = sys.modules.get("torch")
+    before = torch and torch.get_num_threads()
+    numba.get_num_threads()
+    if torch and torch.get_num_threads() != before:
+        torch.set_num_threads(before)
+    return numba.threading_layer()
+
+
+def threads_for(work: int) -> int:
+    """How many threads should share a job that touches `work` bytes."""
+    if work < tuning.PARALLEL_WORK or not may_use_threads():
+        return 1
+    if _start_threads() == "workqueue" and work < tuning.SLOW_LAUNCH_WORK:
+        return 1
+    return min(numba.get_num_threads(), max(2, work // tuning.PIECE_WORK))
+
+
+class Launch:
+    """A compiled `body(start, stop, scratch, job, *arrays)`, ready to run on addresses.
+
+    Units must be independent. Each thread has `scratch` bytes of its own.
+    """
+
+    def __init__(
+        self, body: int, job: tuple[Any, ...], units: int, work: int, scratch: int = 0
+    ) -> None:
+        self.units, self.work = units, work
+        self._job = Packed(job)
+        self._scratch = scratch + -scratch % LINE
+        self._words = (body, units, self._scratch, self._job.address)
+        self._small = units < 2 or work < tuning.PARALLEL_WORK
+        self._serial = _serial()
+
+    def __call__(self, *arrays: int) -> bool:
+        """Whether the body returned a flag for any unit."""
+        words = self._words + arrays + _NO_ARRAYS[len(arrays) :]
+        threads = 1 if self._small else min(threads_for(self.work), self.units)
+        if threads == 1 or not _launching.acquire(blocking=False):
+            return self._serial(words) != 0
+        try:
+            pieces = min(threads * tuning.PIECES_PER_THREAD, self.work // tuning.PIECE_WORK)
+            pieces = min(max(pieces, threads), self.units)
+            space = np.empty(2 * LINE + threads * self._scratch, np.uint8)
+            space[: 2 * LINE] = 0
+            return _parallel()(words, threads, pieces, (address(space) + LINE - 1) & -LINE) != 0
+        finally:
+            _launching.release()
+
+
+def planner(plan: Planner) -> Planner:
+    """Remember the launches for recent layouts: planning takes longer than a tiny call."""
+    _planners.append(functools.lru_cache(256)(plan))
+    return cast(Planner, _planners[-1])
+
+
+def forget_plans() -> None:
+    for plan in _planners:
+        plan.cache_clear()

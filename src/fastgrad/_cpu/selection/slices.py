@@ -1,0 +1,157 @@
+"""Where the elements of each slice lie, and how to get them side by side."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgrad._backend import Selection, Shape
+from fastgrad._cpu import tuning
+from fastgrad._cpu.blocks import block_copier
+from fastgrad._cpu.compiler import inline
+from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer
+from fastgrad._cpu.ir.structs import Function, call
+from fastgrad._cpu.memory import LINE
+from fastgrad._cpu.walk import Walk, offsets, run_length, walk
+from fastgrad._dtypes import BOOL
+from fastgrad._shapes import Dim, contiguous_strides, merge, reduced_shape
+
+
+class Problem(NamedTuple):
+    kept: Walk  # over the slices, in x, where and the results (counted in elements)
+    within: Walk  # over one slice, in x and where
+    results: Walk  # `kept`, in the results alone, where runs can be longer
+    dtype: np.dtype
+    masked: bool
+    selection: Selection
+    locates: bool
+
+    @property
+    def work(self) -> int:
+        return self.kept.size * self.within.size * self.dtype.itemsize * tuning.SELECT_WORK
+
+
+class Slices(NamedTuple):
+    kept: Walk
+    within: Walk
+    itemsize: int
+    masked: bool
+    dense: bool  # each slice is one contiguous run, in x and where
+    copy_values: Function
+    copy_mask: Function
+
+
+def _in_memory_order(dims: list[Dim]) -> list[Dim]:
+    return merge(sorted(dims, key=lambda dim: -abs(dim[1])))
+
+
+def describe(
+    shape: Shape,
+    strides: Shape,
+    dtype: np.dtype,
+    where_strides: Shape | None,
+    selection: Selection,
+    locates: bool,
+) -> Problem:
+    places = contiguous_strides(reduced_shape(shape, selection.axes, True), 1)
+    dims = list(zip(shape, strides, where_strides or (0,) * len(shape), places, strict=True))
+    kept = _in_memory_order([dim for a, dim in enumerate(dims) if a not in selection.axes])
+    within: list[Dim] = [dims[a][:3] for a in selection.axes]
+    if not locates:  # positions count in C order, but values do not care
+        within = _in_memory_order(within)
+        if len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
+            within.append(within.pop(-2))
+    results = walk([(dim[0], dim[3]) for dim in kept])
+    masked = where_strides is not None
+    return Problem(walk(kept), walk(within), results, dtype, masked, selection, locates)
+
+
+def slices_of(problem: Problem) -> Slices:
+    size, run = problem.dtype.itemsize, problem.within.run
+    dense = problem.within.rank == 1 and run.a == size and (run.b == 1 or not problem.masked)
+    copy_mask = block_copier(BOOL) if problem.masked else 0
+    copiers = block_copier(problem.dtype), copy_mask
+    return Slices(problem.kept, problem.within, size, problem.masked, dense, *copiers)
+
+
+def group_size(problem: Problem, length: int) -> int:
+    """How many slices to read together, `length` elements of each, because they share lines."""
+    step = abs(problem.kept.run.a)
+    if not 0 < step < abs(problem.within.run.a):
+        return 1
+    fitting = tuning.BATCH_BYTES // (length * problem.dtype.itemsize)
+    return max(1, min(2 * LINE // step, problem.kept.run.length, fitting))
+
+
+@inline
+def odd_lines(size: int) -> int:
+    """Round up to an odd number of cache lines: rows that far apart do not evict each other."""
+    return ((size + VECTOR_BYTES) // LINE + 1 | 1) * LINE
+
+
+def stage_bytes(problem: Problem, group: int, length: int) -> int:
+    return group * odd_lines(length) * (problem.dtype.itemsize + problem.masked)
+
+
+@inline
+def fetch(
+    slices: Slices,
+    x: Pointer,
+    where: Pointer,
+    chosen: tuple[int, int],
+    positions: tuple[int, int],
+    values: Pointer,
+    mask: Pointer,
+    pitches: tuple[int, int],
+) -> None:
+    """Copy ranges of slices and positions to `values` and `mask`, `pitches` elements apart."""
+    kept, within, size = slices.kept, slices.within, slices.itemsize
+    slice_pitch, pitch = pitches
+    first = chosen[0]
+    while first < chosen[1]:
+        count, (a, b, _) = run_length(kept, first, chosen[1]), offsets(kept, first)
+        at = positions[0]
+        while at < positions[1]:
+            n, (c, d, _) = run_length(within, at, positions[1]), offsets(within, at)
+            to = (first - chosen[0]) * slice_pitch + (at - positions[0]) * pitch
+            target = values + to * size, pitch * size, slice_pitch * size
+            call(slices.copy_values, target + (x + (a + c), within.run.a, kept.run.a, n, count))
+            if slices.masked:
+                origin = where + (b + d), within.run.b, kept.run.b, n, count
+                call(slices.copy_mask, (mask + to, pitch, slice_pitch) + origin)
+            at += n
+        first += count
+
+
+@inline
+def stage(
+    slices: Slices,
+    x: Pointer,
+    where: Pointer,
+    chosen: tuple[int, int],
+    positions: tuple[int, int],
+    space: Pointer,
+) -> None:
+    """Make ready for `staged`. Dense slices are read where they lie."""
+    if not slices.dense:
+        pitch = odd_lines(positions[1] - positions[0])
+        mask = space + (chosen[1] - chosen[0]) * pitch * slices.itemsize
+        fetch(slices, x, where, chosen, positions, space, mask, (pitch, 1))
+
+
+@inline
+def staged(
+    slices: Slices,
+    x: Pointer,
+    where: Pointer,
+    chosen: tuple[int, int],
+    positions: tuple[int, int],
+    space: Pointer,
+    which: int,
+) -> tuple[Pointer, Pointer]:
+    """The contiguous values and mask of one of the slices that `stage` was given."""
+    size = slices.itemsize
+    if slices.dense:
+        a, b, _ = offsets(slices.kept, which)
+        return x + (a + positions[0] * size), where + (b + positions[0])
+    pitch, nth = odd_lines(positions[1] - positions[0]), which - chosen[0]
+    return space + nth * pitch * size, space + ((chosen[1] - chosen[0]) * size + nth) * pitch

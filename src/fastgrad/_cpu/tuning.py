@@ -1,0 +1,42 @@
+"""Where one algorithm hands over to another. The sweeps in `asv_bench` set these.
+
+Plans remember what they read here: call `runtime.forget_plans` after a change.
+"""
+
+# Threads, by the bytes that a call touches. Selection counts each byte SELECT_WORK times.
+PARALLEL_WORK = 2**18
+SLOW_LAUNCH_WORK = 2**21  # the same on the workqueue layer, where a launch takes 50 µs
+PIECE_WORK = 2**16
+PIECES_PER_THREAD = 16
+SELECT_WORK = 4
+
+# Copies
+TILE_BYTES = 2**15
+LEAST_TILE_BYTES = 2**10  # smaller ones cost more to find than to copy twice
+STREAM_BYTES = 2**23  # a result this large is written past the caches
+SHORT_RUN_BYTES = 256  # a broadcast with shorter runs is built once, then repeated
+PATTERN_BYTES = 2**12
+OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in cache
+
+# Gathers and scatters
+CACHED_BYTES = 2**18  # random accesses within this much need no prefetch and no staging
+PREFETCHED_RUN = 64
+STRIP_BYTES = 128
+STAGE_BYTES = 2**21
+BLOCK_STRIP_BYTES = 512
+
+# Sums
+SUM_COLUMNS = 2**11
+SUM_PART = 2**16  # elements. Changing it, or SUM_COLUMNS, changes the order of additions.
+
+# Selection, by the length of a slice and the bytes in a key
+NETWORK_ALONG_ROWS = {2: 512, 4: 256, 8: 64}
+NETWORK_ACROSS_ROWS = {2: 1024, 4: 1024, 8: 128}
+PANEL_BYTES = 2**15
+PANEL_ROW_BYTES = 512
+BRACKET_LENGTH = 2**16
+BRACKET_QUANTILES = 16
+BRACKET_SIGMAS = 4.0
+CHUNK = 2**13
+BATCH_BYTES = 2**22
+QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no input can slow
