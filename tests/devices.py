@@ -1,0 +1,75 @@
+"""Calling fastgrad on NumPy arrays that are moved to a device and back."""
+
+import os
+
+import numpy as np
+
+import fastgrad
+from tests import reference
+from tests.arrays import DEVICE_LAYOUTS, LAYOUTS, assert_same, map_arrays
+
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
+
+
+class Host:
+    name, layouts = "cpu", LAYOUTS
+
+    def put(self, array):
+        return array
+
+    def get(self, result):
+        if isinstance(result, np.ndarray):
+            assert result.flags.writeable
+        return result
+
+    def call(self, name, *args, **kwargs):
+        args, kwargs = map_arrays(self.put, (args, kwargs))
+        result = getattr(fastgrad, name)(*args, **kwargs)
+        return tuple(map(self.get, result)) if isinstance(result, tuple) else self.get(result)
+
+    def check(self, name, *args, computed=False, **kwargs):
+        """The result has the reference's bits, and the inputs keep theirs."""
+        before = map_arrays(np.ndarray.tobytes, (args, kwargs))
+        want = getattr(reference, name)(*args, **kwargs)
+        got = self.call(name, *args, **kwargs)
+        assert_same(got, want, computed or kwargs.get("reduce") is not None)
+        assert map_arrays(np.ndarray.tobytes, (args, kwargs)) == before
+
+
+class Cuda(Host):
+    """The simulator or a card. Arrays keep their strides."""
+
+    name, layouts = "cuda", DEVICE_LAYOUTS
+
+    def put(self, array):
+        from fastgrad._cuda.driver import cuda
+        from fastgrad._cuda.views import byte_range
+
+        low, high = byte_range(array)
+        span = np.zeros(high - low + 1, np.uint8)
+        view = np.ndarray(array.shape, array.dtype, span, -low, array.strides)
+        view[...] = array
+        if SIMULATED:
+            return cuda.devicearray.FakeCUDAArray(view)
+        memory = cuda.to_device(span).gpu_data.view(-low)
+        return cuda.devicearray.DeviceNDArray(view.shape, view.strides, view.dtype, gpu_data=memory)
+
+    def get(self, result):
+        from fastgrad import _cuda
+
+        if result is None:
+            return None
+        backend = _cuda.backend_for(result) if hasattr(result, "__cuda_ndarray__") else None
+        assert backend or isinstance(result, np.ndarray)
+        return backend.to_host(backend.asarray(result, "result")) if backend else result
+
+
+def has_card():
+    try:
+        from fastgrad._cuda.driver import cuda
+    except ImportError:
+        return False
+    return not SIMULATED and cuda.is_available()
+
+
+DEVICES = [Cuda()] if SIMULATED else [Host(), Cuda()] if has_card() else [Host()]

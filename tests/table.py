@@ -1,0 +1,445 @@
+"""One row for each function: its dtypes, sample calls and bad calls. These drive the shared tests."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from tests import reference
+from tests.arrays import FLOATS, MOVABLE, ORDERED, SUMMABLE, Maker
+
+s_ = np.s_
+
+
+def call(*args, **kwargs):
+    return args, kwargs
+
+
+@dataclass
+class Row:
+    name: str
+    dtypes: list
+    samples: Callable  # of a Maker. The first few stand for all in the test of every dtype.
+    errors: list  # the exception, words of its message, and the call
+    computed: bool = False
+
+
+REDUCED = [
+    ((3, 10), 1),
+    ((7, 5), 0),
+    ((2, 3, 4), (0, 2)),
+    ((2, 3, 4), [-1, 1]),
+    ((3, 4, 2), 1),
+    ((2, 37), -1),
+    ((4, 6), None),
+    ((2, 3), ()),
+    ((1,), 0),
+    ((), None),
+    ((0, 3), 1),
+    ((2, 0), 1),
+    ((0,), None),
+]
+
+
+def median_samples(make):
+    for shape, axis in REDUCED:
+        yield call(make.ordered(*shape, nans=0.1), axis, return_index=True)
+        if 0 not in shape:
+            yield call(make.ordered(*shape), axis, keepdims=True, mode="min")
+    x = make.ordered(4, 9)
+    yield call(x, 1, where=make.mask(4, 9), return_index=True)
+    yield call(x, 0, where=make.mask(9), nodata=0, return_index=True)
+    yield call(x, 1, nodata=1)
+
+
+def quantile_samples(make):
+    yield call(make.ordered(3, 10, nans=0.05), [0.9, 0, 0.33, 1, 0.5], 1, return_index=True)
+    for method in ("nearest", "lower", "higher", "midpoint"):
+        yield call(make.ordered(7, 2), [0.25, 0.75], 0, method=method, return_index=True)
+    for shape, axis in REDUCED:
+        yield call(make.ordered(*shape, nans=0.05), 0.3, axis, keepdims=True)
+    yield call(make.ordered(3, 4), [], 1, return_index=True)
+    yield call(make.ordered(3, 8), [0.2], 1, where=make.mask(3, 1), nodata=0, return_index=True)
+
+
+def median_grad_samples(make):
+    for shape, axis in REDUCED:
+        x = Maker("f4").ordered(*shape, nans=0.4)
+        for keepdims in (False, True):
+            median, index = reference.nanmedian(x, axis, keepdims=keepdims, return_index=True)
+            yield call(make.inexact(*median.shape), index, shape, axis)
+    yield call(make.whole(2), np.array([[0, 2], [1, 1]], "u1"), (2, 3), 1)
+
+
+def quantile_grad_samples(make):
+    for shape, axis in REDUCED:
+        for q in ([0.1, 0.12, 1], 0.4, []):
+            x = Maker("f4").ordered(*shape, nans=0.4)
+            result, index, weight = reference.nanquantile(x, q, axis, return_index=True)
+            yield call(make.inexact(*result.shape), index, weight, shape, axis)
+
+
+GRIDS = [(3, 4), (2, 3, 5), (4,), (1, 3), (2, 0), (1, 1), (40, 2, 3), (2, 35), ()]
+
+
+def meshgrid_samples(make):
+    for shape in GRIDS:
+        for indexing in ("ij", "xy"):
+            yield call(*map(make.bits, shape), indexing=indexing)
+    yield call(make.bits(), np.arange(3, dtype="i2"))
+
+
+def meshgrid_grad_samples(make):
+    for shape in GRIDS:
+        for indexing in ("ij", "xy"):
+            yield call([make.whole(*shape) for _ in shape], indexing)
+    yield call([None, make.whole(2, 3)])
+    yield call([None, None])
+
+
+WINDOWS = [
+    ((4, 6), s_[1:, ::-2], (3,)),
+    ((3, 4, 5), s_[:, 1:3], (3, 2, 5)),
+    ((3, 4, 5), s_[::2, None, -1, 1::3], (2, 1, 1)),
+    ((3, 4, 5), s_[..., 2], ()),
+    ((3, 4, 5), s_[::-1, ..., 4:0:-3], (1, 1, 1, 4, 2)),
+    ((3, 40), s_[:], (1, 40)),
+    ((3, 4), s_[1, np.int8(-2)], (1, 1)),
+    ((3, 4), s_[2:2], (4,)),
+    ((3, 4), s_[-99:99, None], (3, 1, 1)),
+    ((5,), s_[None], (1, 5)),
+    ((0, 2), s_[:, 1], (1,)),
+    ((), (), ()),
+]
+
+
+def set_value_samples(make):
+    for shape, key, value_shape in WINDOWS:
+        yield call(make.bits(*shape), key, make.bits(*value_shape))
+    yield call(make.bits(3, 2), 1, 1)
+    yield call(make.bits(3, 2), s_[1:], [1, 0])
+
+
+def set_value_grad_samples(make):
+    for shape, key, value_shape in WINDOWS:
+        yield call(make.whole(*shape), key, value_shape)
+
+
+ALONG = [
+    ((4, 5), (4, 7), 1),
+    ((3, 4, 9), (3, 6, 1), 1),
+    ((4, 5), (6, 5), 0),
+    ((2, 3, 4), (2, 5, 4), -2),
+    ((1, 3), (4, 2), 1),
+    ((3, 1, 4), (1, 2, 5), 2),
+    ((3, 1), (4, 5), 0),
+    ((4, 3), (4, 1), 1),
+    ((2, 3), (9,), None),
+    ((), (2,), None),
+    ((1,), (1,), 0),
+    ((3, 2), (3, 0), 1),
+    ((0, 2), (1, 3), 1),
+    ((2, 0), (2, 0), 1),
+]
+BY_ROWS = [
+    ((4, 9), (6, 1), 0),
+    ((3, 4), (7, 2), 0),
+    ((2, 3, 4, 2), (2, 5, 2), 1),
+    ((2, 3, 4), (2, 3, 1), 2),
+    ((3, 2, 2), (2, 3, 1), 0),
+    ((3, 4, 2), (2,), 0),
+    ((3, 4), (2,), 0),
+    ((2, 3), (3, 0), 0),
+    ((2, 3), (0, 2), 0),
+    ((2, 0), (3, 1), 0),
+    ((), (2, 0), 0),
+]
+
+
+def along(make):
+    for shape, index_shape, axis in ALONG:
+        bound = np.prod(shape, dtype=int) if axis is None else shape[axis]
+        index = make.index(index_shape, max(bound, 1))
+        yield shape, index, axis, reference.along_axis(shape, index, axis).shape
+
+
+def by_rows(make):
+    for shape, index_shape, batch in BY_ROWS:
+        index = make.index(index_shape, np.array(shape[batch : batch + index_shape[-1]], int))
+        yield shape, index, batch, reference.by_rows(shape, index, batch).shape
+
+
+def gather_samples(lookups):
+    def samples(make):
+        for shape, index, option, _ in lookups(make):
+            yield call(make.bits(*shape), index, option)
+        if lookups is along:
+            yield call(make.bits(4, 5, 3), make.index((2, 7, 1), 5), 1, broadcast=False)
+
+    return samples
+
+
+def gather_grad_samples(lookups):
+    def samples(make):
+        for shape, index, option, result in lookups(make):
+            yield call(make.inexact(*result), index, shape, option, deterministic=True)
+            yield call(make.whole(*result), index, shape, option)
+        if lookups is along:
+            yield call(make.whole(2, 7, 1), make.index((2, 7, 1), 5), (4, 5, 3), 1, broadcast=False)
+
+    return samples
+
+
+def reductions(make):
+    """Each `reduce` that the dtype takes, with the values that test it."""
+    yield None, make.bits
+    if make.dtype in SUMMABLE:
+        yield "add", make.inexact
+    if make.dtype in ORDERED:
+        yield from (("min", make.ordered), ("max", make.ordered))
+
+
+def scatter_samples(lookups):
+    def samples(make):
+        for i, (shape, index, option, result) in enumerate(lookups(make)):
+            for reduce, values in reductions(make):
+                value = values(*result[i % 3 == 2 :])
+                yield call(values(*shape), index, value, option, reduce=reduce, deterministic=True)
+        shape, index, option, _ = next(lookups(make))
+        yield call(make.bits(*shape), index, 1, option)
+
+    return samples
+
+
+def scatter_grad_samples(lookups):
+    def samples(make):
+        for i, (shape, index, option, result) in enumerate(lookups(make)):
+            for reduce in (None, "add", "min", "max")[: 4 if make.dtype in FLOATS else 2]:
+                x, value = make.whole(*shape), make.whole(*result[i % 3 == 2 :])
+                if reduce in ("min", "max"):
+                    x, value = make.ordered(*shape), make.ordered(*value.shape)
+                yield call(make.whole(*shape), x, index, value, option, reduce=reduce)
+
+    return samples
+
+
+def ones(*shape, dtype="f4"):
+    return np.ones(shape, dtype)
+
+
+def ints(*values, dtype="i8"):
+    return np.array(values, dtype)
+
+
+def selection_errors(*q):
+    option = "method" if q else "mode"
+    picks = {option: "lower" if q else "min"}
+    return [
+        (TypeError, "x has dtype complex64", call(ones(3, dtype="c8"), *q)),
+        (AxisError, "axis 2", call(ones(2, 2), *q, 2)),
+        (AxisError, "axis -1", call(ones(), *q, -1)),
+        (ValueError, "repeated", call(ones(2, 2), *q, (0, -2))),
+        (TypeError, "axis is 1.0", call(ones(2, 2), *q, 1.0)),
+        (TypeError, "axis is True", call(ones(2, 2), *q, True)),
+        (ValueError, f"{option} is 'mean'", call(ones(2), *q, **{option: "mean"})),
+        (ValueError, "no values", call(ones(0, dtype="i4"), *q, **picks)),
+        (ValueError, "no values", call(ones(2, dtype="i4"), *q, nodata=1, **picks)),
+        (TypeError, "where has dtype", call(ones(2), *q, where=ones(2))),
+        (ValueError, "where has shape", call(ones(2), *q, where=ones(2, 2, dtype="?"))),
+        (TypeError, "nodata is 'a'", call(ones(2), *q, nodata="a")),
+    ]
+
+
+QUANTILE_ERRORS = [
+    *selection_errors(0.5),
+    (ValueError, "q holds 1.5", call(ones(2), [0.5, 1.5])),
+    (ValueError, "q holds nan", call(ones(2), np.nan)),
+    (ValueError, "q has shape", call(ones(2), [[0.5]])),
+    (TypeError, "q has dtype", call(ones(2), "half")),
+]
+
+
+def along_errors(arguments):
+    """`arguments` makes a call from the shape of x, an index and an axis."""
+    return [
+        (IndexError, "index 3 ", arguments((3,), ints(3), 0)),
+        (IndexError, "index -4 ", arguments((3,), ints(0, -4), 0)),
+        (IndexError, str(2**64 - 1), arguments((3,), ints(2**64 - 1, dtype="u8"), 0)),
+        (IndexError, str(-(2**63)), arguments((3,), ints(-(2**63)), 0)),
+        (IndexError, "size 0", arguments((0,), ints(0), 0)),
+        (TypeError, "index has dtype float32", arguments((3,), ones(1), 0)),
+        (TypeError, "index has dtype bool", arguments((3,), ones(1, dtype="?"), 0)),
+        (AxisError, "axis 1", arguments((3,), ints(0), 1)),
+        (ValueError, "as many axes", arguments((3, 2), ints(0), 0)),
+        (ValueError, "broadcasts with", arguments((3, 2), ints([0], [0]), 1)),
+    ]
+
+
+def row_errors(arguments):
+    return [
+        (IndexError, "index 2 .* axis 1", arguments((3, 2), ints([2, 2]), 0)),
+        (IndexError, "index -4 .* axis 0", arguments((3, 2), ints([0, 0], [-4, 0]), 0)),
+        (TypeError, "index has dtype", arguments((3,), ones(1, 1), 0)),
+        (ValueError, "rows of 2 coordinates", arguments((3,), ints([0, 0]), 0)),
+        (ValueError, "at least one axis", arguments((3,), np.array(0), 0)),
+        (ValueError, "batch_dims is -1", arguments((3,), ints([0]), -1)),
+        (ValueError, "to agree", arguments((3, 2), ints([0]), 1)),
+        (TypeError, "batch_dims is 0.0", arguments((3,), ints([0]), 0.0)),
+    ]
+
+
+def reading(shape, index, option):
+    return call(ones(*shape), index, option)
+
+
+def adding(shape, index, option):
+    return call(ones(*index.shape[:1]), index, shape, option)
+
+
+def writing(shape, index, option):
+    return call(ones(*shape), index, 0, option)
+
+
+def splitting(shape, index, option):
+    return call(ones(*shape), ones(*shape), index, 0, option)
+
+
+KEY_ERRORS = [
+    (TypeError, "key holds", [0]),
+    (TypeError, "key holds True", True),
+    (TypeError, "key holds 1.0", (0, 1.0)),
+    (TypeError, "slice in key is 0.5", s_[0.5:]),
+    (IndexError, "too many", (0, 0, 0)),
+    (IndexError, "out of bounds", 2),
+    (IndexError, "out of bounds", 2**70),
+    (IndexError, "single ellipsis", (..., ...)),
+    (ValueError, "zero", s_[::0]),
+]
+
+ROWS = [
+    Row("nanmedian", ORDERED, median_samples, selection_errors()),
+    Row("median", ORDERED, median_samples, selection_errors()),
+    Row("nanquantile", ORDERED, quantile_samples, QUANTILE_ERRORS, computed=True),
+    Row("quantile", ORDERED, quantile_samples, QUANTILE_ERRORS, computed=True),
+    Row(
+        "nanmedian_grad",
+        SUMMABLE,
+        median_grad_samples,
+        [
+            (IndexError, r"\(0, -1\)", call(ones(), ints(0, -1), (3,))),
+            (IndexError, r"\(3, 0\)", call(ones(), ints(3, 0), (3,))),
+            (IndexError, "slice of 0", call(ones(), ints(0, 0), (0,))),
+            (IndexError, "pair", call(ones(), ints(2**64 - 1, 0, dtype="u8"), (3,))),
+            (ValueError, "out_grad has shape", call(ones(3), ints([0, 0], [0, 0]), (2, 3), 1)),
+            (ValueError, "median_index has shape", call(ones(2), ints(0, 0), (2, 3), 1)),
+            (ValueError, "x_shape", call(ones(), ints(0, 0), (-1,))),
+            (TypeError, "out_grad has dtype bool", call(ones(dtype="?"), ints(0, 0), (3,))),
+            (TypeError, "median_index has dtype", call(ones(), ones(2), (3,))),
+        ],
+    ),
+    Row(
+        "nanquantile_grad",
+        FLOATS,
+        quantile_grad_samples,
+        [
+            (TypeError, "float dtype", call(ones(dtype="i4"), ints(0, 1), ones(dtype="f8"), (3,))),
+            (IndexError, r"\(0, 3\)", call(ones(), ints(0, 3), ones(dtype="f8"), (3,))),
+            (ValueError, "lengths", call(ones(2), ints(0, 1), ones(dtype="f8"), (3,))),
+        ],
+        computed=True,
+    ),
+    Row(
+        "meshgrid",
+        MOVABLE,
+        meshgrid_samples,
+        [
+            (ValueError, r"xs\[1\] has shape", call(ones(2), ones(2, 2))),
+            (ValueError, "indexing is 'yx'", call(ones(2), indexing="yx")),
+        ],
+    ),
+    Row(
+        "meshgrid_grad",
+        SUMMABLE,
+        meshgrid_grad_samples,
+        [
+            (ValueError, "expected 1 axes", call([ones(2, 2)])),
+            (ValueError, r"out_grads\[1\] has shape", call([ones(2, 2), ones(2, 3)])),
+            (TypeError, "dtype bool", call([ones(2, dtype="?")])),
+        ],
+        computed=True,
+    ),
+    Row(
+        "set_value",
+        MOVABLE,
+        set_value_samples,
+        [
+            *[(error, words, call(ones(2, 3), key, 0)) for error, words, key in KEY_ERRORS],
+            (ValueError, "value has shape", call(ones(2, 3), 0, ones(2))),
+            (ValueError, "could not convert", call(ones(2), 0, "a")),
+            (ValueError, "NaN", call(ones(2, dtype="i4"), 0, float("nan"))),
+            (TypeError, "out has dtype", call(ones(2), 0, 0, out=ones(2, dtype="f8"))),
+            (ValueError, "out has shape", call(ones(2), 0, 0, out=ones(3))),
+            (TypeError, "out is a list", call(ones(2, dtype="f8"), 0, 0, out=[1.0, 1.0])),
+        ],
+    ),
+    Row(
+        "set_value_grad",
+        SUMMABLE,
+        set_value_grad_samples,
+        [
+            *[(error, words, call(ones(2, 3), key, ())) for error, words, key in KEY_ERRORS],
+            (ValueError, "value_shape has shape", call(ones(2, 3), 0, (2,))),
+        ],
+        computed=True,
+    ),
+    Row(
+        "take_along_axis",
+        MOVABLE,
+        gather_samples(along),
+        [
+            *along_errors(reading),
+            (IndexError, "index 5", call(ones(0, 2), ints([5]), 1)),
+            (ValueError, "no larger", call(ones(1, 2), ints([0], [0]), 1, broadcast=False)),
+        ],
+    ),
+    Row(
+        "take_along_axis_grad",
+        SUMMABLE,
+        gather_grad_samples(along),
+        [*along_errors(adding), (ValueError, "out_grad has shape", call(ones(2), ints(0), (3,)))],
+        computed=True,
+    ),
+    Row(
+        "gather_nd",
+        MOVABLE,
+        gather_samples(by_rows),
+        [*row_errors(reading), (IndexError, "index 5", call(ones(2, 0), ints([5])))],
+    ),
+    Row("gather_nd_grad", SUMMABLE, gather_grad_samples(by_rows), row_errors(adding), True),
+    Row(
+        "put_along_axis",
+        MOVABLE,
+        scatter_samples(along),
+        [
+            *along_errors(writing),
+            (ValueError, "reduce is 'mul'", call(ones(2), ints(0), 0, reduce="mul")),
+            (TypeError, "dtype bool", call(ones(2, dtype="?"), ints(0), 0, reduce="add")),
+            (TypeError, "dtype complex64", call(ones(2, dtype="c8"), ints(0), 0, reduce="min")),
+            (ValueError, "value has shape", call(ones(2), ints(0), ones(2))),
+        ],
+    ),
+    Row("scatter_nd", MOVABLE, scatter_samples(by_rows), row_errors(writing)),
+    Row(
+        "put_along_axis_grad",
+        SUMMABLE,
+        scatter_grad_samples(along),
+        [
+            *along_errors(splitting),
+            (TypeError, "float dtype", call(ints(1), ints(1), ints(0), 0, reduce="max")),
+        ],
+        computed=True,
+    ),
+    Row("scatter_nd_grad", SUMMABLE, scatter_grad_samples(by_rows), row_errors(splitting), True),
+]
+BY_NAME = {row.name: row for row in ROWS}

@@ -1,0 +1,179 @@
+"""Each CPU algorithm, forced on arrays small enough for the reference, on one thread and on all."""
+
+import numba
+import numpy as np
+import pytest
+
+import fastgrad
+from fastgrad._cpu import runtime
+from fastgrad._cpu.selection import brackets
+from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same, map_arrays
+from tests.devices import Host
+from tests.table import ROWS
+
+host = Host()
+THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1}
+NO_NETWORK = dict.fromkeys(("NETWORK_ALONG_ROWS", "NETWORK_ACROSS_ROWS"), {2: 0, 4: 0, 8: 0})
+ANY_NETWORK = dict.fromkeys(NO_NETWORK, {2: 2048, 4: 2048, 8: 2048})
+SELECTIONS = {
+    "lanes": {**ANY_NETWORK, "PANEL_BYTES": 0, "PANEL_ROW_BYTES": 0},
+    "rows": NO_NETWORK,
+    "bisection": {**NO_NETWORK, "QUICKSELECT_ROUNDS": 0},
+    "brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "CHUNK": 37, "BATCH_BYTES": 4096},
+    "narrow brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "BRACKET_SIGMAS": 0.1},
+}
+MOVERS = {
+    "tiles": {"TILE_BYTES": 16, "BLOCK_STRIP_BYTES": 8, "SUM_COLUMNS": 3, "SUM_PART": 8},
+    "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
+    "streams": {"STREAM_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
+    "far apart": {"CACHED_BYTES": 0, "STRIP_BYTES": 8, "PREFETCHED_RUN": 0},
+}
+
+
+@pytest.fixture(params=["serial", "threads", "64 threads"])
+def threads(request, tune, monkeypatch):
+    if request.param != "serial":
+        tune(**THREADS)
+    if request.param == "64 threads":  # Numba runs as many as it has, in turn
+        monkeypatch.setattr(numba, "get_num_threads", lambda: 64)
+
+
+@pytest.mark.parametrize("path", SELECTIONS)
+def test_selection_paths_on_the_table(tune, threads, path):
+    tune(**SELECTIONS[path])
+    for row in ROWS[:4]:
+        for args, kwargs in row.samples(Maker("f4")):
+            host.check(row.name, *args, **kwargs, computed=row.computed)
+
+
+@pytest.mark.parametrize("path", SELECTIONS)
+@pytest.mark.parametrize("dtype", ["u1", "i2", BFLOAT16, "i4", ">f4", "f8", "u8"], ids=str)
+def test_selection_paths_on_longer_slices(tune, path, dtype):
+    tune(**SELECTIONS[path], **THREADS)
+    make = Maker(np.dtype(dtype).newbyteorder("="))
+    for shape, axis in [((35, 131), 1), ((300, 41), 0), ((9, 5, 70), (0, 2)), ((4, 1500), 1)]:
+        x = make.ordered(*shape).astype(dtype)
+        host.check("nanmedian", x, axis, return_index=True)
+        host.check("nanmedian", x.T[::-1].T, axis)
+        missing = {"where": make.mask(*shape), "nodata": 0}
+        q = [0.97, 0, 0.5, 0.51, 1]
+        host.check("nanquantile", x, q, axis, return_index=True, **missing, computed=True)
+
+
+@pytest.mark.parametrize("path", ["lanes", "rows"])
+def test_every_short_length(tune, path):
+    tune(**SELECTIONS[path])
+    rng = np.random.default_rng(0)
+    for n in [*range(1, 300), 511, 512, 513, 700, 1023, 1024]:
+        x = rng.permuted(np.tile(np.arange(n, dtype="f4"), (9, 1)), axis=1)
+        assert_same(fastgrad.nanmedian(x, 1), np.full(9, (n - 1) / 2, "f4"))
+        q = np.linspace(0, 1, min(n, 100))
+        want = np.quantile(x, q, 1, method="nearest")
+        assert_same(fastgrad.nanquantile(x, q, 1, method="nearest"), want)
+
+
+@pytest.mark.parametrize("missing", [0, 0.5, 0.999])
+@pytest.mark.parametrize("n", [5000, 300_001])
+def test_patterns_in_long_slices(missing, n):
+    ramp = np.arange(n, dtype="f4")
+    organ_pipe = np.minimum(ramp, ramp[::-1])
+    x = np.stack([ramp, ramp[::-1], ramp * 0, organ_pipe, ramp % 2, ramp % 64, ramp // (n // 2)])
+    x[np.random.default_rng(0).random(x.shape) < missing] = np.nan
+    host.check("nanmedian", x, 1, return_index=True)
+    host.check("median", x.T.copy(), 0, return_index=True)
+
+
+def test_a_missed_bracket_is_drawn_again(tune, monkeypatch):
+    tune(**SELECTIONS["narrow brackets"])
+    seeds = []
+    monkeypatch.setattr(brackets.secrets, "randbits", lambda bits: seeds.append(bits) or 1)
+    host.check("nanmedian", np.random.default_rng(0).random((20, 5000), "f4"), 1)
+    assert seeds
+
+
+@pytest.mark.parametrize("path", MOVERS)
+def test_mover_paths_on_the_table(tune, threads, path):
+    tune(**MOVERS[path])
+    for row in ROWS[4:]:
+        for sample in row.samples(Maker("f4")):
+            for args, kwargs in (sample, map_arrays(LAYOUTS["reversed"], sample)):
+                host.check(row.name, *args, **kwargs, computed=row.computed)
+        for error, words, (args, kwargs) in row.errors:
+            with pytest.raises(error, match=words):
+                host.call(row.name, *args, **kwargs)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])
+@pytest.mark.parametrize("streams", [False, True])
+def test_vector_copies(tune, dtype, streams):
+    tune(**MOVERS["streams"] if streams else {})
+    make = Maker(dtype)
+    for width in [1, 2, 3, 5, 8, 17, 33, 64, 70, 1100]:
+        x = make.bits(67, width)
+        host.check("set_value", x, np.s_[1:], x[:0:-1])
+        host.check("set_value", x.T, np.s_[::2], x[0, 0])
+        host.check("meshgrid", x[:, 0], x[0])
+        host.check("gather_nd", x, make.index((600, 1), 67))
+    host.check("meshgrid", *map(make.bits, (41, 37, 5, 3)))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i2", "c8"])
+def test_large_sums(dtype):
+    for shape in [(300, 1001), (70001, 3), (3, 70001), (41, 43, 7, 5, 3), (40, 5000)]:
+        grad = Maker(dtype).whole(*shape)
+        for layout in (np.asarray, LAYOUTS["fortran"], LAYOUTS["strided"]):
+            host.check("meshgrid_grad", [layout(grad)] * len(shape), computed=True)
+
+
+def large_calls():
+    make = Maker("f4")
+    x, grad = make.inexact(700, 300), make.inexact(900, 300)
+    yield "take_along_axis", x, make.index((900, 300), 700), 0
+    yield "take_along_axis_grad", grad, make.index((900, 300), 700), x.shape, 0
+    yield "take_along_axis_grad", grad, make.index((900, 300), 50), (900, 50), 1
+    yield "gather_nd_grad", grad, make.index((900, 1), 3), x.shape
+    yield "gather_nd_grad", grad[:, 0].repeat(50), make.index((45000, 2), x.shape), x.shape
+    yield "put_along_axis", x, make.index((900, 300), 700), grad, 0
+    yield "set_value", x, np.s_[5:600, 7::2], x[0, 7::2]
+    yield "nanmedian", x, 0
+    yield "nanmedian", x, None
+
+
+def test_large_calls_at_the_real_thresholds():
+    for name, *args in large_calls():
+        host.check(name, *args, computed=name.endswith("grad"))
+
+
+def test_same_bits_on_any_number_of_threads(monkeypatch):
+    grad = Maker("f8").inexact(90, 70, 50)
+    for name, *args in [*large_calls(), ("meshgrid_grad", [grad] * 3)]:
+        results = []
+        for count in (1, 2, 7, 64):
+            monkeypatch.setattr(numba, "get_num_threads", lambda count=count: count)
+            results.append(host.call(name, *args))
+            assert_same(results[-1], results[0])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, i: fastgrad.nanmedian(x),
+        lambda x, i: fastgrad.nanmedian(x, 0),
+        lambda x, i: fastgrad.nanmedian(x.reshape(-1, 8), 1),
+        lambda x, i: fastgrad.nanmedian(x.reshape(4, -1), 1),
+        lambda x, i: fastgrad.take_along_axis(x, i, 0),
+        lambda x, i: fastgrad.take_along_axis(x.ravel(), i.ravel()),
+        lambda x, i: fastgrad.take_along_axis_grad(x.ravel(), i.ravel(), x.size),
+        lambda x, i: fastgrad.gather_nd_grad(x, i[:, :1], (1, 2048)),
+        lambda x, i: fastgrad.set_value(x.ravel(), np.s_[::2], 0),
+        lambda x, i: fastgrad.meshgrid_grad([x.reshape(1, -1), None]),
+    ],
+)
+def test_large_work_splits_for_64_threads(monkeypatch, call):
+    launches, run = [], runtime.Launch.__call__
+    monkeypatch.setattr(numba, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(
+        runtime.Launch, "__call__", lambda self, *a: launches.append(self) or run(self, *a)
+    )
+    call(np.zeros((4096, 2048), "f4"), np.zeros((4096, 2048), "i8"))
+    assert max(launches, key=lambda launch: launch.work).units >= 64
