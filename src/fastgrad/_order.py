@@ -16,9 +16,14 @@ def interpolates(method: int) -> bool:
     return method <= MIDPOINT
 
 
+def times(a: float, b: float) -> float:
+    """A product that is rounded before it is used. On CUDA, `*` would be fused into a sum."""
+    return a * b
+
+
 def ranks(count: int, q: float, method: int) -> tuple[int, int, float]:
     """The two ranks that quantile `q` of `count` values lies between, and the upper one's share."""
-    position = (count - 1) * q
+    position = times(count - 1.0, q)
     lower = int(position)
     weight = position - lower
     if weight == 0 or method == LOWER:
@@ -38,9 +43,15 @@ def midpoint(a: float, b: float) -> float:
     return total * 0.5 if abs(total) < math.inf else a * 0.5 + b * 0.5
 
 
+def wide_midpoint(low: int, high: int, unsigned: bool) -> float:
+    """From two 64-bit keys. Their sum needs 65 bits, but its halves are exact in float64."""
+    top = (low >> 32) + (high >> 32) + (2**32 if unsigned else 0)
+    return top * 2.0**31 + ((low & 2**32 - 1) + (high & 2**32 - 1)) * 0.5
+
+
 def interpolate(a: float, b: float, weight: float) -> float:
     """NumPy's formula wherever `b - a` is finite. At weight 0, `a` and `b` are the same value."""
     gap = b - a
     if gap < math.inf:
-        return a + gap * weight if weight < 0.5 else b - gap * (1 - weight)
-    return a if a == b else a * (1 - weight) + b * weight
+        return a + times(gap, weight) if weight < 0.5 else b - times(gap, 1 - weight)
+    return a if a == b else times(a, 1 - weight) + times(b, weight)

@@ -3,22 +3,24 @@
 import numpy as np
 
 from fastgrad._cpu.compiler import inline, kernel
-from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer, prefetch
+from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer, opaque, prefetch
 from fastgrad._cpu.ir.simd import load, mover, repeat, store, stream, transpose
 from fastgrad._cpu.memory import LINE
 from fastgrad._dtypes import number_format, word_format
 
 _move1, _move2, _move4, _move8, _move16, _move32 = (mover(2**n) for n in range(6))
 _FEW_COLUMNS = 8
-_ROWS_AHEAD = 4
+_ROWS_AHEAD = 8
 
 
 @inline
 def copy_bytes(out: Pointer, source: Pointer, size: int) -> None:
     """In the widest moves that fit, of which the last may overlap the one before."""
     if size >= 32:
-        for i in range(0, size - 32, 32):
+        i = 0
+        while i < size - 32:
             _move32(out + i, source + i)
+            i = opaque(i + 32)
         _move32(out + (size - 32), source + (size - 32))
     elif size >= 16:
         _move16(out, source)
@@ -39,19 +41,24 @@ def copy_bytes(out: Pointer, source: Pointer, size: int) -> None:
 @inline
 def stream_bytes(out: Pointer, source: Pointer, size: int) -> None:
     """Write whole lines without first reading them."""
-    for i in range(0, size, VECTOR_BYTES):
+    i = 0
+    while i < size:
         stream(out + i, load(source + i))
+        stream(out + (i + VECTOR_BYTES), load(source + (i + VECTOR_BYTES)))
+        i = opaque(i + LINE)
 
 
 @inline
-def whole_lines(out: Pointer, size: int, pitch: int) -> bool:
-    return (out.address | size | pitch) % LINE == 0
+def whole_lines(out: Pointer, size: int) -> bool:
+    return (out.address | size) % LINE == 0
 
 
 @inline
 def prefetch_bytes(source: Pointer, size: int) -> None:
-    for i in range(0, size + source.address % LINE, LINE):
+    i = -(source.address & LINE - 1)
+    while i < size:
         prefetch(source + i)
+        i = opaque(i + LINE)
 
 
 @kernel
@@ -86,7 +93,7 @@ def copy_block(
                 prefetch_bytes(origin + _ROWS_AHEAD * pitch, min(length, 16 * LINE))
             head = -to.address % LINE
             body = (length - head) & -LINE
-            if streams and (body == length or body >= 16 * LINE):
+            if streams and body > 0 and (body == length or body >= 16 * LINE):
                 stream_bytes(to + head, origin + head, body)
                 if head:
                     copy_bytes(to, origin, head)
@@ -98,13 +105,11 @@ def copy_block(
         length = columns * size
         for row in range(rows):
             to, vector = out + row * out_pitch, repeat(source + row * pitch)
-            if streams and whole_lines(to, length, 0):
-                for i in range(0, length, VECTOR_BYTES):
-                    stream(to + i, vector)
-            else:
-                for i in range(0, length - VECTOR_BYTES, VECTOR_BYTES):
-                    store(to + i, vector)
-                store(to + (length - VECTOR_BYTES), vector)
+            i = 0
+            while i < length - VECTOR_BYTES:
+                store(to + i, vector)
+                i = opaque(i + VECTOR_BYTES)
+            store(to + (length - VECTOR_BYTES), vector)
     elif dense and pitch == size and rows >= half and columns >= 2 * half and not converts:
         for first in range(0, columns, 2 * half):
             column = min(first, columns - 2 * half)

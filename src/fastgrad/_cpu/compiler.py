@@ -24,6 +24,11 @@ def inline(function: Body) -> Body:
     return register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
+def splice(function: Body) -> Body:
+    """As `inline`, but before LLVM sees it, so that a loop over a constant argument unrolls."""
+    return register_jitable(inline="always", **_OPTIONS)(function)
+
+
 @functools.cache
 def _build_id() -> bytes:
     """Numba's own check sees only the file that holds a kernel, and not those of its helpers."""

@@ -58,7 +58,9 @@ def _plan(
     height = tuning.TILE_BYTES // size // max(1, min(width, columns[0]))
     tiles = tiling(outer, rows, columns, height, width)
     written = math.prod(shape) * size
-    job = Copy(tiles, block_copier(dtype, source_dtype, streams=written >= tuning.STREAM_BYTES))
+    # Streaming saves reading the result first, which only matters if the source is read too.
+    streams = math.prod(source_shape) * size >= tuning.STREAM_BYTES
+    job = Copy(tiles, block_copier(dtype, source_dtype, streams))
     return Launch(copy_tiles.compile(), job, tiles.tiles, 2 * written)
 
 

@@ -14,7 +14,6 @@ from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.memory import address, in_native_order
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.visit import (
-    ALL,
     CHECK,
     GATHER,
     SCRATCH_BYTES,
@@ -52,7 +51,7 @@ def gather_tiles(
             strip = source, depth.a, job.tiling.columns.a, depth.length, columns
             call(job.stage, (scratch, depth.b, job.itemsize) + strip)
             source = scratch
-        tile_arguments = source, index + b, out + c, rows, columns, job.visit, scratch, -ALL, ALL
+        tile_arguments = source, index + b, out + c, rows, columns, job.visit, scratch
         if call(job.visit_tile, tile_arguments):
             return 1
     return 0

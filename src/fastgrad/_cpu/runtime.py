@@ -23,6 +23,7 @@ Planner = TypeVar("Planner", bound=Callable[..., Any])
 _ARRAYS = 7  # the most that a kernel takes
 _NO_ARRAYS = (0,) * _ARRAYS
 _Words = numba.types.UniTuple(numba.int64, 4 + _ARRAYS)
+_SERIAL = numba.int64(_Words)
 _planners: list[Any] = []
 # The workqueue layer aborts the process if two threads launch at once. The second runs serially.
 _launching = threading.Lock()
@@ -61,9 +62,8 @@ def _run_parallel(words: Any, threads: int, pieces: int, space: int) -> int:
 
 
 @functools.cache
-def _serial() -> Callable[..., int]:
-    signature = numba.int64(_Words)
-    return compile_cached(numba.njit, _run_serial, signature, nogil=True)
+def _serial() -> Any:
+    return compile_cached(numba.njit, _run_serial, _SERIAL, nogil=True)
 
 
 @functools.cache
@@ -106,12 +106,14 @@ class Launch:
         self._scratch = scratch + -scratch % LINE
         self._words = (body, units, self._scratch, self._job.address)
         self._small = units < 2 or work < tuning.PARALLEL_WORK
-        self._serial = _serial()
+        self._serial = _serial().get_overload(_SERIAL)  # which skips the dispatch on types
 
     def __call__(self, *arrays: int) -> bool:
         """Whether the body returned a flag for any unit."""
         words = self._words + arrays + _NO_ARRAYS[len(arrays) :]
-        threads = 1 if self._small else min(threads_for(self.work), self.units)
+        if self._small:
+            return self._serial(words) != 0
+        threads = min(threads_for(self.work), self.units)
         if threads == 1 or not _launching.acquire(blocking=False):
             return self._serial(words) != 0
         try:

@@ -4,6 +4,7 @@ Each unit owns its destinations and meets their terms in C order. So there are n
 bits do not depend on the number of threads.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -14,9 +15,10 @@ from fastgrad._cpu import tuning
 from fastgrad._cpu.blocks import block_copier
 from fastgrad._cpu.compiler import kernel
 from fastgrad._cpu.copy import copy
-from fastgrad._cpu.ir.pointers import Pointer
+from fastgrad._cpu.ir.pointers import Integers, Pointer
 from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.memory import LINE, address, in_native_order, optional_address
+from fastgrad._cpu.owners import Sample, reach
 from fastgrad._cpu.runtime import Launch, planner, threads_for
 from fastgrad._cpu.visit import (
     ADD,
@@ -67,12 +69,15 @@ def scatter_strips(
     index: Pointer,
     values: Pointer,
     initial: Pointer,
+    cuts: Integers,
 ) -> int:
     depth, step, size = job.depth, job.strips.columns.a, job.itemsize
     for unit in range(start, stop):
         strip, owner = split(unit, job.owners)
         run, width, a, b, c = tile_at(job.strips, strip)
-        top, bottom = depth.length * owner // job.owners, depth.length * (owner + 1) // job.owners
+        top, bottom = (cuts[owner], cuts[owner + 1]) if job.owners > 1 else (0, depth.length)
+        if top == bottom:
+            continue
         low, high = job.origin + top * depth.a, job.origin + bottom * depth.a
         owned = out + (a + low), depth.a, step
         work, area = (scratch, (scratch, depth.b, size)) if job.staged else (out + a, owned)
@@ -101,20 +106,11 @@ def _formats(dtype: np.dtype, values: np.dtype, index: np.dtype, action: int) ->
     return {"x": x, "index": number_format(index), "values": value}
 
 
-def _reach(lookup: Lookup, strides: Shape) -> tuple[int, Axis, bool]:
-    """The least offset that the index can give, an axis through all, and whether it has no more."""
-    picked = merge((lookup.x_shape[axis], strides[axis]) for axis in lookup.picked)
-    step = math.gcd(*(stride for _, stride in picked)) or 1
-    origin = sum(min(0, (n - 1) * stride) for n, stride in picked)
-    length = 1 + sum((n - 1) * abs(stride) for n, stride in picked) // step
-    return origin, Axis(length, step), len(picked) <= 1
-
-
-def _block_strip_width(columns: Dim, itemsize: int, threads: int) -> int:
-    """Threads share wide blocks by columns, which stays even however hot one destination is."""
-    strips = max(1, min(threads, columns[0] * itemsize // tuning.BLOCK_STRIP_BYTES))
-    line = max(1, min(LINE, tuning.BLOCK_STRIP_BYTES) // itemsize)
-    return -(-columns[0] // (strips * line)) * line
+def _block_strip_width(columns: int, itemsize: int, threads: int, crowding: int) -> int:
+    """Threads share blocks by columns where those are wide, or where one destination is hot."""
+    line = max(1, LINE // itemsize)
+    strips = max(min(threads, columns * itemsize // tuning.BLOCK_STRIP_BYTES), crowding)
+    return -(-columns // (strips * line)) * line
 
 
 @planner
@@ -130,14 +126,14 @@ def _plan(
     value_strides: Shape,
     start_from: int,
     threads: int,
-) -> tuple[Launch, bool]:
-    """The launch, and whether it also gives `out` its first values."""
+    crowding: int,
+) -> tuple[Launch, Scatter]:
     size, count = dtype.itemsize, math.prod(lookup.shape)
     value_strides = broadcast_strides(value_shape, value_strides, len(lookup.shape))
     dims = merge(lookup_dims(lookup, strides, index_strides, value_strides))
     *outer, free = [NO_DIM, *(dim for dim in dims if dim[1])]
     *turns, turn = [NO_DIM, *(dim for dim in dims if not dim[1])]
-    origin, depth, exact = _reach(lookup, strides)
+    origin, depth, exact = reach(lookup, strides)
     slabs = math.prod(dim[0] for dim in outer)
     strips_are_rows = bool(dims) and not dims[-1][1]
     staged = not (strips_are_rows or origin) and strip_width(lookup, turn, free, size)
@@ -150,9 +146,9 @@ def _plan(
             outer, free, strips_are_rows = [*outer, free], NO_DIM, False
     else:
         blocks = not free[2]
-        width = staged or _block_strip_width(free, size, -(-threads // slabs))
+        width = staged or _block_strip_width(free[0], size, -(-threads // slabs), crowding)
     strips = tiling(outer, turn, free, turn[0], width)
-    owners = min(-(-threads // strips.tiles), depth.length) if blocks else 1
+    owners = -(-threads // strips.tiles) if blocks else 1
 
     rows, columns = (free, turn) if strips_are_rows else (turn, free)
     tile, scratch = visit(rows, columns, lookup, strides, index_strides), SCRATCH_BYTES
@@ -180,7 +176,7 @@ def _plan(
     )
     work = size * (3 * count + math.prod(lookup.x_shape) * (job.start_from != _IN_PLACE))
     launch = Launch(scatter_strips.compile(), job, strips.tiles * owners, work, scratch)
-    return launch, job.start_from != _IN_PLACE
+    return launch, job
 
 
 def scatter(
@@ -199,19 +195,15 @@ def scatter(
     elif initial is not None and (initial.dtype, initial.strides) == (out.dtype, out.strides):
         start_from = _TWIN
     threads = threads_for(out.itemsize * (3 * math.prod(lookup.shape) + out.size))
-    launch, starts = _plan(
-        lookup,
-        _ACTIONS[reduce],
-        out.dtype,
-        out.strides,
-        index.dtype,
-        index.strides,
-        values.dtype,
-        values.shape,
-        values.strides,
-        start_from,
-        threads,
-    )
-    if initial is not None and not starts:
+    places = out.dtype, out.strides, index.dtype, index.strides
+    terms = values.dtype, values.shape, values.strides
+    plan = functools.partial(_plan, lookup, _ACTIONS[reduce], *places, *terms, start_from, threads)
+    (launch, job), cuts = plan(1), None
+    if job.owners > 1:
+        sample = Sample(index, lookup, out.strides)
+        launch, job = plan(sample.crowding(-(-threads // job.strips.outer.size)))
+        cuts = sample.cuts(job.owners)
+    if initial is not None and job.start_from == _IN_PLACE:
         copy(out, initial)
-    return not launch(address(out), address(index), address(values), optional_address(initial))
+    arrays = map(address, (out, index, values))
+    return not launch(*arrays, optional_address(initial), optional_address(cuts))

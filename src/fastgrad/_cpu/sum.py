@@ -11,8 +11,8 @@ import numpy as np
 from fastgrad._backend import Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.compiler import inline, kernel
-from fastgrad._cpu.ir.pointers import Pointer, prefetch, widen
-from fastgrad._cpu.ir.simd import load_as, splat, total
+from fastgrad._cpu.ir.pointers import Pointer, opaque, prefetch, widen
+from fastgrad._cpu.ir.simd import load, load_as, splat, store, total
 from fastgrad._cpu.memory import address
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.walk import (
@@ -45,31 +45,39 @@ class Sum(NamedTuple):
 @inline
 def _add_run(source: Pointer, n: int, step: int, like: Pointer) -> float:
     a = b = c = d = splat(like, 0)
-    size = like.lanes * source.itemsize
-    rounds = n // (4 * like.lanes) if step == source.itemsize else 0
-    for i in range(rounds):
-        at = source + 4 * size * i
+    size, i = like.lanes * source.itemsize, 0
+    while i + 4 * like.lanes <= n and step == source.itemsize:
+        at = source + i * source.itemsize
         prefetch(at + _AHEAD)
         a += load_as(at, like, False)
         b += load_as(at + size, like, False)
         c += load_as(at + 2 * size, like, False)
         d += load_as(at + 3 * size, like, False)
+        i = opaque(i + 4 * like.lanes)
     result = total((a + b) + (c + d))
-    for i in range(rounds * 4 * like.lanes, n):
+    while i < n:
         result += widen(like, (source + i * step)[0])
+        i = opaque(i + 1)
     return result
 
 
 @inline
 def _add_rows(sums: Pointer, source: Pointer, rows: int, pitch: int, n: int, step: int) -> None:
+    """Four rows at a time, while the next four are fetched."""
     grouped = rows & -4 if step == source.itemsize else 0
+    whole, ahead = n & -sums.lanes, 4 * pitch * max(1, _AHEAD // (4 * n * source.itemsize + 1))
     for row in range(0, grouped, 4):
-        a, b = source + row * pitch, source + (row + 1) * pitch
-        c, d = source + (row + 2) * pitch, source + (row + 3) * pitch
-        for i in range(n):
-            sums[i] += (widen(sums, a[i]) + widen(sums, b[i])) + (
-                widen(sums, c[i]) + widen(sums, d[i])
-            )
+        i = 0
+        while i < whole:
+            at, to = source + (row * pitch + i * source.itemsize), sums + i * sums.itemsize
+            prefetch(at + (ahead + (i >> 2 & 3) * pitch))
+            first = load_as(at, sums, False) + load_as(at + pitch, sums, False)
+            second = load_as(at + 2 * pitch, sums, False) + load_as(at + 3 * pitch, sums, False)
+            store(to, load(to) + (first + second))
+            i = opaque(i + sums.lanes)
+        for i in range(whole, n):
+            for k in range(row, row + 4):
+                sums[i] += widen(sums, (source + k * pitch)[i])
     for row in range(grouped, rows):
         for i in range(n):
             sums[i] += widen(sums, (source + (row * pitch + i * step))[0])
@@ -112,7 +120,7 @@ def _launch(dims: list[Dim], formats: dict[str, str], size: int, parts: int, str
     along_runs = not dims[-1][2]
     width = tuning.SUM_COLUMNS
     if along_runs:
-        width = min(width, tuning.SUM_PART // summed.size)
+        width = min(width, tuning.SUM_PART // summed.run.length)
     strips = tiling(outer, NO_DIM, kept, 1, width)
     fold = 1
     if not along_runs and summed.run.a == kept[0] * kept[1] and strips.across == 1:
@@ -144,7 +152,8 @@ def _plan(
     remaining = [bool(dim[2]) for dim in dims[:-1]] + [late or bool(dims[-1][2])]
     lengths = tuple(dim[0] if remains else 1 for dim, remains in zip(dims, remaining, strict=True))
     results, count = math.prod(lengths), math.prod(dim[0] for dim in dims)
-    strips = -(-results // tuning.SUM_COLUMNS) if remaining[-1] else results
+    width = tuning.SUM_COLUMNS if remaining[-1] else max(1, tuning.SUM_PART // dims[-1][0])
+    strips = -(-results // min(width, tuning.SUM_COLUMNS))
     parts = min(count // (tuning.SUM_PART * strips), count // results // _SHORT, -(-256 // strips))
     if parts < 2 and not late:
         return _launch(dims, {"sums": wide, "source": format, "out": format}, size, 1, 0), None, 0

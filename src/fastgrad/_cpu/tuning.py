@@ -23,7 +23,7 @@ CACHED_BYTES = 2**18  # random accesses within this much need no prefetch and no
 PREFETCHED_RUN = 64
 STRIP_BYTES = 128
 STAGE_BYTES = 2**21
-BLOCK_STRIP_BYTES = 512
+BLOCK_STRIP_BYTES = 2**12
 
 # Sums
 SUM_COLUMNS = 2**11
@@ -32,7 +32,7 @@ SUM_PART = 2**16  # elements. Changing it, or SUM_COLUMNS, changes the order of 
 # Selection, by the length of a slice and the bytes in a key
 NETWORK_ALONG_ROWS = {2: 512, 4: 256, 8: 64}
 NETWORK_ACROSS_ROWS = {2: 1024, 4: 1024, 8: 128}
-PANEL_BYTES = 2**15
+PANEL_BYTES = 2**14
 PANEL_ROW_BYTES = 512
 BRACKET_LENGTH = 2**16
 BRACKET_QUANTILES = 16

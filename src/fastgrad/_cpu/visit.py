@@ -7,18 +7,18 @@ import numpy as np
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.blocks import copy_bytes, prefetch_bytes, stream_bytes, whole_lines
-from fastgrad._cpu.compiler import inline, kernel
-from fastgrad._cpu.ir.pointers import Integers, Pointer, Table, prefetch
+from fastgrad._cpu.compiler import inline, kernel, splice
+from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Integers, Pointer, Table, opaque, prefetch, retype
+from fastgrad._cpu.ir.simd import load, store
 from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis
 from fastgrad._shapes import Dim
 
 GATHER, STREAM, WRITE, ADD, MIN, MAX, CHECK = range(7)
-ALL = 2**62  # `-ALL` to `ALL` holds every offset
 
-_BATCH = 512
+_BATCH = 256
 _LINES_AHEAD = 24
-_ROWS_AHEAD = 6
+_ROWS_AHEAD = 8
 SCRATCH_BYTES = 2 * 8 * (_BATCH + _LINES_AHEAD)
 
 
@@ -59,7 +59,7 @@ def staged_visit(rows: Dim, columns: Dim, depth: Axis, itemsize: int) -> Visit:
     return Visit(Axis(*rows), Axis(*columns)._replace(a=itemsize), picked, 0)
 
 
-@inline
+@splice
 def _follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
     """The offset in `x` that `k` coordinates name, and whether one is out of bounds."""
     offset, bad = 0, False
@@ -104,12 +104,16 @@ def visit_elements(
     down, across = job.rows, job.columns
     # The hardware does not foresee short rows that are far apart.
     apart = across.b == index.itemsize and columns * across.b <= 16 * LINE < abs(down.b)
+    # Nor does it foresee that the next row of x is about to be read all over.
+    onward = across.a == 0 and down.a != 0
     for row in range(rows):
         base, picks, line = x + row * down.a, index + row * down.b, values + row * down.c
         if apart:
             prefetch_bytes(picks + _ROWS_AHEAD * down.b, columns * across.b)
             prefetch_bytes(line + _ROWS_AHEAD * down.c, columns * values.itemsize)
         for column in range(columns):
+            if onward:
+                prefetch(base + (down.a + column * x.itemsize))
             offset, bad = _follow(job, picks + column * across.b, k)
             if bad:
                 return 1
@@ -123,12 +127,20 @@ def _act_on_block(action: int, x: Pointer, values: Pointer, columns: int, across
     if across.a != x.itemsize or across.c != values.itemsize:
         for column in range(columns):
             _act(action, x + column * across.a, values + column * across.c)
-    elif action == STREAM and whole_lines(values, size, 0):
+    elif action == STREAM and whole_lines(values, size):
         stream_bytes(values, x, size)
     elif action <= STREAM:
         copy_bytes(values, x, size)
     elif action == WRITE:
         copy_bytes(x, values, size)
+    elif action == ADD and values.plain:
+        i = 0
+        while i <= size - VECTOR_BYTES:
+            store(x + i, load(x + i) + load(retype(values + i, x)))
+            i = opaque(i + VECTOR_BYTES)
+        while i < size:
+            _act(action, x + i, values + i)
+            i = opaque(i + x.itemsize)
     else:
         for column in range(columns):
             _act(action, x + column * x.itemsize, values + column * values.itemsize)
@@ -148,7 +160,7 @@ def visit_blocks(
     action: int,
     k: int,
 ) -> int:
-    """Each row of the index picks a block, which is skipped unless it is from `low` to `high`.
+    """Each row of the index picks a block, which a scatter skips unless it is from `low` to `high`.
 
     A batch of rows is followed first, so that blocks can be prefetched.
     """
@@ -162,10 +174,12 @@ def visit_blocks(
             if bad:
                 return 1
             scratch[2 * count], scratch[2 * count + 1] = offset + row * down.a, row * down.c
-            count += (low <= offset) & (offset < high)
+            owned = action <= STREAM or np.uint64(offset - low) < np.uint64(high - low)
+            if columns == 1:
+                prefetch(x + (offset + row * down.a if owned else 0))
+            count += owned
         if columns == 1:
             for i in range(count):
-                prefetch(x + scratch[2 * (i + _LINES_AHEAD)])
                 _act(action, x + scratch[2 * i], values + scratch[2 * i + 1])
             continue
         for i in range(count):

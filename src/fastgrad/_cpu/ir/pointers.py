@@ -79,6 +79,7 @@ def _facts(pointer: PointerType, name: str) -> Definition:
         "lanes": VECTOR_BYTES // pointer.itemsize,
         "largest": 2 ** (8 * min(pointer.itemsize, 8) - 1) - 1,  # as a signed integer
         "signed": isinstance(pointer.element, types.Integer) and pointer.element.signed,
+        "plain": not pointer.half and pointer.format[0] != "c",  # a vector of them adds as they do
         "floating": isinstance(pointer.element, types.Float),
     }
     if name == "address":
@@ -155,6 +156,13 @@ def prefetch(pointer: PointerType) -> Definition:
     return types.none, lambda b, p: b.llvm(
         "llvm.prefetch.p0", ir.VoidType(), p, to_read, keep, data
     )
+
+
+@primitive(types.Integer)
+def opaque(value: Any) -> Definition:
+    """Hide a loop's counter. LLVM would unroll the loop 64 times, which slows down short ones."""
+    prototype = ir.FunctionType(I64, [I64])
+    return types.int64, lambda b, value: b.asm(prototype, "", "=r,0", [value], False)
 
 
 @primitive(PointerType, types.Number)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad import _order
 from fastgrad._cpu.compiler import inline, kernel
 from fastgrad._cpu.ir.pointers import Floats, Pointer, from_bits
 from fastgrad._cpu.ir.structs import Function
 from fastgrad._cpu.selection.slices import Problem
 from fastgrad._dtypes import kind, number_format
-from fastgrad._order import LINEAR, LOWER, MIDPOINT
+from fastgrad._order import LINEAR, LOWER, MIDPOINT, interpolate, midpoint, ranks, times, wide_midpoint
 
-ranks, _midpoint, _interpolate = map(inline, (_order.ranks, _order.midpoint, _order.interpolate))
+for _formula in (times, ranks, midpoint, wide_midpoint, interpolate):
+    inline(_formula)
 
 
 class Request(NamedTuple):
@@ -42,15 +42,13 @@ def _put(out: Pointer, like: Pointer, low: int, high: int, count: int, q: float,
         value = np.float64(a)
     elif rule == LINEAR:
         position = (np.float64(count) - 1) * q
-        value = _interpolate(np.float64(a), np.float64(b), position - np.floor(position))
+        value = interpolate(np.float64(a), np.float64(b), position - np.floor(position))
     elif like.itemsize < 8:
         value = (np.float64(a) + np.float64(b)) * 0.5
     elif like.floating:
-        value = _midpoint(np.float64(a), np.float64(b))
+        value = midpoint(np.float64(a), np.float64(b))
     else:
-        # The sum needs 65 bits. Its halves are exact in float64, so it is rounded once.
-        top = (low >> 32) + (high >> 32) + (0 if like.signed else 2**32)
-        value = np.float64(top) * 2.0**31 + np.float64((low & 2**32 - 1) + (high & 2**32 - 1)) * 0.5
+        value = wide_midpoint(low, high, not like.signed)
     out[0] = value if count > 0 else math.nan
 
 

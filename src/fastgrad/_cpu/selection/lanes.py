@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._cpu import tuning
+from fastgrad._cpu.blocks import prefetch_bytes
 from fastgrad._cpu.compiler import inline, kernel
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Floats, Integers, Pointer, Table, retype
 from fastgrad._cpu.ir.simd import Vector, blend, largest, load, smallest, splat, store
@@ -26,6 +27,7 @@ class Lanes(NamedTuple):
     code: Code
     width: int  # slices in a panel
     pitch: int  # elements between the rows of a panel
+    share: int  # of a panel's rows, for each of its slices, in 65536ths
     height: int  # rows in a column, with padding
     steps: Table
     step_count: int
@@ -52,6 +54,17 @@ def _position(
         rank += (load(_row(first, i)) == key) & (load(_row(second, i)) == key)
         position -= rank >= 0
     return position
+
+
+@inline
+def _prefetch(job: Lanes, panel: Pointer, lane: int, lanes: int) -> None:
+    """Ask for a share of the next panel while this one is sorted."""
+    along, across, size = job.slices.within.run, job.slices.kept.run, job.slices.itemsize
+    if across.a == size:
+        for row in range(lane * job.share >> 16, (lane + lanes) * job.share >> 16):
+            prefetch_bytes(panel + row * along.a, job.width * size)
+    elif along.a == size and across.a <= 2 * along.length * size:
+        prefetch_bytes(panel + lane * across.a, lanes * across.a)
 
 
 @kernel
@@ -87,7 +100,9 @@ def select_lanes(
         last = min(first + width, slices.kept.size)
         fetch(slices, x, where, (first, last), (0, n), panel, mask, (1, pitch))
         least, most = n, 0  # these only widen, so that the loop over counts is predicted
+        upcoming = x + offsets(slices.kept, last)[0]
         for lane in range(0, last - first, lanes):
+            _prefetch(job, upcoming, lane, lanes)
             source = panel + lane * size, mask + lane, n, pitch
             call(job.encode, (column,) + source + (filler, job.code))
             call(job.sort, (column, job.steps, job.step_count))
@@ -161,6 +176,7 @@ def plan(problem: Problem) -> Launch:
         code_for(problem.dtype, selection.nodata),
         width,
         pitch,
+        -(-problem.within.run.length * 2**16 // width),
         height,
         steps,
         len(steps),
