@@ -1,4 +1,4 @@
-"""One row for each function: its dtypes, sample calls and bad calls. These drive the shared tests."""
+"""One row for each function: its dtypes, sample calls and bad calls. It drives shared tests."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -13,8 +13,9 @@ from tests.table import ROWS
 
 host = Host()
 THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1}
-NO_NETWORK = dict.fromkeys(("NETWORK_ALONG_ROWS", "NETWORK_ACROSS_ROWS"), {2: 0, 4: 0, 8: 0})
-ANY_NETWORK = dict.fromkeys(NO_NETWORK, {2: 2048, 4: 2048, 8: 2048})
+NETWORKS = ("NETWORK_ALONG_ROWS", "NETWORK_ACROSS_ROWS")
+NO_NETWORK = {name: {2: 0, 4: 0, 8: 0} for name in NETWORKS}
+ANY_NETWORK = {name: {2: 2048, 4: 2048, 8: 2048} for name in NETWORKS}
 SELECTIONS = {
     "lanes": {**ANY_NETWORK, "PANEL_BYTES": 0, "PANEL_ROW_BYTES": 0},
     "rows": NO_NETWORK,

@@ -35,7 +35,7 @@ from fastgrad._cpu.visit import (
 )
 from fastgrad._cpu.walk import NO_DIM, Axis, Tiling, Walk, offsets, split, tile_at, tiling, walk
 from fastgrad._dtypes import number_format, sum_format, word_format
-from fastgrad._shapes import Dim, broadcast_strides, lookup_dims, merge
+from fastgrad._shapes import broadcast_strides, lookup_dims, merge
 
 _ACTIONS = {None: WRITE, "add": ADD, "min": MIN, "max": MAX}
 # Where a unit's destinations get their first values from.

@@ -8,7 +8,15 @@ from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.blocks import copy_bytes, prefetch_bytes, stream_bytes, whole_lines
 from fastgrad._cpu.compiler import inline, kernel, splice
-from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Integers, Pointer, Table, opaque, prefetch, retype
+from fastgrad._cpu.ir.pointers import (
+    VECTOR_BYTES,
+    Integers,
+    Pointer,
+    Table,
+    opaque,
+    prefetch,
+    retype,
+)
 from fastgrad._cpu.ir.simd import load, store
 from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis

@@ -125,8 +125,6 @@ def nanquantile_grad(
     """
     backend = backend_for(out_grad, index, weight)
     grad = as_grad(backend, out_grad, "out_grad", FLOATS)
-    weight = backend.asarray(weight, "weight")
-    check_dtype(weight.dtype, "weight", ORDERED)
     weight = backend.asarray(weight, "weight", FLOAT64)
     return order_statistics_grad(backend, grad, as_index(backend, index), weight, x_shape, axis)
 

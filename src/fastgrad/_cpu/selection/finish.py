@@ -10,7 +10,16 @@ from fastgrad._cpu.ir.pointers import Floats, Pointer, from_bits
 from fastgrad._cpu.ir.structs import Function
 from fastgrad._cpu.selection.slices import Problem
 from fastgrad._dtypes import kind, number_format
-from fastgrad._order import LINEAR, LOWER, MIDPOINT, interpolate, midpoint, ranks, times, wide_midpoint
+from fastgrad._order import (
+    LINEAR,
+    LOWER,
+    MIDPOINT,
+    interpolate,
+    midpoint,
+    ranks,
+    times,
+    wide_midpoint,
+)
 
 for _formula in (times, ranks, midpoint, wide_midpoint, interpolate):
     inline(_formula)

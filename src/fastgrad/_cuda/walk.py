@@ -1,0 +1,79 @@
+"""Loops of any rank over up to three arrays, passed to kernels by value."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from fastgrad._cuda.driver import cuda
+from fastgrad._cuda.intrinsics import device
+from fastgrad._shapes import Dim, merge
+
+# The size and the first offset in each array; then each axis and its strides, the last one first.
+Walk: TypeAlias = tuple[tuple[int, ...], ...]
+_ENDLESS = (2**62, 0, 0, 0)
+
+
+def padded(rows: Sequence[Dim], filler: Dim) -> tuple[Dim, ...]:
+    """A kernel is compiled for each length of a tuple, so lengths are rounded up."""
+    return (*rows, *[filler] * (-len(rows) % 4 if rows else 4))
+
+
+def walk(dims: Sequence[Dim], words: Sequence[int], origins: Sequence[int] = ()) -> Walk:
+    """From strides and origins in bytes, to offsets in each array's own words."""
+
+    def in_words(length: int, *steps: int) -> Dim:
+        return (length, *(s // w for s, w in zip(steps, words, strict=False)), 0, 0, 0)[:4]
+
+    axes = [in_words(*dim) for dim in reversed(merge(dims))]
+    return in_words(math.prod(axis[0] for axis in axes), *origins), *padded(axes, _ENDLESS)
+
+
+@device
+def split(i: int, n: int) -> tuple[int, int]:
+    """`divmod`, for a natural number. Division is slow, and often not needed."""
+    if i < n:
+        return 0, i
+    quotient = np.int64(np.uint64(i) // np.uint64(n))
+    return quotient, i - quotient * n  # type: ignore[return-value]
+
+
+@device
+def offsets(walk: Walk, i: int) -> tuple[int, int, int]:
+    _, a, b, c = walk[0]
+    for d in range(1, len(walk)):
+        i, position = split(i, walk[d][0])
+        a += position * walk[d][1]
+        b += position * walk[d][2]
+        c += position * walk[d][3]
+        if i == 0:
+            break
+    return a, b, c
+
+
+@device
+def first_item() -> int:
+    return np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+
+
+@device
+def grid_step() -> int:
+    return np.int64(cuda.gridDim.x) * cuda.blockDim.x
+
+
+@device
+def seat(group: int, across: int) -> tuple[int, int, int]:
+    """Of the `group` slices that share a block: this thread's, its place in it, and of how many.
+
+    Neighbouring threads take neighbouring slices if `across`, and else neighbouring places.
+    """
+    thread, places = np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x) // group
+    if across:
+        return thread % group, thread // group, places  # type: ignore[return-value]
+    return thread // places, thread % places, places  # type: ignore[return-value]
+
+
+def power_of_two(n: int) -> int:
+    """The least that is not under `n`."""
+    return 1 << max(n - 1, 0).bit_length()

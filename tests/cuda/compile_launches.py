@@ -1,0 +1,61 @@
+"""Compile the launches that a simulated run recorded, with the real compiler and no card.
+
+python -m tests.cuda.compile_launches LAUNCHES
+"""
+
+import importlib
+import json
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+from fastgrad._cuda.driver import cuda
+
+ARCHITECTURES = [(7, 5), (8, 0), (9, 0)]
+
+
+def numba_type(description):
+    types = cuda.types
+    if isinstance(description, list):
+        return types.BaseTuple.from_types([numba_type(item) for item in description])
+    scalar = getattr(types, description.removesuffix("[]").replace("bool", "boolean"))
+    return scalar[::1] if description.endswith("[]") else scalar
+
+
+def build(kernel, arguments):
+    """Return the PTX, after making a cubin for each architecture."""
+    from numba.cuda import codegen, dispatcher
+
+    oldest = SimpleNamespace(compute_capability=ARCHITECTURES[0])
+    dispatcher.get_current_device = lambda: oldest
+    codegen.CUDACodeLibrary._ensure_cc = lambda self, cc: cc or oldest.compute_capability
+    types = tuple(map(numba_type, arguments))
+    library = dispatcher._Kernel(kernel.py_func, types, **kernel.targetoptions)._codelibrary
+    for architecture in ARCHITECTURES:
+        cubin = library.get_cubin(architecture)
+        assert bytes(getattr(cubin, "code", cubin)).startswith(b"\x7fELF")
+    return library.get_asm_str(ARCHITECTURES[-1])
+
+
+def compile_launch(line):
+    module, name, factory_arguments, arguments = json.loads(line)
+    kernel = getattr(importlib.import_module(module), name)
+    if factory_arguments is not None:
+        kernel = kernel(*factory_arguments)
+    ptx = build(kernel, arguments)
+    # A fused product rounds unlike the CPU's. In the midpoints it is by a power of two, and exact.
+    fused = [line for line in ptx.splitlines() if "fma.rn.f" in line and "0d" not in line]
+    assert not fused, (name, fused)
+    return kernel.py_func.__name__
+
+
+def main(path):
+    lines = Path(path).read_text().splitlines()
+    with ProcessPoolExecutor(2) as pool:
+        names = set(pool.map(compile_launch, lines))
+    print(f"compiled {len(lines)} variants of: {' '.join(sorted(names))}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
