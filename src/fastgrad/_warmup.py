@@ -1,2 +1,65 @@
-def warmup() -> None:
-    raise NotImplementedError
+"""Compiling kernels before they are needed."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import fastgrad
+from fastgrad._dtypes import ORDERED, SUMMABLE, kind, native
+
+
+def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
+    """Compile the CPU kernels that most calls on these dtypes need, and cache them on disk.
+
+    Anything else, such as `where=` or an index that is not int64, compiles on first use.
+
+    Parameters
+    ----------
+    dtypes : iterable of dtype
+        Each takes some seconds if it is not in the cache yet.
+
+    Examples
+    --------
+    >>> fastgrad.warmup(["float32"])
+    """
+    for dtype in map(np.dtype, [dtypes] if isinstance(dtypes, str | type | np.dtype) else dtypes):
+        # Small and large arrays take different paths.
+        for shape in ((8, 8), (2**13 // dtype.itemsize, 2**10)):
+            x = np.zeros(shape, dtype)
+            _move(x)
+            if kind(dtype) in SUMMABLE.kinds:
+                _add(x.view(native(dtype)))
+            if kind(dtype) in ORDERED.kinds:
+                _select(x)
+
+
+def _indices(x: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    index = np.zeros(x.shape, np.int64)
+    return index, [index[:, :1], index[:, :2]]
+
+
+def _move(x: np.ndarray) -> None:
+    index, rows = _indices(x)
+    fastgrad.meshgrid(x[:, 0], x[0])
+    fastgrad.set_value(x, 0, x[0])
+    fastgrad.take_along_axis(x, index)
+    for coordinates in rows:
+        fastgrad.gather_nd(x, coordinates)
+
+
+def _add(grad: np.ndarray) -> None:
+    index, rows = _indices(grad)
+    fastgrad.meshgrid_grad([grad, grad])
+    fastgrad.set_value_grad(grad, ..., ())
+    fastgrad.take_along_axis_grad(grad, index, grad.shape)
+    for coordinates in rows:
+        fastgrad.gather_nd_grad(fastgrad.gather_nd(grad, coordinates), coordinates, grad.shape)
+
+
+def _select(x: np.ndarray) -> None:
+    for axis in (0, 1, None):
+        fastgrad.nanmedian(x, axis)
+        fastgrad.nanquantile(x, 0.1, axis)
+        median, index = fastgrad.nanmedian(x, axis, return_index=True)
+    fastgrad.nanmedian_grad(median, index, x.shape)

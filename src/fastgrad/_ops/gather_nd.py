@@ -75,11 +75,10 @@ def gather_nd_grad(
 
 
 def by_rows(x_shape: Shape, index_shape: Shape, batch_dims: Any) -> Lookup:
-    return _lookup(x_shape, index_shape, as_int(batch_dims, "batch_dims"))
+    return _remembered(x_shape, index_shape, as_int(batch_dims, "batch_dims"))
 
 
-@functools.lru_cache(256)
-def _lookup(x_shape: Shape, index_shape: Shape, batch: int) -> Lookup:
+def row_rule(x_shape: Shape, index_shape: Shape, batch: int) -> Lookup:
     if not index_shape:
         raise ValueError("index has shape (); expected at least one axis, of coordinates")
     rows, end = index_shape[:-1], batch + index_shape[-1]
@@ -101,3 +100,6 @@ def _lookup(x_shape: Shape, index_shape: Shape, batch: int) -> Lookup:
     x_axes = (*range(batch), *[None] * (len(rows) - batch), *block)
     index_axes = (*range(len(rows)), *[None] * len(block))
     return Lookup(rows + x_shape[end:], x_shape, tuple(range(batch, end)), x_axes, index_axes)
+
+
+_remembered = functools.lru_cache(256)(row_rule)

@@ -6,13 +6,12 @@ from typing import Any
 from fastgrad._arguments import check_option
 from fastgrad._dispatch import adaptable, backend_for
 from fastgrad._ops.arrays import as_grad, as_index
-from fastgrad._ops.selection import order_statistics, order_statistics_grad
+from fastgrad._ops.selection import Question, order_statistics, order_statistics_grad
 from fastgrad._order import LOWER, MIDPOINT
 
 MODES = {"avg": MIDPOINT, "min": LOWER}
 
 
-@adaptable("x")
 def nanmedian(
     x: Any,
     axis: int | Sequence[int] | None = None,
@@ -58,13 +57,10 @@ def nanmedian(
     array([2.5, 8. ])
     """
     check_option(mode, "mode", MODES)
-    outputs = 2 if return_index else 1
-    return order_statistics(
-        x, 0.5, axis, keepdims, MODES[mode], where, nodata, skip_nan=True, outputs=outputs
-    )
+    question = Question(0.5, MODES[mode], True, 2 if return_index else 1, weighted=False)
+    return order_statistics(x, question, axis, keepdims, where, nodata)
 
 
-@adaptable("x")
 def median(
     x: Any,
     axis: int | Sequence[int] | None = None,
@@ -93,10 +89,8 @@ def median(
     array([nan,  8.])
     """
     check_option(mode, "mode", MODES)
-    outputs = 2 if return_index else 1
-    return order_statistics(
-        x, 0.5, axis, keepdims, MODES[mode], where, nodata, skip_nan=False, outputs=outputs
-    )
+    question = Question(0.5, MODES[mode], False, 2 if return_index else 1, weighted=False)
+    return order_statistics(x, question, axis, keepdims, where, nodata)
 
 
 @adaptable("out_grad", "median_index")

@@ -7,7 +7,7 @@ from fastgrad._arguments import check_option
 from fastgrad._backend import Shape
 from fastgrad._dispatch import adaptable, backend_for
 from fastgrad._dtypes import MOVABLE, check_dtype
-from fastgrad._ops.arrays import as_grad, check_shape, sum_to
+from fastgrad._ops.arrays import as_grad, sum_to
 
 
 @adaptable("*xs")
@@ -33,16 +33,13 @@ def meshgrid(*xs: Any, indexing: str = "ij") -> tuple[Any, ...]:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
-    axes = grid_axes(len(xs), indexing)
     backend = backend_for(*xs)
     arrays = [backend.asarray(x, f"xs[{i}]") for i, x in enumerate(xs)]
-    shape = tuple([arrays[axis].size for axis in axes])
+    shape, alongs = grid_layouts([x.shape for x in arrays], indexing)
     grids = []
     for i, x in enumerate(arrays):
-        if x.ndim > 1:
-            raise ValueError(f"xs[{i}] has shape {x.shape}; expected at most one axis")
         grid = backend.empty(shape, check_dtype(x.dtype, f"xs[{i}]", MOVABLE))
-        backend.copy(grid, x.reshape(_along(shape, axes[i])))
+        backend.copy(grid, x.reshape(alongs[i]))
         grids.append(backend.export(grid))
     return tuple(grids)
 
@@ -72,29 +69,41 @@ def meshgrid_grad(out_grads: Sequence[Any], indexing: str = "ij") -> tuple[Any, 
         out_grads = list(out_grads)
     except TypeError:
         raise TypeError(f"out_grads is {out_grads!r}; expected a sequence of arrays") from None
-    axes = grid_axes(len(out_grads), indexing)
     backend = backend_for(*out_grads)
-    shape = None
-    x_grads: list[Any] = [None] * len(axes)
-    for i, out_grad in enumerate(out_grads):
-        if out_grad is None:
-            continue
-        name = f"out_grads[{i}]"
-        grad = as_grad(backend, out_grad, name)
-        if grad.ndim != len(axes):
-            raise ValueError(f"{name} has shape {grad.shape}; expected {len(axes)} axes")
-        shape = shape or grad.shape
-        check_shape(grad, name, shape)
-        x_grad = sum_to(backend, grad, _along(shape, axes[i]))
-        x_grads[i] = backend.export(x_grad.reshape((x_grad.size,)))
-    return tuple(x_grads)
+    grads = [
+        g if g is None else as_grad(backend, g, f"out_grads[{i}]") for i, g in enumerate(out_grads)
+    ]
+    alongs = grad_layouts([g if g is None else g.shape for g in grads], indexing)
+    sums = [g if g is None else sum_to(backend, g, alongs[i]) for i, g in enumerate(grads)]
+    return tuple([s if s is None else backend.export(s.reshape((s.size,))) for s in sums])
 
 
-def grid_axes(count: int, indexing: str) -> Sequence[int]:
+def _axes(count: int, indexing: str) -> Sequence[int]:
     """The axis that each input runs along, which is also the input that runs along each axis."""
     check_option(indexing, "indexing", ("ij", "xy"))
     return (1, 0, *range(2, count)) if indexing == "xy" and count > 1 else range(count)
 
 
-def _along(shape: Shape, axis: int) -> Shape:
-    return (shape[axis],) + (1,) * (len(shape) - axis - 1)
+def _along(shape: Shape, axes: Sequence[int]) -> list[Shape]:
+    return [(shape[axis],) + (1,) * (len(shape) - axis - 1) for axis in axes]
+
+
+def grid_layouts(shapes: list[Shape], indexing: str) -> tuple[Shape, list[Shape]]:
+    """The grid's shape, and the one in which each input broadcasts to it."""
+    for i, shape in enumerate(shapes):
+        if len(shape) > 1:
+            raise ValueError(f"xs[{i}] has shape {shape}; expected at most one axis")
+    axes = _axes(len(shapes), indexing)
+    grid = tuple([shapes[axis][0] if shapes[axis] else 1 for axis in axes])
+    return grid, _along(grid, axes)
+
+
+def grad_layouts(shapes: list[Shape | None], indexing: str) -> list[Shape]:
+    """The shape that each gradient is summed to."""
+    grid = None
+    for i, shape in enumerate(shapes):
+        grid = shape if grid is None else grid
+        if shape is not None and (shape != grid or len(shape) != len(shapes)):
+            expected = grid if shape != grid else f"{len(shapes)} axes"
+            raise ValueError(f"out_grads[{i}] has shape {shape}; expected {expected}")
+    return _along(grid or (0,) * len(shapes), _axes(len(shapes), indexing))

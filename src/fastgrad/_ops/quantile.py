@@ -5,14 +5,13 @@ from typing import Any
 
 from fastgrad import _host
 from fastgrad._arguments import check_option
-from fastgrad._dispatch import adaptable, backend_for
+from fastgrad._dispatch import CUDA, TORCH, adaptable, backend_for, is_instance, origin
 from fastgrad._dtypes import FLOAT64, FLOATS, ORDERED, check_dtype
 from fastgrad._ops.arrays import as_grad, as_index
-from fastgrad._ops.selection import order_statistics, order_statistics_grad
+from fastgrad._ops.selection import Question, order_statistics, order_statistics_grad
 from fastgrad._order import METHODS
 
 
-@adaptable("x")
 def nanquantile(
     x: Any,
     q: Any,
@@ -53,13 +52,10 @@ def nanquantile(
     array([ 2., 18.])
     """
     check_option(method, "method", METHODS)
-    outputs = 3 if return_index else 1
-    return order_statistics(
-        x, as_q(q), axis, keepdims, METHODS[method], where, nodata, skip_nan=True, outputs=outputs
-    )
+    question = Question(as_q(q), METHODS[method], True, 3 if return_index else 1)
+    return order_statistics(x, question, axis, keepdims, where, nodata)
 
 
-@adaptable("x")
 def quantile(
     x: Any,
     q: Any,
@@ -89,10 +85,8 @@ def quantile(
     array([2.5, nan])
     """
     check_option(method, "method", METHODS)
-    outputs = 3 if return_index else 1
-    return order_statistics(
-        x, as_q(q), axis, keepdims, METHODS[method], where, nodata, skip_nan=False, outputs=outputs
-    )
+    question = Question(as_q(q), METHODS[method], False, 3 if return_index else 1)
+    return order_statistics(x, question, axis, keepdims, where, nodata)
 
 
 @adaptable("out_grad", "index", "weight")
@@ -130,12 +124,19 @@ def nanquantile_grad(
 
 
 def as_q(q: Any) -> float | tuple[float, ...]:
-    array = _host.asarray(q, "q")
-    check_dtype(array.dtype, "q", ORDERED)
-    if array.ndim > 1:
-        raise ValueError(f"q has shape {array.shape}; expected a number or a 1-D sequence")
-    values = array.astype(FLOAT64).ravel().tolist()
-    for value in values:
+    """Python floats pass without NumPy, which `torch.compile` could not trace."""
+    if is_instance(q, "torch", "Tensor") and q.requires_grad:
+        raise TypeError("q requires grad; expected a constant, as only x has a gradient")
+    if origin(q) in (TORCH, CUDA) and hasattr(q, "tolist"):
+        q = q.tolist()
+    several = isinstance(q, list | tuple)
+    if not all(type(value) in (int, float) for value in (q if several else [q])):
+        array = _host.asarray(q, "q")
+        check_dtype(array.dtype, "q", ORDERED)
+        if array.ndim > 1:
+            raise ValueError(f"q has shape {array.shape}; expected a number or a 1-D sequence")
+        q, several = array.astype(FLOAT64).tolist(), array.ndim == 1
+    for value in q if several else [q]:
         if not 0 <= value <= 1:
             raise ValueError(f"q holds {value}; expected a number in [0, 1]")
-    return tuple(values) if array.ndim else values[0]
+    return tuple([float(value) for value in q]) if several else float(q)

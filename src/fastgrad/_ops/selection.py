@@ -2,13 +2,13 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._arguments import as_axes, as_shape
 from fastgrad._backend import Array, Backend, Selected, Selection, Shape
-from fastgrad._dispatch import backend_for, is_instance, unwrap
+from fastgrad._dispatch import adaptable, backend_for, is_instance, unwrap
 from fastgrad._dtypes import (
     BOOL,
     BOOLS,
@@ -24,6 +24,16 @@ from fastgrad._host import refuse_unit
 from fastgrad._ops.arrays import contiguous
 from fastgrad._order import interpolates
 from fastgrad._shapes import broadcasts_to, reduced_shape
+
+
+class Question(NamedTuple):
+    """What a median or quantile function asks of each slice."""
+
+    q: float | tuple[float, ...]  # a tuple puts an axis before the results
+    method: int
+    skip_nan: bool
+    outputs: int  # how many of the values, the positions and the weights to return
+    weighted: bool = True  # whether the gradient is a quantile's, rather than a median's
 
 
 def result_dtype(dtype: np.dtype, method: int) -> np.dtype:
@@ -62,19 +72,62 @@ def nodata_bits(nodata: Any, dtype: np.dtype) -> int | None:
     return int(held.view(f"u{dtype.itemsize}"))
 
 
-def as_where(backend: Backend, where: Any, shape: Shape) -> Array:
-    where = backend.asarray(where, "where")
-    check_dtype(where.dtype, "where", BOOLS)
-    if not broadcasts_to(where.shape, shape):
-        raise ValueError(f"where has shape {where.shape}; expected one that broadcasts to {shape}")
-    return where
+def check_where(shape: Shape, x_shape: Shape) -> None:
+    if not broadcasts_to(shape, x_shape):
+        raise ValueError(f"where has shape {shape}; expected one that broadcasts to {x_shape}")
 
 
-def no_values(dtype: np.dtype) -> ValueError:
-    return ValueError(
-        f"x has a slice with no values, and the result's dtype {dtype} has no NaN to give for it; "
-        "expected a value in every slice, or else a method that interpolates or a masked array"
+def prepare(
+    backend: Backend, x: Any, question: Question, axis: Any, where: Any, nodata: Any
+) -> tuple[Array, Array | None, Selection, bool]:
+    """The arguments of `Backend.select`, and whether `x` was a masked array."""
+    masked = type(x) is not np.ndarray and is_instance(x := unwrap(x), "numpy.ma", "MaskedArray")
+    mask = None
+    if masked:
+        refuse_unit(x, "x")
+        x, mask = x.data, None if x.mask is np.ma.nomask else np.ma.getmask(x)
+    x = backend.asarray(x, "x")
+    dtype, axes = check_dtype(x.dtype, "x", ORDERED), as_axes(axis, x.ndim)
+    if where is not None:
+        where = backend.asarray(where, "where")
+        check_dtype(where.dtype, "where", BOOLS)
+        check_where(where.shape, x.shape)
+    if mask is not None:
+        where = np.asarray(mask if where is None else mask | ~where)
+    q, method, skip_nan = question[:3]
+    if nodata is not None:
+        nodata = as_nodata(nodata)
+        skip_nan, nodata = skip_nan or nodata != nodata, nodata_bits(nodata, dtype)
+    qs = q if isinstance(q, tuple) else (q,)
+    return x, where, Selection(axes, qs, method, skip_nan, nodata, mask is None), masked
+
+
+def allocate(
+    backend: Backend, dtype: np.dtype, kept: Shape, question: Question, masked: bool
+) -> Selected:
+    shape = (len(question.q), *kept) if isinstance(question.q, tuple) else kept
+    return Selected(
+        backend.empty(shape, result_dtype(dtype, question.method)),
+        backend.empty((*shape, 2), INT64) if question.outputs > 1 else None,
+        backend.empty(shape, FLOAT64) if question.outputs > 2 else None,
+        backend.empty(kept, BOOL) if masked else None,
     )
+
+
+def deliver(backend: Backend, out: Selected, any_empty: bool) -> Any:
+    values = backend.export(out.values)
+    if out.empty is not None:
+        values = np.ma.MaskedArray(values, np.broadcast_to(out.empty, values.shape).copy())
+    elif any_empty and kind(out.values.dtype) != "f":
+        raise ValueError(
+            f"x has a slice with no values, and the result's dtype {out.values.dtype} has no NaN; "
+            "expected a value in every slice, a method that interpolates, or a masked array"
+        )
+    if not out.values.ndim and isinstance(values, np.ndarray):
+        values = values[()]
+    if out.index is None:
+        return values
+    return values, *[backend.export(array) for array in out[1:3] if array is not None]
 
 
 def _select(
@@ -91,58 +144,15 @@ def _select(
     return True
 
 
+@adaptable("x")
 def order_statistics(
-    x: Any,
-    q: float | tuple[float, ...],
-    axis: Any,
-    keepdims: bool,
-    method: int,
-    where: Any,
-    nodata: Any,
-    *,
-    skip_nan: bool,
-    outputs: int,
+    x: Any, question: Question, axis: Any, keepdims: bool, where: Any, nodata: Any
 ) -> Any:
-    """The first `outputs` of the quantiles, their pairs of positions and their weights."""
     backend = backend_for(x)
-    masked = type(x) is not np.ndarray and is_instance(x := unwrap(x), "numpy.ma", "MaskedArray")
-    mask = None
-    if masked:
-        refuse_unit(x, "x")
-        x, mask = x.data, None if x.mask is np.ma.nomask else np.ma.getmask(x)
-    x = backend.asarray(x, "x")
-    dtype = result_dtype(x.dtype, method)
-    axes = as_axes(axis, x.ndim)
-    if where is not None:
-        where = as_where(backend, where, x.shape)
-        if mask is not None:
-            mask = np.asarray(mask | ~where)
-    bits = None
-    if nodata is not None:
-        nodata = as_nodata(nodata)
-        skip_nan = skip_nan or nodata != nodata
-        bits = nodata_bits(nodata, check_dtype(x.dtype, "x", ORDERED))
-
-    qs, lead = (q, (len(q),)) if isinstance(q, tuple) else ((q,), ())
-    kept = reduced_shape(x.shape, axes, keepdims)
-    shape = lead + kept
-    out = Selected(
-        backend.empty(shape, dtype),
-        backend.empty((*shape, 2), INT64) if outputs > 1 else None,
-        backend.empty(shape, FLOAT64) if outputs > 2 else None,
-        backend.empty(kept, BOOL) if masked else None,
-    )
-    selection = Selection(axes, qs, method, skip_nan, bits, keep=mask is None)
-    any_empty = _select(backend, out, x, where if mask is None else mask, selection)
-    if any_empty and not masked and kind(dtype) != "f":
-        raise no_values(dtype)
-
-    values = backend.export(out.values)
-    if out.empty is not None:
-        values = np.ma.MaskedArray(values, np.broadcast_to(out.empty, shape).copy())
-    if not shape and isinstance(values, np.ndarray):
-        values = values[()]
-    return values if outputs == 1 else (values, *map(backend.export, out[1:outputs]))
+    x, where, selection, masked = prepare(backend, x, question, axis, where, nodata)
+    kept = reduced_shape(x.shape, selection.axes, keepdims)
+    out = allocate(backend, x.dtype, kept, question, masked)
+    return deliver(backend, out, _select(backend, out, x, where, selection))
 
 
 def _count_quantiles(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: bool) -> int:

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from fastgrad._arguments import as_axis, as_shape
+from fastgrad._arguments import as_axis, as_int, as_shape
 from fastgrad._backend import Lookup, Shape
 from fastgrad._dispatch import adaptable, backend_for
 from fastgrad._ops.arrays import as_index
@@ -84,13 +84,15 @@ def take_along_axis_grad(
 
 
 def along_axis(x_shape: Shape, index_shape: Shape, axis: Any, broadcast: bool = True) -> Lookup:
+    return _remembered(
+        x_shape, index_shape, axis if axis is None else as_int(axis, "axis"), bool(broadcast)
+    )
+
+
+def axis_rule(x_shape: Shape, index_shape: Shape, axis: int | None, broadcast: bool) -> Lookup:
     if axis is None:
         x_shape, axis = (math.prod(x_shape),), 0
-    return _lookup(x_shape, index_shape, as_axis(axis, len(x_shape)), bool(broadcast))
-
-
-@functools.lru_cache(256)
-def _lookup(x_shape: Shape, index_shape: Shape, axis: int, broadcast: bool) -> Lookup:
+    axis = as_axis(axis, len(x_shape))
     if len(index_shape) != len(x_shape):
         raise ValueError(f"index has shape {index_shape}; expected as many axes as x, {x_shape}")
     shape = list(index_shape)
@@ -108,3 +110,6 @@ def _lookup(x_shape: Shape, index_shape: Shape, axis: int, broadcast: bool) -> L
     x_axes = tuple(None if a == axis or n == 1 else a for a, n in enumerate(x_shape))
     index_axes = tuple(None if m == 1 else a for a, m in enumerate(index_shape))
     return Lookup(tuple(shape), x_shape, (axis,), x_axes, index_axes)
+
+
+_remembered = functools.lru_cache(256)(axis_rule)

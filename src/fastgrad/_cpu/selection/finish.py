@@ -58,7 +58,8 @@ def _put(out: Pointer, like: Pointer, low: int, high: int, count: int, q: float,
         value = midpoint(np.float64(a), np.float64(b))
     else:
         value = wide_midpoint(low, high, not like.signed)
-    out[0] = value if count > 0 else math.nan
+    # Opposite infinities give a NaN whose sign depends on the CPU.
+    out[0] = value if (count > 0) & (value == value) else math.nan
 
 
 @kernel

@@ -62,7 +62,7 @@ def _finisher(name: str, out_name: str) -> Any:
                 values[i] = write(decode(low))
                 if count == 0:
                     lacking[0] = 1
-            elif count <= 0:
+            elif count <= 0 or (a == -math.inf and b == math.inf):
                 values[i] = write(math.nan)
             elif weight == 0:
                 values[i] = write(a)

@@ -1,0 +1,1 @@
+"""Benchmarks: an asv suite, and commands that need no asv."""

@@ -1,0 +1,133 @@
+"""Run each operation and gradient, check it against NumPy, and print the speed-ups."""
+
+import argparse
+import sys
+import timeit
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fastgrad
+from fastgrad._machine import describe_cpu, describe_gpu
+
+
+class Job(NamedTuple):
+    name: str
+    arguments: tuple[Any, ...]
+    with_numpy: Callable[[], Any]
+    options: dict[str, Any] | None = None
+
+
+def _written(x: np.ndarray, key: Any, value: Any) -> np.ndarray:
+    out = x.copy()
+    out[key] = value
+    return out
+
+
+def _added(x: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray:
+    out = x.copy()
+    np.add.at(out, key, value)
+    return out
+
+
+def jobs(side: int) -> Iterator[Job]:
+    """Values are whole numbers, so that NumPy's sums and midpoints are exact too."""
+    rng = np.random.default_rng(0)
+    x, grad = rng.integers(0, 1000, (2, side, side)).astype(np.float32)
+    zeros, line = np.zeros_like(x), x[0]
+    frames = rng.integers(0, 1000, (25, side * side // 8)).astype(np.float32)
+    holed = np.where(rng.random(frames.shape) < 0.1, np.nan, frames)
+    few = holed[:, : side * 4]
+    slices, pixel_grad = np.arange(frames.shape[1]), frames[0]
+    pairs = np.stack([slices % 12, 12 + slices % 13], -1)
+    places, weight = (pairs.T, slices), np.full(len(slices), 0.25)
+    blank = np.zeros_like(frames)
+
+    yield Job("nanmedian", (holed, 0), lambda: np.nanmedian(holed, 0))
+    yield Job("median", (frames, 0), lambda: np.median(frames, 0))
+    yield Job("nanquantile", (few, 0.25, 0), lambda: np.nanquantile(few, 0.25, 0))
+    yield Job("quantile", (frames, [0.25, 0.75], 0), lambda: np.quantile(frames, [0.25, 0.75], 0))
+    arguments: tuple[Any, ...] = pixel_grad, pairs, frames.shape, 0
+    yield Job("nanmedian_grad", arguments, lambda: _written(blank, places, pixel_grad / 2))
+    arguments = pixel_grad, pairs, weight, frames.shape, 0
+    shares = np.array([[0.75], [0.25]], np.float32)
+    yield Job("nanquantile_grad", arguments, lambda: _written(blank, places, pixel_grad * shares))
+
+    yield Job("meshgrid", (line, line), lambda: np.meshgrid(line, line, indexing="ij"))
+    yield Job("meshgrid_grad", ([x, grad],), lambda: (x.sum(1), grad.sum(0)))
+    key = np.s_[side // 4 :, :]
+    yield Job("set_value", (x, key, line), lambda: _written(x, key, line))
+    yield Job("set_value_grad", (x, key, (side,)), lambda: (_written(x, key, 0), x[key].sum(0)))
+
+    index, add = rng.integers(0, side, x.shape), {"reduce": "add"}
+    along, rows = (np.arange(side)[:, None], index), index[:, :1]
+    yield Job("take_along_axis", (x, index, 1), lambda: np.take_along_axis(x, index, 1))
+    yield Job("take_along_axis_grad", (grad, index, x.shape), lambda: _added(zeros, along, grad))
+    yield Job("put_along_axis", (x, index, grad), lambda: _added(x, along, grad), add)
+    arguments = grad, x, index, x
+    yield Job("put_along_axis_grad", arguments, lambda: (grad.copy(), grad[along]), add)
+    yield Job("gather_nd", (x, rows), lambda: x[rows[:, 0]])
+    yield Job("gather_nd_grad", (grad, rows, x.shape), lambda: _added(zeros, rows[:, 0], grad))
+    yield Job("scatter_nd", (x, rows, grad), lambda: _added(x, rows[:, 0], grad), add)
+    yield Job("scatter_nd_grad", (grad, x, rows, x), lambda: (grad.copy(), grad[rows[:, 0]]), add)
+
+
+def _map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_map_arrays(function, item) for item in value)
+    return function(value) if hasattr(value, "shape") else value
+
+
+def _equal(got: Any, want: Any) -> bool:
+    if isinstance(got, tuple):
+        return all(_equal(a, b) for a, b in zip(got, want, strict=True))
+    return np.array_equal(got, want, equal_nan=True)
+
+
+def _seconds(call: Callable[[], Any], repeat: int) -> float:
+    return min(timeit.repeat(call, number=1, repeat=repeat))
+
+
+def _run(job: Job, on_gpu: bool) -> tuple[Any, float]:
+    """fastgrad's result and its best time. Transfers to and from a card are not timed."""
+    function, options = getattr(fastgrad, job.name), job.options or {}
+    if not on_gpu:
+        result = function(*job.arguments, **options)
+        return result, _seconds(lambda: function(*job.arguments, **options), 10)
+    from fastgrad._cuda.driver import cuda
+
+    arguments = _map_arrays(lambda array: cuda.to_device(array.copy()), job.arguments)
+    result = _map_arrays(lambda array: array.copy_to_host(), function(*arguments, **options))
+    return result, _seconds(lambda: (function(*arguments, **options), cuda.synchronize()), 10)
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m fastgrad", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="use small arrays")
+    side, gpu = 64 if parser.parse_args(argv).quick else 2048, describe_gpu()
+    print(f"CPU: {describe_cpu()}\nGPU: {gpu or 'none found'}")
+    print("A first run compiles each kernel, which takes a few seconds a row.\n")
+    devices = ["CPU", "GPU"] if gpu else ["CPU"]
+    print(
+        f"{'':22}{'NumPy ms':>10}"
+        + "".join(f"{d + ' ms':>10}{'speed-up':>10}{'':7}" for d in devices)
+    )
+    wrong = 0
+    for job in jobs(side):
+        print(f"{job.name:22}", end="", flush=True)
+        want, baseline = job.with_numpy(), _seconds(job.with_numpy, 2)
+        print(f"{baseline * 1e3:10.2f}", end="", flush=True)
+        for device in devices:
+            got, seconds = _run(job, device == "GPU")
+            right = _equal(got, want)
+            wrong += not right
+            verdict = "equal" if right else "WRONG"
+            print(f"{seconds * 1e3:10.2f}{baseline / seconds:9.1f}x  {verdict}", end="", flush=True)
+        print()
+    print(f"\n{wrong} results differ from NumPy's." if wrong else "\nEvery result equals NumPy's.")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,108 @@
+"""Selecting from slices too long for a chunk: a few passes, each counting one more digit.
+
+Only counts leave a chunk. Each pass computes the chunks anew, so none has to be kept in between.
+"""
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.graph_manipulation import bind
+
+from fastgrad import _cpu
+from fastgrad._adapters.dask.arrays import axis_names
+from fastgrad._backend import Shape
+from fastgrad._cpu.selection import digits
+from fastgrad._cpu.selection.digits import KEY, POSITION, Digit
+from fastgrad._ops import selection
+from fastgrad._ops.selection import Question
+from fastgrad._shapes import contiguous_strides, reduced_shape
+from fastgrad._threads import serial
+
+
+def _plan_digits(x: da.Array, axes: Shape, question: Question) -> list[Digit]:
+    """Digits are as wide as keeps a chunk's counts smaller than the chunk."""
+    share = math.prod(x.chunksize[axis] for axis in axes) * x.itemsize
+    widest = min(max((share // (32 * max(np.size(question.q), 1))).bit_length() - 1, 4), 16)
+    words = {KEY: 8 * x.itemsize}
+    if question.outputs > 1:
+        words[POSITION] = (math.prod(x.shape[axis] for axis in axes) - 1).bit_length()
+    plan = []
+    for word, left in words.items():
+        for passes in range(-(-left // widest), 0, -1):
+            bits = -(-left // passes)
+            left -= bits
+            plan.append(Digit(word, left, bits))
+    return plan
+
+
+def _count(
+    x: Any, where: Any, origin: np.ndarray, searches: Any, digit: Digit, steps: Shape, **asked: Any
+) -> np.ndarray:
+    x, where, chosen, _ = selection.prepare(_cpu, x, where=where, **asked)
+    with serial():
+        counts = digits.count_digits(x, where, chosen, searches, digit, origin.item(), steps)
+    return counts.reshape(*reduced_shape(x.shape, chosen.axes, True), counts.shape[-1])
+
+
+def _conclude(searches: np.ndarray, like: np.ndarray, **asked: Any) -> Any:
+    x, _, chosen, masked = selection.prepare(_cpu, like, where=None, **asked)
+    question, kept = asked["question"], searches.shape[:-1]
+    out = selection.allocate(_cpu, x.dtype, kept, question, masked)
+    lacking = digits.conclude(out, searches, x.dtype, chosen)
+    return selection.deliver(_cpu, out, lacking)
+
+
+def select_in_passes(
+    x: da.Array, where: da.Array | None, question: Question, axes: Shape, nodata: Any
+) -> da.Array:
+    every, kept = axis_names(x.ndim, axes)
+    asked = {"question": question, "axis": axes, "nodata": nodata}
+    lengths = tuple(n if a in axes else 1 for a, n in enumerate(x.shape))
+    steps = tuple(s * (a in axes) for a, s in enumerate(contiguous_strides(lengths, 1)))
+    starts = [
+        np.cumsum((0, *chunks[:-1])) * step for chunks, step in zip(x.chunks, steps, strict=True)
+    ]
+    origins = da.from_array(sum(np.ix_(*starts)), chunks=1)
+    qs, searches = tuple(np.ravel(question.q).tolist()), None
+
+    for digit in _plan_digits(x, axes, question):
+        chunks, mask = (x, where) if searches is None else bind((x, where), searches)
+        counts = da.blockwise(
+            _count,
+            [*every, "bin"],
+            *(chunks, every, mask, None if mask is None else every, origins, every),
+            *(searches, None if searches is None else [*kept, "word"]),
+            new_axes={"bin": digits.count_words(len(qs), digit)},
+            adjust_chunks={every[axis]: 1 for axis in axes},
+            align_arrays=False,
+            concatenate=True,
+            meta=np.empty((0,) * (x.ndim + 1), np.int64),
+            digit=digit,
+            steps=steps,
+            **asked,
+        )
+        searches = da.blockwise(
+            digits.narrow,
+            [*kept, "next"],
+            *(counts.sum(axes), [*kept, "bin"]),
+            *(searches, None if searches is None else [*kept, "word"]),
+            new_axes={"next": digits.search_words(len(qs))},
+            concatenate=True,
+            meta=np.empty((0,) * (len(kept) + 1), np.int64),
+            digit=digit,
+            q=qs,
+            method=question.method,
+        )
+    meta = np.empty((0,) * len(kept), object)
+    return da.blockwise(
+        _conclude,
+        kept,
+        searches,
+        [*kept, "word"],
+        concatenate=True,
+        meta=meta,
+        like=x._meta,
+        **asked,
+    )

@@ -1,0 +1,154 @@
+"""Dask arrays, and xarray on top of NumPy or Dask."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from dask.callbacks import Callback
+from distributed import Client, LocalCluster
+
+import fastgrad
+from fastgrad._adapters.dask import selection
+from tests.arrays import Maker, assert_same
+from tests.devices import Host
+from tests.table import BY_NAME
+
+
+class Chunked(Host):
+    def __init__(self, chunks):
+        self.chunks = chunks
+
+    def put(self, array):
+        return da.from_array(array, self.chunks)
+
+    def get(self, result):
+        assert isinstance(result, da.Array)
+        computed = result.compute(scheduler=dask.config.get("scheduler", "threads"))
+        assert (result.shape, result.dtype) == (computed.shape, computed.dtype)
+        return computed
+
+
+@pytest.fixture(params=["whole slices", "passes"])
+def strategy(request, monkeypatch):
+    monkeypatch.setattr(selection, "_WORTH_COUNTING", 0 if request.param == "passes" else 2**60)
+
+
+@pytest.mark.parametrize("name", ["median", "nanquantile"])
+def test_order_statistics_on_the_table(strategy, name):
+    row = BY_NAME[name]
+    for args, kwargs in row.samples(Maker("f2")):
+        Chunked(4).check(name, *args, **kwargs, computed=row.computed)
+    for error, words, (args, kwargs) in row.errors:
+        with pytest.raises(error, match=words):
+            Chunked(1).call(name, *args, **kwargs)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u2", ">f4", "f8", "i8", "u8"])
+def test_passes_over_long_slices(dtype):
+    make = Maker(np.dtype(dtype).newbyteorder("="))
+    x, where = make.ordered(3, 200, 300).astype(dtype), make.mask(300)
+    device = Chunked(130)
+    device.check("nanmedian", x, (1, 2), return_index=True, where=where, nodata=1)
+    device.check("nanmedian", x)
+
+
+def test_uneven_and_empty_chunks(strategy):
+    x = Maker("f4").ordered(9, 4)
+    lazy = da.from_array(x, ((2, 0, 7), (1, 3, 0)))
+    for axis in (0, 1, None):
+        assert_same(fastgrad.nanmedian(lazy, axis).compute(), fastgrad.nanmedian(x, axis))
+
+
+def test_masked_chunks(strategy):
+    x = np.ma.masked_greater(np.arange(24, dtype="u1").reshape(3, 8), 11)
+    got = fastgrad.nanmedian(da.from_array(x, 2), 1, mode="min").compute()
+    assert got.tolist() == [3, 9, None]
+
+
+def test_nothing_runs_before_compute():
+    def fail(block):
+        raise RuntimeError("computed")
+
+    x = da.zeros((900, 900), chunks=300, dtype="f4").map_blocks(fail, meta=np.empty((0, 0), "f4"))
+    for result in (fastgrad.nanmedian(x), fastgrad.nanquantile(x, [0.1], 0)):
+        assert result.dtype == np.float32
+        with pytest.raises(RuntimeError, match="computed"):
+            result.compute()
+
+
+def test_a_long_slice_is_never_held_whole():
+    x, held = da.random.default_rng(0).random(2**24, "f4", chunks=2**18), []
+
+    def measure(key, result, graph, state, worker):
+        held.append(sum(getattr(value, "nbytes", 0) for value in state["cache"].values()))
+
+    with Callback(posttask=measure):
+        median = fastgrad.nanmedian(x).compute(scheduler="sync")
+    assert median == np.median(x.compute())
+    assert max(held) < x.nbytes / 3
+
+
+def test_take_along_axis():
+    row = BY_NAME["take_along_axis"]
+    for args, kwargs in row.samples(Maker("f4")):
+        Chunked(2).check(row.name, *args, **kwargs)
+    for error, words, (args, kwargs) in row.errors:
+        with pytest.raises(error, match=words):
+            Chunked(2).call(row.name, *args, **kwargs)
+    x = da.arange(6, chunks=2)
+    assert fastgrad.take_along_axis(x, np.array([5, 0])).compute().tolist() == [5, 0]
+
+
+def test_what_dask_arrays_cannot_do():
+    x = da.arange(6, chunks=2)
+    with pytest.raises(TypeError, match="gather_nd does not take Dask"):
+        fastgrad.gather_nd(x, [0])
+    with pytest.raises(TypeError, match="index is a Dask array"):
+        fastgrad.take_along_axis(np.arange(6), x)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        fastgrad.nanmedian(x[x > 2])
+
+
+def test_on_a_cluster_of_two_processes():
+    x = Maker("f4").ordered(6, 100, 200)
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
+        lazy = da.from_array(x, (1, 100, 200))
+        for data in (lazy, lazy.persist()):
+            for axis in (0, None):
+                got = dask.compute(*fastgrad.nanmedian(data, axis, return_index=True))
+                assert_same(got, fastgrad.nanmedian(x, axis, return_index=True))
+        index = Maker("f4").index((3, 100, 200), 6)
+        got = fastgrad.take_along_axis(lazy, index, 0).compute()
+        assert_same(got, fastgrad.take_along_axis(x, index, 0))
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN")
+@pytest.mark.parametrize("chunks", [None, {"time": 7}], ids=["numpy", "dask"])
+@pytest.mark.parametrize(
+    "reduce",
+    [
+        lambda x, f: x.reduce(f, dim="time"),
+        lambda x, f: x.reduce(f, dim=["time", "y"]),
+        lambda x, f: x.reduce(f),
+        lambda x, f: x.groupby("time.month").reduce(f),
+        lambda x, f: x.resample(time="20D").reduce(f),
+        lambda x, f: x.rolling(time=5, center=True, min_periods=1).reduce(f),
+    ],
+)
+def test_xarray_reductions(chunks, reduce):
+    values = Maker("f4").whole(40, 3, 4)
+    values[values > 6] = np.nan
+    times = pd.date_range("2024-01-01", periods=40, freq="3D")
+    x = xr.DataArray(values, {"time": times}, ("time", "y", "x"), attrs={"units": "K"})
+    got = reduce(x.chunk(chunks) if chunks else x, fastgrad.nanmedian)
+    assert bool(got.chunks is not None) == bool(chunks)
+    xr.testing.assert_identical(got.compute(), reduce(x, np.nanmedian))
+
+
+def test_a_data_array_is_unwrapped():
+    x = xr.DataArray(np.arange(6.0), dims="t", attrs={"units": "K"})
+    assert type(fastgrad.take_along_axis(x, x.astype(int))) is np.ndarray
+    assert isinstance(fastgrad.nanmedian(x.chunk(2)), da.Array)

@@ -1,0 +1,50 @@
+"""Everything that the documentation shows does run."""
+
+import doctest
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastgrad
+from fastgrad import __main__
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def run_examples(text, name):
+    names = {"np": np, "fastgrad": fastgrad}
+    test = doctest.DocTestParser().get_doctest(text.replace("```", ""), names, name, name, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
+    assert attempted
+    assert not failed
+
+
+@pytest.mark.parametrize("name", fastgrad.__all__)
+def test_docstrings(name):
+    run_examples(getattr(fastgrad, name).__doc__, name)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text()], ids=lambda p: p.name)
+def test_pages(page):
+    run_examples(page.read_text(), page.name)
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script.name])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+def test_the_main_job_checks_every_function(capsys, monkeypatch):
+    assert __main__.main(["--quick"]) == 0
+    rows = {line.split()[0] for line in capsys.readouterr().out.splitlines() if "  equal" in line}
+    assert rows == set(fastgrad.__all__) - {"slice_key", "warmup"}
+    monkeypatch.setattr(fastgrad, "gather_nd", lambda x, index: x)
+    assert __main__.main(["--quick"]) == 1
+    assert "WRONG" in capsys.readouterr().out

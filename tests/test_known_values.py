@@ -1,0 +1,172 @@
+"""Small inputs on which other libraries have gone wrong, with the right values written out."""
+
+import math
+
+import numpy as np
+import pytest
+
+import fastgrad
+from tests.arrays import BFLOAT16, Maker, assert_same
+from tests.reference import rounded
+
+nan, inf, a = np.nan, np.inf, np.array
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "want"),
+    [
+        ([40000], "f2", np.float16(40000)),
+        ([40000, 60000], "f2", np.float16(50000)),
+        ([3e38, 3e38], "f4", np.float32(3e38)),
+        ([1.7e308, 1.7e308], "f8", 1.7e308),
+        ([5e-324, 5e-324], "f8", 5e-324),
+        ([2_000_000_000] * 2, "i4", 2e9),
+        ([2**53 + 1, 2**53 + 3], "i8", float(2**53 + 2)),
+        ([-(2**63), 2**63 - 1], "i8", -0.5),
+        ([2**64 - 1] * 2, "u8", 2.0**64),
+        ([True, False], "?", 0.5),
+        ([inf, inf, inf], "f4", np.float32(inf)),
+        ([4, nan, nan, inf], "f8", inf),
+        ([-inf, inf], "f8", nan),
+        ([-nan, 1, 2, 3], "f8", 2.0),
+        ([-0.0], "f8", 0.0),
+        ([-nan], "f2", np.float16(nan)),
+    ],
+)
+def test_nanmedian(device, values, dtype, want):
+    assert_same(device.call("nanmedian", a(values, dtype)), want)
+
+
+def test_ties_break_as_in_a_stable_sort(device):
+    got = device.call("nanmedian", a([5.0, 1, 5, 5, 9]), return_index=True)
+    assert_same(got, (a(5.0), a([2, 2])))
+
+
+def test_no_gradient_goes_to_missing_values(device):
+    _, index = device.call("nanmedian", a([[nan, nan], [1, 3]]), 1, return_index=True)
+    assert device.call("nanmedian_grad", np.ones(2), index, (2, 2), 1).tolist() == [
+        [0, 0],
+        [0.5, 0.5],
+    ]
+
+
+def test_an_integer_gradient_is_halved_toward_zero(device):
+    got = device.call("nanmedian_grad", a([-3, 2**63 - 1]), a([[0, 1]] * 2), (2, 2), 1)
+    assert got.tolist() == [[-1, -1], [2**62 - 1] * 2]
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "q", "want"),
+    [
+        ([inf, 5, 4], "f8", 0.5, 5),
+        ([inf, 5, 4], "f8", 0.6, inf),
+        ([-inf, 5], "f8", 0.9, -inf),
+        ([-inf, inf], "f8", 0.1, nan),
+        ([-(2.0**1023), 2.0**1023], "f8", 0.75, 2.0**1022),
+        ([-30000, 30000], "i2", 0.75, 15000),
+    ],
+)
+def test_quantile(device, values, dtype, q, want):
+    assert_same(device.call("quantile", a(values, dtype), q), np.float64(want), computed=True)
+
+
+def test_ranks_are_not_held_in_float32():
+    x = np.zeros(2**24 + 4, "f4")
+    x[-1] = 1
+    assert fastgrad.quantile(x, 1) == 1
+    assert fastgrad.quantile(x, (x.size - 2) / (x.size - 1), method="lower") == 0
+
+
+@pytest.mark.parametrize("method", ["linear", "lower", "higher", "nearest"])
+def test_float64_quantiles_have_numpys_bits(method):
+    x, q = np.random.default_rng(0).normal(size=(50, 41)), np.linspace(0, 1, 81)
+    assert_same(fastgrad.quantile(x, q, 1, method=method), np.quantile(x, q, 1, method=method))
+
+
+def test_a_broadcast_x_sums_its_gradient(device):
+    got = device.call("take_along_axis_grad", np.ones((2, 1)), a([[0], [0]]), (1, 3), 1)
+    assert got.tolist() == [[2, 0, 0]]
+
+
+def test_half_precision_sums_do_not_stall(device):
+    got = device.call("gather_nd_grad", np.ones(4096, "f2"), np.zeros((4096, 1), int), (1,))
+    assert_same(got, a([4096], "f2"))
+
+
+def test_float32_sums_do_not_stall():
+    total, unused = fastgrad.meshgrid_grad([np.ones((1, 2**25), "f4"), None])
+    assert (total.tolist(), unused) == ([2**25], None)
+
+
+def test_sums_are_within_a_rounding_of_exact():
+    grad = Maker("f4").inexact(700, 300)
+    for axis, got in enumerate(fastgrad.meshgrid_grad([grad, grad])):
+        want = [math.fsum(row) for row in np.moveaxis(grad, axis, 0).tolist()]
+        np.testing.assert_allclose(got, want, rtol=2**-24 * 1.001)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f2"), BFLOAT16], ids=str)
+def test_every_half_float_is_read_and_rounded_exactly(dtype):
+    halves = np.arange(2**16, dtype="u2").view(dtype)
+    untouched = fastgrad.scatter_nd(halves, [0], 0, reduce="add")
+    assert_same(untouched, halves)
+    # Half a step on, and then a little more or less: rounding twice would lose the little.
+    with np.errstate(invalid="ignore"):
+        step = np.roll(halves, -1).astype("f8") - halves.astype("f8")
+        for sign in (-1, 0, 1):
+            terms = np.stack(
+                [halves, (step / 2).astype(dtype), (sign * step / 2**20).astype(dtype)]
+            )
+            got = fastgrad.meshgrid_grad([None, terms])[1]
+            assert_same(got, rounded(terms.astype("f8").sum(0), dtype), computed=True)
+
+
+def test_offsets_beyond_32_bits():
+    x = np.zeros((2**16, 2**15 + 1), "i1")  # never touched, so it takes no memory
+    x[-1] = np.arange(x.shape[1])
+    last = a([[2**16 - 1]], "i4")
+    assert_same(fastgrad.gather_nd(x, last)[0], x[-1])
+    assert fastgrad.take_along_axis(x.ravel(), [x.size - 2]) == x[-1, -2]
+    assert fastgrad.nanmedian(x[:: 2**16 - 1, 5:7], 0).tolist() == [2.5, 3]
+    assert fastgrad.scatter_nd(x, last, 1, reduce="add", out=x)[-1, 2] == 3
+
+
+@pytest.mark.parametrize(
+    ("key", "shape", "want"),
+    [
+        (np.s_[::-1], (3,), ([0, 0, 0], [3, 2, 1])),
+        (np.s_[0:2, None], (2, 1), ([0, 0, 3], [[1], [2]])),
+    ],
+)
+def test_set_value_grad(device, key, shape, want):
+    got = device.call("set_value_grad", a([1.0, 2, 3]), key, shape)
+    assert (got[0].tolist(), got[1].tolist()) == want
+
+
+def test_tied_extremes_share_their_gradient(device):
+    x, value = a([5.0, nan, 9]), a([5.0, 5, nan, 1])
+    got = device.call(
+        "put_along_axis_grad", a([3.0, 2, 1]), x, a([0, 0, 1, 2]), value, reduce="max"
+    )
+    assert_same(got, (a([1.0, 1, 1]), a([1.0, 1, 1, 0])))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "nodata", "want"),
+    [
+        ("f4", [0.1, 1, 3], 0.1, 2),
+        ("f4", [-0.0, 1, 3], 0, 2),
+        ("f4", [1, inf, inf], 1e300, inf),
+        ("f4", [1, inf, inf], 10**400, inf),
+        ("f4", [1, inf, inf], inf, 1),
+        ("f4", [1, nan, 3], nan, 2),
+        ("u1", [0, 0, 3], 256, 0),
+        ("u1", [255, 255, 3], -1, 255),
+        ("u1", [0, 0, 3], 0.5, 0),
+        ("u1", [0, 0, 3], np.float32(0), 3),
+        ("u8", [2**64 - 1, 2**64 - 1, 3], 2**64 - 1, 3),
+        ("i8", [2**53 + 1, 2**53 + 1, 3], float(2**53), 2**53),
+    ],
+)
+def test_nodata(device, dtype, values, nodata, want):
+    assert device.call("median", a(values, dtype), nodata=nodata) == want

@@ -1,0 +1,264 @@
+"""The public functions on tensors."""
+
+import subprocess
+import sys
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import fastgrad
+from fastgrad._adapters.torch.tensors import to_array, to_tensor
+from tests.arrays import BFLOAT16, Maker
+from tests.devices import Host
+from tests.table import ROWS
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+INDEX = torch.tensor([[0, 2, 2], [4, -1, 1], [3, 3, 3], [1, 0, 0]], device=DEVICE)
+POINTS = torch.tensor([[0, 2], [3, -1], [0, 2]], device=DEVICE)
+HOLES = torch.tensor([0, 0, float("nan"), 0, 0], device=DEVICE)
+KEY = np.s_[::-2, None, 1:4]
+PAIRS = torch.tensor([[0, 1], [2, 2], [-1, -1], [4, 0]], device=DEVICE)
+
+
+def scatters(reduce):
+    return {
+        f"put_along_axis {reduce}": lambda x: fastgrad.put_along_axis(
+            x, INDEX, x[:, :3].flip(0) * 1.5, 1, reduce=reduce
+        ),
+        f"scatter_nd {reduce}": lambda x: fastgrad.scatter_nd(
+            x, POINTS[:, :1], x[1] * 1.5, reduce=reduce
+        ),
+    }
+
+
+CALLS = {
+    "nanmedian": lambda x: fastgrad.nanmedian(x + HOLES, 1),
+    "nanmedian of all": lambda x: fastgrad.nanmedian(x, mode="min", where=HOLES == 0, nodata=9),
+    "median": lambda x: fastgrad.median(x, (0,), keepdims=True, return_index=True)[0],
+    "nanquantile": lambda x: fastgrad.nanquantile(x + HOLES, [0.1, 0.5, 1], -1),
+    "quantile": lambda x: fastgrad.quantile(x, 0.3, 0),
+    "meshgrid": lambda x: fastgrad.meshgrid(x[0], x[:, 1], x[0, 0], indexing="xy")[1],
+    "take_along_axis": lambda x: fastgrad.take_along_axis(x, INDEX, 1),
+    "gather_nd": lambda x: fastgrad.gather_nd(x, POINTS),
+    "set_value": lambda x: fastgrad.set_value(x, KEY, x[0, :3] * 2),
+    "set_value scalar": lambda x: fastgrad.set_value(x, (..., 1), 7),
+    "set_value out": lambda x: fastgrad.set_value(y := x * 1, (slice(1, None),), y[:-1], out=y),
+    "maximum out": lambda x: fastgrad.put_along_axis(y := x * 1, INDEX, 0.5, reduce="max", out=y),
+    "nanmedian_grad": lambda x: fastgrad.nanmedian_grad(x[:, 0], PAIRS, (4, 5), 1),
+    "meshgrid_grad": lambda x: fastgrad.meshgrid_grad([None, x])[1],
+    "set_value_grad": lambda x: fastgrad.set_value_grad(x, KEY, (3,))[1],
+    "gather_nd_grad": lambda x: fastgrad.gather_nd_grad(x[0, :3], POINTS, (4, 5)),
+    **scatters(None),
+    **scatters("add"),
+    **scatters("min"),
+}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+def leaf(dtype=torch.float64, rows=4):
+    x = torch.rand(rows, 5, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    return x.to(DEVICE, dtype).requires_grad_()
+
+
+def value_and_grad(call, x):
+    result = call(x)
+    return result, torch.autograd.grad((result * result).sum(), x)[0]
+
+
+class Tensors(Host):
+    def put(self, array):
+        return to_tensor(array.copy()).to(DEVICE)
+
+    def get(self, result):
+        return to_array(result.cpu()) if isinstance(result, torch.Tensor) else result
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_the_table(row):
+    for args, kwargs in [*row.samples(Maker("f4")), *islice(row.samples(Maker(BFLOAT16)), 2)]:
+        Tensors().check(row.name, *args, **kwargs, computed=row.computed)
+    for error, words, (args, kwargs) in row.errors:
+        with pytest.raises(error, match=words):
+            Tensors().call(row.name, *args, **kwargs)
+
+
+@every_call
+def test_first_and_second_gradients(call):
+    assert torch.autograd.gradcheck(call, leaf(), nondet_tol=1e-12)
+    assert torch.autograd.gradgradcheck(call, leaf(), nondet_tol=1e-12)
+
+
+@every_call
+def test_operators_pass_opcheck(call):
+    seen = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op.namespace == "fastgrad":
+                seen.append((op, [fresh(a) if torch.is_tensor(a) else a for a in args]))
+            return op(*args, **kwargs or {})
+
+    def fresh(tensor):
+        return tensor.detach().nan_to_num().clone()
+
+    with Recorder():
+        value_and_grad(call, leaf())
+    assert seen
+    for op, (first, *rest) in seen:
+        torch.library.opcheck(op, (first.requires_grad_(), *rest))
+
+
+@every_call
+def test_compiles_as_one_graph(call):
+    torch.compiler.reset()
+    compiled = torch.compile(call, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(value_and_grad(compiled, leaf()), value_and_grad(call, leaf()))
+
+
+def test_one_compiled_graph_serves_every_size():
+    def model(x):
+        rows = fastgrad.gather_nd(fastgrad.set_value(x, (slice(1, -1), 0), 2), POINTS[:, :1])
+        grid, _ = fastgrad.meshgrid(fastgrad.nanmedian(x, 1), rows[0])
+        return fastgrad.take_along_axis(grid, INDEX[:1], 1) * 2
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for rows in (7, 8, 11):
+            x = leaf(rows=rows)
+            torch.testing.assert_close(value_and_grad(compiled, x), value_and_grad(model, x))
+
+
+def test_the_first_call_can_be_a_compiled_one():
+    code = """
+import torch, fastgrad
+f = torch.compile(lambda x: fastgrad.nanmedian(x, 0), fullgraph=True, backend="eager")
+assert f(torch.arange(4.0)) == 1.5
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@every_call
+def test_function_transforms(call):
+    want = value_and_grad(call, leaf())[1]
+    torch.testing.assert_close(torch.func.grad(lambda x: call(x).square().sum())(leaf()), want)
+    with pytest.raises((NotImplementedError, RuntimeError), match="jvp"):
+        torch.func.jvp(call, (leaf().detach(),), (want,))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_gradient_through_vmap():
+    def total(x):
+        return torch.vmap(fastgrad.nanmedian)(x).sum()
+
+    x = leaf()
+    want = torch.autograd.grad(fastgrad.nanmedian(x, 1).sum(), x)[0]
+    torch.testing.assert_close(torch.func.grad(total)(x), want)
+
+
+@every_call
+def test_bfloat16_results_can_be_changed_in_place(call):
+    result, grad = value_and_grad(lambda x: call(x).mul_(2), leaf(torch.bfloat16))
+    assert grad.dtype == torch.bfloat16
+    assert grad.any()
+    want = 2 * call(leaf(torch.bfloat16).float())
+    torch.testing.assert_close(result.float(), want, atol=0.05, rtol=0.02)
+
+
+@every_call
+def test_strided_and_expanded_tensors(call):
+    for view in (leaf().T.contiguous().T, leaf()[:1].expand(4, 5), leaf(rows=8)[::2]):
+        want = value_and_grad(call, view.contiguous())
+        torch.testing.assert_close(value_and_grad(call, view), want)
+
+
+def test_conjugate_and_negative_views():
+    x = torch.tensor([1 + 2j, 3 - 4j], device=DEVICE).conj()
+    assert fastgrad.take_along_axis(x, [1]).item() == 3 + 4j
+    assert fastgrad.nanmedian(x.imag).item() == 1
+
+
+def test_an_unused_output_has_no_gradient():
+    a, b = leaf()[0].detach().requires_grad_(), leaf()[1].detach().requires_grad_()
+    fastgrad.meshgrid(a, b)[0].sum().backward()
+    assert a.grad.tolist() == [5] * 5
+    assert b.grad is None
+
+
+@pytest.mark.parametrize(
+    ("name", "elements"),
+    [("nanmedian", 8), ("meshgrid", 0), ("set_value", 0), ("gather_nd", 6), ("scatter_nd add", 3)],
+)
+def test_saves_only_indices(name, elements):
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        CALLS[name](leaf())
+    assert sum(tensor.numel() for tensor in saved) == elements
+
+
+def test_out_writes_in_place_and_autograd_notices():
+    x, weight = torch.zeros(4, 5, device=DEVICE), leaf()
+    product = (x * weight).sum()
+    assert fastgrad.set_value(x, 1, 3, out=x) is x
+    assert fastgrad.scatter_nd(x, POINTS, 1, reduce="add", out=x) is x
+    assert x.sum() == 18
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_inputs_are_neither_copied_nor_frozen():
+    x = torch.arange(6.0)
+    assert to_array(x).ctypes.data == x.data_ptr()
+    fastgrad.nanmedian(x)
+    x.resize_(1000)
+
+
+def test_other_arguments_follow_a_tensor():
+    x = torch.arange(4.0)
+    assert fastgrad.take_along_axis(x, np.array([0, 3], ">i4")[::-1]).tolist() == [3, 0]
+    assert torch.is_tensor(fastgrad.meshgrid([1, 2], x)[0])
+    assert fastgrad.quantile(x, torch.tensor([0.5])).tolist() == [1.5]
+    with pytest.raises(
+        TypeError, match=r"index is a PyTorch tensor.*main argument is a host array"
+    ):
+        fastgrad.take_along_axis(x.numpy(), torch.tensor([0]))
+    with pytest.raises(TypeError, match="on meta"):
+        fastgrad.take_along_axis(x, torch.tensor([0], device="meta"))
+    with pytest.raises(TypeError, match="dense"):
+        fastgrad.nanmedian(x.to_sparse())
+    with pytest.raises(TypeError, match="float8"):
+        fastgrad.nanmedian(x.to(torch.float8_e5m2))
+    with pytest.raises(TypeError, match="q requires grad"):
+        fastgrad.quantile(x, torch.tensor(0.5, requires_grad=True))
+
+
+def test_the_deterministic_setting_reaches_the_kernels(monkeypatch):
+    from fastgrad._ops import indexing
+
+    seen, scatter = [], indexing._scatter_into
+    monkeypatch.setattr(indexing, "_scatter_into", lambda *a: seen.append(a[-1]) or scatter(*a))
+    for setting in (True, False):
+        torch.use_deterministic_algorithms(setting)
+        CALLS["gather_nd"](leaf()).sum().backward()
+    assert seen == [True, False]
+
+
+@pytest.mark.parametrize("early", [True, False], ids=["imported before", "imported in worker"])
+def test_data_loader_workers_and_thread_count(early):
+    code = f"""
+import torch
+torch.set_num_threads(3)
+torch.ones(2000, 2000).exp().sum()
+def medians(batch):
+    import fastgrad
+    return fastgrad.nanmedian(torch.ones(300, 3000) * batch[0], 1).mean()
+if {early}:
+    medians([1])
+    assert torch.get_num_threads() == 3
+loader = torch.utils.data.DataLoader([1, 2, 3], num_workers=2, collate_fn=medians, timeout=100)
+assert [value.item() for value in loader] == [1, 2, 3]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=200)
