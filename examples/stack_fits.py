@@ -33,7 +33,7 @@ def main() -> None:
         stacked, frames = stack(path), fits.getdata(path)
     np.testing.assert_array_equal(stacked, np.median(frames, axis=0))
     print(
-        f"Brightest pixel over the sky: {frames.max() - SKY} in a frame, {stacked.max() - SKY} stacked"
+        f"Peak over the sky: {frames.max() - SKY} in a frame, {stacked.max() - SKY} stacked"
     )
 
 

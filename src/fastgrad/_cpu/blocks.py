@@ -55,10 +55,12 @@ def whole_lines(out: Pointer, size: int) -> bool:
 
 @inline
 def prefetch_bytes(source: Pointer, size: int) -> None:
-    i = -(source.address & LINE - 1)
-    while i < size:
+    """In a number of steps that does not depend on the address, and so is predicted."""
+    i = 0
+    while i < size - 1:
         prefetch(source + i)
         i = opaque(i + LINE)
+    prefetch(source + (size - 1))
 
 
 @kernel

@@ -63,7 +63,10 @@ def _plan(
 ) -> Launch:
     size, count = dtype.itemsize, math.prod(lookup.shape)
     dims = lookup_dims(lookup, x_strides, index_strides, contiguous_strides(lookup.shape, size))
-    outer, rows, columns = last_two(merge(dims))
+    dims = merge(dims)
+    if dims and dims[-1][1:] == (size, 0, size) and dims[-1][0] * size in (2, 4, 8, 16):
+        count, size = count // dims[-1][0], size * dims.pop()[0]  # a block is then one word
+    outer, rows, columns = last_two(dims)
     word, work = word_format(size), count * (2 * size + index_dtype.itemsize)
     formats = {"x": word, "index": number_format(index_dtype), "values": word}
     k = len(lookup.picked)
@@ -73,7 +76,7 @@ def _plan(
         depth = Axis(lookup.bounds[0], x_strides[lookup.picked[0]], width * size)
         body = visit_elements.compile(**formats, action=GATHER, k=k)
         job = Gather(
-            tiles, staged_visit(rows, columns, depth, size), body, block_copier(dtype), depth, size
+            tiles, staged_visit(rows, columns, depth, size), body, block_copier(np.dtype(word)), depth, size
         )
         return Launch(gather_tiles.compile(), job, tiles.tiles, work, depth.length * depth.b)
 

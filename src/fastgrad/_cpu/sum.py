@@ -43,6 +43,12 @@ class Sum(NamedTuple):
 
 
 @inline
+def _add_four(source: Pointer, step: int, like: Pointer) -> float:
+    first = widen(like, source[0]) + widen(like, (source + step)[0])
+    return first + (widen(like, (source + 2 * step)[0]) + widen(like, (source + 3 * step)[0]))
+
+
+@inline
 def _add_run(source: Pointer, n: int, step: int, like: Pointer) -> float:
     a = b = c = d = splat(like, 0)
     size, i = like.lanes * source.itemsize, 0
@@ -55,6 +61,9 @@ def _add_run(source: Pointer, n: int, step: int, like: Pointer) -> float:
         d += load_as(at + 3 * size, like, False)
         i = opaque(i + 4 * like.lanes)
     result = total((a + b) + (c + d))
+    while i + 4 <= n:
+        result += _add_four(source + i * step, step, like)
+        i = opaque(i + 4)
     while i < n:
         result += widen(like, (source + i * step)[0])
         i = opaque(i + 1)
@@ -64,8 +73,8 @@ def _add_run(source: Pointer, n: int, step: int, like: Pointer) -> float:
 @inline
 def _add_rows(sums: Pointer, source: Pointer, rows: int, pitch: int, n: int, step: int) -> None:
     """Four rows at a time, while the next four are fetched."""
-    grouped = rows & -4 if step == source.itemsize else 0
-    whole, ahead = n & -sums.lanes, 4 * pitch * max(1, _AHEAD // (4 * n * source.itemsize + 1))
+    grouped, whole = rows & -4, n & -sums.lanes if step == source.itemsize else 0
+    ahead = 4 * pitch * max(1, _AHEAD // (4 * n * source.itemsize + 1))
     for row in range(0, grouped, 4):
         i = 0
         while i < whole:
@@ -75,9 +84,9 @@ def _add_rows(sums: Pointer, source: Pointer, rows: int, pitch: int, n: int, ste
             second = load_as(at + 2 * pitch, sums, False) + load_as(at + 3 * pitch, sums, False)
             store(to, load(to) + (first + second))
             i = opaque(i + sums.lanes)
-        for i in range(whole, n):
-            for k in range(row, row + 4):
-                sums[i] += widen(sums, (source + k * pitch)[i])
+        while i < n:
+            sums[i] += _add_four(source + (row * pitch + i * step), pitch, sums)
+            i = opaque(i + 1)
     for row in range(grouped, rows):
         for i in range(n):
             sums[i] += widen(sums, (source + (row * pitch + i * step))[0])

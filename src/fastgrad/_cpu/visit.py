@@ -175,6 +175,7 @@ def visit_blocks(
     down, across = job.rows, job.columns
     head = min(columns * x.itemsize, 8 * LINE) if across.a == x.itemsize else 1
     ahead = _LINES_AHEAD // (1 + head // LINE)
+    small = columns * x.itemsize <= LINE
     for first in range(0, rows, _BATCH):
         count = 0
         for row in range(first, min(first + _BATCH, rows)):
@@ -183,7 +184,7 @@ def visit_blocks(
                 return 1
             scratch[2 * count], scratch[2 * count + 1] = offset + row * down.a, row * down.c
             owned = action <= STREAM or np.uint64(offset - low) < np.uint64(high - low)
-            if columns == 1:
+            if small:
                 prefetch(x + (offset + row * down.a if owned else 0))
             count += owned
         if columns == 1:
@@ -191,8 +192,9 @@ def visit_blocks(
                 _act(action, x + scratch[2 * i], values + scratch[2 * i + 1])
             continue
         for i in range(count):
-            prefetch_bytes(x + scratch[2 * (i + ahead)], head)
-            if action > STREAM:
+            if not small:
+                prefetch_bytes(x + scratch[2 * (i + ahead)], head)
+            if action > STREAM and not small:
                 prefetch_bytes(values + scratch[2 * (i + ahead) + 1], head)
             _act_on_block(action, x + scratch[2 * i], values + scratch[2 * i + 1], columns, across)
     return 0
