@@ -27,7 +27,7 @@ MOVERS = {
     "tiles": {"TILE_BYTES": 16, "BLOCK_STRIP_BYTES": 8, "SUM_COLUMNS": 3, "SUM_PART": 8},
     "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
     "streams": {"STREAM_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
-    "far apart": {"CACHED_BYTES": 0, "STRIP_BYTES": 8, "PREFETCHED_RUN": 0},
+    "far apart": {"CACHED_BYTES": 0, "FAR_BYTES": 0, "STRIP_BYTES": 8, "PREFETCHED_RUN": 0},
 }
 
 
@@ -124,6 +124,15 @@ def test_large_sums(dtype):
         grad = Maker(dtype).whole(*shape)
         for layout in (np.asarray, LAYOUTS["fortran"], LAYOUTS["strided"]):
             host.check("meshgrid_grad", [layout(grad)] * len(shape), computed=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("reduce", ["add", "min", "max"])
+def test_vector_reductions(dtype, reduce):
+    make = Maker(dtype)
+    x, value = make.ordered(5, 71), make.ordered(600, 71, nans=0.002)
+    host.check("scatter_nd", x, make.index((600, 1), 5), value, reduce=reduce)
+    host.check("scatter_nd", x, make.index((7, 1), 5), value[:7], reduce=reduce)
 
 
 def large_calls():

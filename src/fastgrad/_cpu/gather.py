@@ -80,7 +80,7 @@ def _plan(
         )
         return Launch(gather_tiles.compile(), job, tiles.tiles, work, depth.length * depth.b)
 
-    far_apart = math.prod(lookup.bounds) * size > tuning.CACHED_BYTES and not columns[1]
+    far_apart = math.prod(lookup.bounds) * size > tuning.FAR_BYTES and not columns[1]
     if columns[2] and far_apart and columns[0] >= tuning.PREFETCHED_RUN:
         outer, rows, columns = [*outer, rows], columns, NO_DIM
     if columns[2]:

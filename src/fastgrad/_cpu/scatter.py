@@ -140,8 +140,9 @@ def _plan(
 
     if strips_are_rows:
         width = tuning.TILE_BYTES // (size * max(turn[0], depth.length))
-        far_apart = depth.length * size > tuning.CACHED_BYTES and turn[0] >= tuning.PREFETCHED_RUN
-        blocks = far_apart or slabs * free[0] < threads
+        far_apart = depth.length * size > tuning.FAR_BYTES and turn[0] >= tuning.PREFETCHED_RUN
+        # Sharing one row's destinations pays only then: each owner follows the whole index.
+        blocks = far_apart
         if blocks:
             outer, free, strips_are_rows = [*outer, free], NO_DIM, False
     else:

@@ -19,7 +19,8 @@ PATTERN_BYTES = 2**12
 OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in cache
 
 # Gathers and scatters
-CACHED_BYTES = 2**18  # random accesses within this much need no prefetch and no staging
+CACHED_BYTES = 2**18  # a strip of columns this large stays in a core's own cache
+FAR_BYTES = 2**23  # single elements picked from more than this are prefetched
 PREFETCHED_RUN = 64
 STRIP_BYTES = 128
 STAGE_BYTES = 2**21

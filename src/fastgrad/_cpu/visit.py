@@ -17,7 +17,7 @@ from fastgrad._cpu.ir.pointers import (
     prefetch,
     retype,
 )
-from fastgrad._cpu.ir.simd import load, store
+from fastgrad._cpu.ir.simd import extreme, load, store
 from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis
 from fastgrad._shapes import Dim
@@ -25,7 +25,7 @@ from fastgrad._shapes import Dim
 GATHER, STREAM, WRITE, ADD, MIN, MAX, CHECK = range(7)
 
 _BATCH = 256
-_LINES_AHEAD = 24
+_LINES_AHEAD = 40
 _ROWS_AHEAD = 8
 SCRATCH_BYTES = 2 * 8 * (_BATCH + _LINES_AHEAD)
 
@@ -141,10 +141,11 @@ def _act_on_block(action: int, x: Pointer, values: Pointer, columns: int, across
         copy_bytes(values, x, size)
     elif action == WRITE:
         copy_bytes(x, values, size)
-    elif action == ADD and values.plain:
+    elif action != CHECK and values.plain:
         i = 0
         while i <= size - VECTOR_BYTES:
-            store(x + i, load(x + i) + load(retype(values + i, x)))
+            old, new = load(x + i), load(retype(values + i, x))
+            store(x + i, old + new if action == ADD else extreme(x, old, new, action == MAX))
             i = opaque(i + VECTOR_BYTES)
         while i < size:
             _act(action, x + i, values + i)
@@ -173,7 +174,7 @@ def visit_blocks(
     A batch of rows is followed first, so that blocks can be prefetched.
     """
     down, across = job.rows, job.columns
-    head = min(columns * x.itemsize, 8 * LINE) if across.a == x.itemsize else 1
+    head = min(columns * x.itemsize, 16 * LINE) if across.a == x.itemsize else 1
     ahead = _LINES_AHEAD // (1 + head // LINE)
     small = columns * x.itemsize <= LINE
     for first in range(0, rows, _BATCH):

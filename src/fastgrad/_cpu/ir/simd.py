@@ -213,9 +213,17 @@ def largest(vector: VectorType) -> Definition:
     return _fold(vector, _larger)
 
 
-@primitive(VectorType, VectorType)
-def maximum(vector: VectorType, other: VectorType) -> Definition:
-    return vector, _larger
+@primitive(PointerType, VectorType, VectorType, types.Boolean)
+def extreme(like: PointerType, vector: VectorType, other: VectorType, larger: Any) -> Definition:
+    """`np.minimum`, or `np.maximum`, of elements like these: a NaN wins."""
+
+    def emit(b: Builder, p: Value, x: Value, y: Value, larger: Value) -> Value:
+        integer = b.icmp_signed if like.format[0] == "i" else b.icmp_unsigned
+        compare = b.fcmp_ordered if vector.floating else integer
+        stays = b.select(larger, compare(">=", x, y), compare("<=", x, y))
+        return b.select(b.or_(stays, b.fcmp_unordered("uno", x, x)) if vector.floating else stays, x, y)
+
+    return vector, emit
 
 
 def _bitmask(b: Builder, mask: Value) -> Value:
@@ -272,6 +280,40 @@ def network(comparators: Sequence[tuple[int, int]]) -> Any:
         return types.none, emit
 
     return run
+
+
+def sorter(count: int) -> Any:
+    """A primitive that sorts all keys of `count` adjacent vectors, in registers.
+
+    Rank `r` ends in lane `r // count` of vector `r % count`: most steps then need no shuffle.
+    """
+
+    def exchange(b: Builder, rows: list[Value], flip: int) -> list[Value]:
+        """Order each rank `r` and `r ^ flip`."""
+        lanes, top = range(rows[0].type.count), 1 << flip.bit_length() - 1
+        result = []
+        for i, row in enumerate(rows):
+            other = rows[i ^ flip % count]
+            other = _shuffle(b, other, other, [lane ^ flip // count for lane in lanes])
+            picks = [lane + len(lanes) * bool(lane * count + i & top) for lane in lanes]
+            result.append(_shuffle(b, _smaller(b, row, other), _larger(b, row, other), picks))
+        return result
+
+    @primitive(PointerType)
+    def sort(keys: PointerType) -> Definition:
+        vector = _vector_of(keys)
+
+        def emit(b: Builder, p: Value) -> None:
+            rows = [read(b, p, vector.llvm, I64(i)) for i in range(count)]
+            for level in range(1, (count * vector.lanes).bit_length()):
+                for flip in (2**level - 1, *(2**step for step in reversed(range(level - 1)))):
+                    rows = exchange(b, rows, flip)
+            for i, row in enumerate(rows):
+                _write(b, b.gep(p, [I64(i * VECTOR_BYTES)]), row)
+
+        return types.none, emit
+
+    return sort
 
 
 @primitive(PointerType, types.Integer, PointerType, types.Integer)

@@ -31,7 +31,7 @@ from fastgrad._cpu.runtime import Launch
 from fastgrad._cpu.selection.conclude import Conclusion
 from fastgrad._cpu.selection.encode import SPOILED
 from fastgrad._cpu.selection.finish import ranks
-from fastgrad._cpu.selection.quickselect import SLACK, search_bytes
+from fastgrad._cpu.selection.quickselect import SLACK, search_bytes, split_keys
 from fastgrad._cpu.selection.runs import Runs, key_size, read_keys, runs_of
 from fastgrad._cpu.selection.slices import (
     Problem,
@@ -56,6 +56,7 @@ class Batch(NamedTuple):
     capacity: int  # keys in each pool
     group: int
     chunk: int
+    middle: int  # the place of the middle q
     buffer_bytes: int
 
 
@@ -102,8 +103,11 @@ def draw(
 
 
 @inline
-def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer) -> int:
-    """Tally keys against a bracket, and return how many went to `between`."""
+def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer, under: int, over: int) -> int:
+    """Tally keys, and others known to be `under` and `over` the bracket; count those `between`.
+
+    What fills up the last vector is over the bracket too, or else is the largest key.
+    """
     low, high = splat(keys, bracket[LOW]), splat(keys, bracket[HIGH])
     under_low = over_low = over_high = splat(keys, 0)
     pooled = 0
@@ -116,11 +120,10 @@ def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer) -> int:
         inside = above & (vector < high)
         store(between + pooled * keys.itemsize, partition(vector, inside))
         pooled += count_true(inside)
-    # The last vector is filled up with the largest key.
-    filled = -n & (keys.lanes - 1)
-    fetch_add(bracket + 8 * UNDER_LOW, total(under_low))
-    fetch_add(bracket + 8 * OVER_LOW, total(over_low) - filled * (bracket[LOW] < keys.largest))
-    fetch_add(bracket + 8 * OVER_HIGH, total(over_high) - filled * (bracket[HIGH] < keys.largest))
+    over -= -n & (keys.lanes - 1)
+    fetch_add(bracket + 8 * UNDER_LOW, total(under_low) + under)
+    fetch_add(bracket + 8 * OVER_LOW, total(over_low) + over * (bracket[LOW] < keys.largest))
+    fetch_add(bracket + 8 * OVER_HIGH, total(over_high) + over * (bracket[HIGH] < keys.largest))
     return pooled
 
 
@@ -138,7 +141,8 @@ def sift(
 ) -> int:
     """A unit is one chunk of one group of slices."""
     runs, slices, quantiles = job.runs, job.runs.slices, job.runs.request.quantiles
-    between, space = keys + job.buffer_bytes, retype(keys + 2 * job.buffer_bytes, x)
+    between, halves = keys + job.buffer_bytes, keys + 2 * job.buffer_bytes
+    space = retype(halves + job.buffer_bytes, x)
     length, size = slices.within.size, keys.itemsize
     for unit in range(start, stop):
         group, chunk = split(unit, -(-length // job.chunk))
@@ -154,9 +158,20 @@ def sift(
             source, mask = staged(slices, x, where, chosen, positions, space, which)
             count = read_keys(runs, keys, source, mask, n)
             fetch_add(head + 8 * (SPOILT if count == SPOILED else COUNT), abs(count))
+            # Split at the middle bracket, each of several has only half of the keys to look at.
+            halved, pivot, left = quantiles > 2 and n > 2 * keys.lanes, 0, 0
+            if halved:
+                pivot = (head + job.middle * _BRACKET_BYTES)[LOW]
+                left = split_keys(halves, keys, n, pivot)
+                store(halves + n * size, splat(keys, keys.largest))
             for nth in range(own, own + quantiles):
                 bracket = brackets + nth * _BRACKET_BYTES
-                pooled = _sift(keys, n, bracket, between)
+                part, under, over = keys, 0, 0
+                if halved and bracket[HIGH] < pivot:
+                    part, over = halves, n - left
+                elif halved and bracket[LOW] >= pivot:
+                    part, under = halves + left * size, left
+                pooled = _sift(part, n - under - over, bracket, between, under, over)
                 at = fetch_add(bracket + 8 * POOLED, pooled)
                 if pooled and at + pooled <= job.capacity:
                     copy_bytes(pools + (nth * job.capacity + at) * size, between, pooled * size)
@@ -212,7 +227,8 @@ class _Attempt:
         group = min(group_size(problem, tuning.CHUNK), slices)
         chunk = max(1, min(n, tuning.CHUNK, 8 * tuning.CHUNK // group))
         key, word = f"i{size}", f"u{problem.dtype.itemsize}"
-        job = Batch(runs, slices, samples, np.array([sigmas]), capacity, group, chunk, 0)
+        middle = int(np.argsort(problem.selection.q)[quantiles // 2])
+        job = Batch(runs, slices, samples, np.array([sigmas]), capacity, group, chunk, middle, 0)
 
         buffer = odd_lines(samples * size + SLACK)
         self.draw = Launch(
@@ -228,7 +244,7 @@ class _Attempt:
             job._replace(buffer_bytes=buffer),
             -(-slices // group) * -(-n // chunk),
             problem.work // problem.kept.size * slices,
-            2 * buffer + stage_bytes(problem, group, chunk),
+            3 * buffer + stage_bytes(problem, group, chunk),
         )
         self.pool_bytes = slices * quantiles * capacity * size
         self.settle = Launch(

@@ -1,21 +1,11 @@
 """Finding the keys at several ranks, by partitioning vectors back and forth between two buffers."""
 
-from fastgrad._cpu.compiler import inline, kernel
+from fastgrad._cpu.compiler import inline, kernel, splice
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Integers, Pointer, retype
-from fastgrad._cpu.ir.simd import (
-    blend,
-    count_true,
-    lane_numbers,
-    largest,
-    load,
-    maximum,
-    partition,
-    repeat,
-    splat,
-    store,
-)
+from fastgrad._cpu.ir.simd import blend, count_true, lane_numbers, load, partition, sorter, splat, store
 
-SLACK = 4 * VECTOR_BYTES  # how far past its last key each buffer is read
+SLACK = 8 * VECTOR_BYTES  # how far past its last key each buffer is read
+_sort2, _sort4, _sort8 = map(sorter, (2, 4, 8))
 _FRAME = 8  # words in a postponed segment
 
 
@@ -25,35 +15,30 @@ def search_bytes(ranks: int) -> int:
 
 
 @inline
-def _rank_sample(sample: Pointer, n: int) -> tuple:
-    """For each key in four vectors, how many of the first `n` are smaller."""
-    a, b = load(sample), load(sample + VECTOR_BYTES)
-    c, d = load(sample + 2 * VECTOR_BYTES), load(sample + 3 * VECTOR_BYTES)
-    under_a = under_b = under_c = under_d = splat(sample, 0)
-    for i in range(n):
-        key = repeat(sample + i * sample.itemsize)
-        under_a -= key < a
-        under_b -= key < b
-        under_c -= key < c
-        under_d -= key < d
-    return (a, b, c, d), (under_a, under_b, under_c, under_d)
+def _at_rank(sample: Pointer, vectors: int, rank: int) -> int:
+    """In 2, 4 or 8 sorted vectors."""
+    return sample[(rank & vectors - 1) * sample.lanes + (rank >> (vectors >> 2) + 1)]
+
+
+@splice
+def _draw(sample: Pointer, keys: Pointer, n: int, vectors: int, random: int) -> None:
+    """One vector from a random place in each part of the keys."""
+    gap = (n - keys.lanes) // vectors
+    for i in range(vectors):
+        at = i * gap + ((random >> (48 - 8 * i) & 0xFFFF) * gap >> 16)
+        store(sample + i * VECTOR_BYTES, load(keys + at * keys.itemsize))
+
+
+@splice
+def _fill(sample: Pointer, keys: Pointer, n: int, vectors: int) -> None:
+    for i in range(vectors):
+        real = lane_numbers(keys) < n - i * keys.lanes
+        vector = blend(real, load(keys + i * VECTOR_BYTES), splat(keys, keys.largest))
+        store(sample + i * VECTOR_BYTES, vector)
 
 
 @inline
-def _at_rank(like: Pointer, ranked: tuple, rank: int) -> tuple[int, int]:
-    """The key at `rank`, which is the largest with no more than that under it, and that count."""
-    keys, under = ranked
-    lowest = key = splat(like, ~like.largest)
-    zero = count = splat(like, 0)
-    for i in range(4):
-        beyond = under[i] > rank
-        key = maximum(key, blend(beyond, lowest, keys[i]))
-        count = maximum(count, blend(beyond, zero, under[i]))
-    return largest(key), largest(count)
-
-
-@inline
-def _partition(out: Pointer, keys: Pointer, n: int, pivot: int) -> int:
+def split_keys(out: Pointer, keys: Pointer, n: int, pivot: int) -> int:
     """Move keys under `pivot` to the front of `out` and the rest to its back; count the first.
 
     Each vector is stored whole at both ends. What does not belong lands in the gap between them.
@@ -80,10 +65,11 @@ def _partition(out: Pointer, keys: Pointer, n: int, pivot: int) -> int:
 @inline
 def _aim(first: int, last: int, n: int, samples: int) -> int:
     """The rank in a sample that cuts off as much as is likely to hold none of `first` to `last`."""
+    scale, margin = samples / n, 1 + (samples > 16)
     if 2 * last < n:
-        return min(last * samples // n + 1 + (8 * last > n), samples // 2)
+        return min(int(last * scale) + margin, samples // 2)
     if 2 * first > n:
-        return max(first * samples // n - 1 - (8 * first < 7 * n), samples // 2)
+        return max(int(first * scale) - margin, samples // 2)
     return samples // 2
 
 
@@ -105,22 +91,24 @@ def quickselect(
     while True:
         source, target = (spare, keys) if depth & 1 else (keys, spare)
         segment, length = source + start * size, stop - start
-        if low < high and length > 4 * lanes:
+        if low < high and length > 8 * lanes:
             if depth < rounds:
                 least, most = stop, start
                 for i in range(first, last):
                     least, most = min(least, ranks[order[i]]), max(most, ranks[order[i]])
                 random = random * 6364136223846793005 + 1442695040888963407
-                gap = (length - lanes) >> 2
-                for i in range(4):
-                    at = i * gap + ((random >> (48 - 8 * i) & 0xFFFF) * gap >> 16)
-                    store(sample + i * VECTOR_BYTES, load(segment + at * size))
-                aim = _aim(least - start, most - start, length, 4 * lanes)
-                pivot = _at_rank(keys, _rank_sample(sample, 4 * lanes), aim)[0]
+                if length > 32 * lanes:
+                    _draw(sample, segment, length, 4, random)
+                    _sort4(sample)
+                    pivot = _at_rank(sample, 4, _aim(least - start, most - start, length, 4 * lanes))
+                else:
+                    _draw(sample, segment, length, 2, random)
+                    _sort2(sample)
+                    pivot = _at_rank(sample, 2, _aim(least - start, most - start, length, 2 * lanes))
             else:
                 pivot = (low >> 1) + (high >> 1) + 1
             pivot = min(max(pivot, low + 1), high)
-            middle = start + _partition(target + start * size, segment, length, pivot)
+            middle = start + split_keys(target + start * size, segment, length, pivot)
             depth += 1
             cut = first
             for i in range(first, last):
@@ -142,14 +130,18 @@ def quickselect(
             for i in range(first, last):
                 found[order[i]], smaller[order[i]] = low, start
         else:
-            for i in range(4):
-                real = lane_numbers(keys) < length - i * lanes
-                vector = blend(real, load(segment + i * VECTOR_BYTES), splat(keys, high))
-                store(sample + i * VECTOR_BYTES, vector)
-            ranked = _rank_sample(sample, 4 * lanes)
+            vectors = 8 if length > 4 * lanes else 4
+            if vectors == 8:
+                _fill(sample, segment, length, 8)
+                _sort8(sample)
+            else:
+                _fill(sample, segment, length, 4)
+                _sort4(sample)
             for i in range(first, last):
-                key, under = _at_rank(keys, ranked, ranks[order[i]] - start)
-                found[order[i]], smaller[order[i]] = key, start + under
+                key, under = _at_rank(sample, vectors, ranks[order[i]] - start), start
+                for at in range(0, vectors * VECTOR_BYTES, VECTOR_BYTES):
+                    under += count_true(load(sample + at) < key)
+                found[order[i]], smaller[order[i]] = key, under
         if not postponed:
             return 0
         postponed -= 1
