@@ -32,9 +32,7 @@ def main() -> None:
         write_frames(path := Path(folder, "frames.fits"))
         stacked, frames = stack(path), fits.getdata(path)
     np.testing.assert_array_equal(stacked, np.median(frames, axis=0))
-    print(
-        f"Peak over the sky: {frames.max() - SKY} in a frame, {stacked.max() - SKY} stacked"
-    )
+    print(f"Peak over the sky: {frames.max() - SKY} in a frame, {stacked.max() - SKY} stacked")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from tests.devices import Host
 from tests.table import ROWS
 
 host = Host()
-THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1}
+THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1, "SHARED_WORK": 0}
 NETWORKS = ("NETWORK_ALONG_ROWS", "NETWORK_ACROSS_ROWS")
 NO_NETWORK = {name: {2: 0, 4: 0, 8: 0} for name in NETWORKS}
 ANY_NETWORK = {name: {2: 2048, 4: 2048, 8: 2048} for name in NETWORKS}

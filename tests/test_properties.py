@@ -21,7 +21,7 @@ layouts = st.sampled_from([np.asarray, *LAYOUTS.values()])
 def paths(request, tune):
     if request.param == "tuned":
         tune(PARALLEL_WORK=0, PIECE_WORK=1, OVERLAY_BYTES=0, LEAST_TILE_BYTES=0, TILE_BYTES=40)
-        tune(CACHED_BYTES=0, FAR_BYTES=0)
+        tune(CACHED_BYTES=0, FAR_BYTES=0, SHARED_WORK=0)
         tune(STRIP_BYTES=8, PREFETCHED_RUN=3, SUM_PART=8, BRACKET_LENGTH=8)
         tune(NETWORK_ALONG_ROWS={4: 3}, NETWORK_ACROSS_ROWS={4: 3}, CHUNK=11)
 

@@ -5,6 +5,7 @@ python -m tests.cuda.compile_launches LAUNCHES
 
 import importlib
 import json
+import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -45,8 +46,11 @@ def compile_launch(line):
         kernel = kernel(*factory_arguments)
     ptx = build(kernel, arguments)
     # A fused product rounds unlike the CPU's. In the midpoints it is by a power of two, and exact.
-    fused = [line for line in ptx.splitlines() if "fma.rn.f" in line and "0d" not in line]
+    fused = [step for step in ptx.splitlines() if "fma.rn.f" in step and "0d" not in step]
     assert not fused, (name, fused)
+    # Mixing uint64 with int64 gives a float, which compiles and which the simulator does not do.
+    if not re.search(r'float|complex|"b?f\d', line):
+        assert ".f64" not in ptx, name
     return kernel.py_func.__name__
 
 

@@ -1,7 +1,8 @@
 """The CPU back end: this package is a `Backend` whose arrays are NumPy's."""
 
 from fastgrad._cpu.copy import copy
-from fastgrad._cpu.gather import gather, in_range
+from fastgrad._cpu.gather import gather
+from fastgrad._cpu.indices import in_range
 from fastgrad._cpu.memory import address, constant, empty, export, may_overlap, to_host
 from fastgrad._cpu.overlay import overlay
 from fastgrad._cpu.scatter import scatter

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
+from fastgrad._cpu.actions import GATHER, STREAM
 from fastgrad._cpu.blocks import block_copier
 from fastgrad._cpu.compiler import kernel
 from fastgrad._cpu.ir.pointers import Pointer
@@ -14,14 +15,11 @@ from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.memory import address, in_native_order
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.visit import (
-    CHECK,
-    GATHER,
     SCRATCH_BYTES,
-    STREAM,
     Visit,
-    staged_visit,
     strip_width,
     visit,
+    visit_along,
     visit_blocks,
     visit_elements,
 )
@@ -75,9 +73,8 @@ def _plan(
         tiles = tiling(outer, rows, columns, max(4 * lookup.bounds[0], tuning.TILE_BYTES), width)
         depth = Axis(lookup.bounds[0], x_strides[lookup.picked[0]], width * size)
         body = visit_elements.compile(**formats, action=GATHER, k=k)
-        job = Gather(
-            tiles, staged_visit(rows, columns, depth, size), body, block_copier(np.dtype(word)), depth, size
-        )
+        packed = visit_along(rows, (columns[0], size, *columns[2:]), depth.length, depth.b)
+        job = Gather(tiles, packed, body, block_copier(np.dtype(word)), depth, size)
         return Launch(gather_tiles.compile(), job, tiles.tiles, work, depth.length * depth.b)
 
     far_apart = math.prod(lookup.bounds) * size > tuning.FAR_BYTES and not columns[1]
@@ -101,21 +98,3 @@ def gather(out: np.ndarray, x: np.ndarray, index: np.ndarray, lookup: Lookup) ->
     if not x.dtype.isnative:
         out.byteswap(inplace=True)
     return not bad
-
-
-@planner
-def _plan_check(shape: Shape, strides: Shape, dtype: np.dtype, bounds: Shape) -> Launch:
-    k = len(bounds)
-    dims = [(n, 0, stride, 0) for n, stride in zip(shape, strides, strict=True)]
-    outer, rows, columns = last_two(merge(dims[:-1] if k > 1 else dims))
-    width = min(columns[0], tuning.TILE_BYTES)
-    tiles = tiling(outer, rows, columns, tuning.TILE_BYTES // width, width)
-    nowhere = Lookup(shape, bounds, tuple(range(k)), (), ())
-    body = visit_elements.compile(index=number_format(dtype), action=CHECK, k=k)
-    job = Gather(tiles, visit(rows, columns, nowhere, (0,) * k, strides), body)
-    return Launch(gather_tiles.compile(), job, tiles.tiles, math.prod(shape) * dtype.itemsize)
-
-
-def in_range(index: np.ndarray, bounds: Shape) -> bool:
-    index = in_native_order(index)
-    return not _plan_check(index.shape, index.strides, index.dtype, bounds)(0, address(index), 0)

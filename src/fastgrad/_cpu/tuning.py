@@ -25,6 +25,8 @@ PREFETCHED_RUN = 64
 STRIP_BYTES = 128
 STAGE_BYTES = 2**21
 BLOCK_STRIP_BYTES = 2**12
+SHARING_THREADS = 4  # for single elements within FAR_BYTES, numbering costs as much as adding
+SHARED_WORK = 2**21  # from here on, sharing destinations is worth a pass to number them
 
 # Sums
 SUM_COLUMNS = 2**11

@@ -6,28 +6,20 @@ import numpy as np
 
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
-from fastgrad._cpu.blocks import copy_bytes, prefetch_bytes, stream_bytes, whole_lines
+from fastgrad._cpu.actions import STREAM, act, act_on_block
+from fastgrad._cpu.blocks import prefetch_bytes
 from fastgrad._cpu.compiler import inline, kernel, splice
-from fastgrad._cpu.ir.pointers import (
-    VECTOR_BYTES,
-    Integers,
-    Pointer,
-    Table,
-    opaque,
-    prefetch,
-    retype,
-)
-from fastgrad._cpu.ir.simd import extreme, load, store
+from fastgrad._cpu.ir.pointers import Integers, Pointer, Table, prefetch, retype
+from fastgrad._cpu.ir.simd import count_true, lane_numbers, load, partition, store
 from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis
 from fastgrad._shapes import Dim
 
-GATHER, STREAM, WRITE, ADD, MIN, MAX, CHECK = range(7)
-
 _BATCH = 256
-_LINES_AHEAD = 40
+_LINES_AHEAD = 32
 _ROWS_AHEAD = 8
-SCRATCH_BYTES = 2 * 8 * (_BATCH + _LINES_AHEAD)
+_LIST_BYTES = 8 * (2 * _BATCH + 2 * _LINES_AHEAD)
+SCRATCH_BYTES = 2 * _LIST_BYTES
 
 
 class Visit(NamedTuple):
@@ -61,10 +53,9 @@ def strip_width(lookup: Lookup, rows: Dim, columns: Dim, itemsize: int) -> int:
     return min(width, columns[0]) if depth * width * itemsize <= tuning.STAGE_BYTES else 0
 
 
-def staged_visit(rows: Dim, columns: Dim, depth: Axis, itemsize: int) -> Visit:
-    """A visit to a packed strip, whose rows are `depth.b` apart."""
-    picked = np.array([depth.length, depth.b], np.int64)
-    return Visit(Axis(*rows), Axis(*columns)._replace(a=itemsize), picked, 0)
+def visit_along(rows: Dim, columns: Dim, length: int, step: int) -> Visit:
+    """A visit whose index picks along one axis that is not one of `x`'s own."""
+    return Visit(Axis(*rows), Axis(*columns), np.array([length, step], np.int64), 0)
 
 
 @splice
@@ -80,20 +71,6 @@ def _follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
     return offset, bad
 
 
-@inline
-def _act(action: int, x: Pointer, value: Pointer) -> None:
-    if action <= STREAM:
-        value[0] = x[0]
-    elif action == WRITE:
-        x[0] = value[0]
-    elif action == ADD:
-        x[0] += value[0]
-    elif action != CHECK:
-        old, new = x[0], value[0]
-        stays = old.real <= new.real if action == MIN else old.real >= new.real
-        x[0] = old if stays | (old != old) else new
-
-
 @kernel
 def visit_elements(
     x: Pointer,
@@ -102,9 +79,6 @@ def visit_elements(
     rows: int,
     columns: int,
     job: Visit,
-    scratch: Integers,
-    low: int,
-    high: int,
     action: int,
     k: int,
 ) -> int:
@@ -125,34 +99,37 @@ def visit_elements(
             offset, bad = _follow(job, picks + column * across.b, k)
             if bad:
                 return 1
-            _act(action, base + (column * across.a + offset), line + column * across.c)
+            act(action, base + (column * across.a + offset), line + column * across.c)
     return 0
 
 
 @inline
-def _act_on_block(action: int, x: Pointer, values: Pointer, columns: int, across: Axis) -> None:
+def _visit_list(
+    x: Pointer,
+    values: Pointer,
+    step: int,
+    columns: int,
+    job: Visit,
+    places: Pointer,
+    count: int,
+    action: int,
+) -> None:
+    """Act on the blocks at `places`, in steps, for the rows that are listed after them."""
+    rows, pitch, across = places + _LIST_BYTES, job.rows.c, job.columns
+    if columns == 1:
+        for i in range(count):
+            prefetch(x + places[i + _LINES_AHEAD] * step)
+            act(action, x + places[i] * step, values + rows[i] * pitch)
+        return
+    # The hardware follows a long block by itself, once it has the first line.
     size = columns * x.itemsize
-    if across.a != x.itemsize or across.c != values.itemsize:
-        for column in range(columns):
-            _act(action, x + column * across.a, values + column * across.c)
-    elif action == STREAM and whole_lines(values, size):
-        stream_bytes(values, x, size)
-    elif action <= STREAM:
-        copy_bytes(values, x, size)
-    elif action == WRITE:
-        copy_bytes(x, values, size)
-    elif action != CHECK and values.plain:
-        i = 0
-        while i <= size - VECTOR_BYTES:
-            old, new = load(x + i), load(retype(values + i, x))
-            store(x + i, old + new if action == ADD else extreme(x, old, new, action == MAX))
-            i = opaque(i + VECTOR_BYTES)
-        while i < size:
-            _act(action, x + i, values + i)
-            i = opaque(i + x.itemsize)
-    else:
-        for column in range(columns):
-            _act(action, x + column * x.itemsize, values + column * values.itemsize)
+    head = size if across.a == x.itemsize and size <= 8 * LINE else 1
+    ahead = _LINES_AHEAD // (1 + min(size // LINE, 3))
+    for i in range(count):
+        prefetch_bytes(x + places[i + ahead] * step, head)
+        if action > STREAM:
+            prefetch_bytes(values + rows[i + ahead] * pitch, head)
+        act_on_block(action, x + places[i] * step, values + rows[i] * pitch, columns, across)
 
 
 @kernel
@@ -163,39 +140,51 @@ def visit_blocks(
     rows: int,
     columns: int,
     job: Visit,
-    scratch: Integers,
-    low: int,
-    high: int,
+    places: Integers,
     action: int,
     k: int,
 ) -> int:
-    """Each row of the index picks a block, which a scatter skips unless it is from `low` to `high`.
-
-    A batch of rows is followed first, so that blocks can be prefetched.
-    """
-    down, across = job.rows, job.columns
-    head = min(columns * x.itemsize, 16 * LINE) if across.a == x.itemsize else 1
-    ahead = _LINES_AHEAD // (1 + head // LINE)
-    small = columns * x.itemsize <= LINE
+    """Each row of the index picks a block. A batch is followed first, to prefetch its blocks."""
+    down, listed = job.rows, places + _LIST_BYTES
     for first in range(0, rows, _BATCH):
-        count = 0
-        for row in range(first, min(first + _BATCH, rows)):
-            offset, bad = _follow(job, index + row * down.b, k)
+        count = min(_BATCH, rows - first)
+        for i in range(count):
+            offset, bad = _follow(job, index + (first + i) * down.b, k)
             if bad:
                 return 1
-            scratch[2 * count], scratch[2 * count + 1] = offset + row * down.a, row * down.c
-            owned = action <= STREAM or np.uint64(offset - low) < np.uint64(high - low)
-            if small:
-                prefetch(x + (offset + row * down.a if owned else 0))
-            count += owned
-        if columns == 1:
-            for i in range(count):
-                _act(action, x + scratch[2 * i], values + scratch[2 * i + 1])
-            continue
-        for i in range(count):
-            if not small:
-                prefetch_bytes(x + scratch[2 * (i + ahead)], head)
-            if action > STREAM and not small:
-                prefetch_bytes(values + scratch[2 * (i + ahead) + 1], head)
-            _act_on_block(action, x + scratch[2 * i], values + scratch[2 * i + 1], columns, across)
+            places[i], listed[i] = offset + (first + i) * down.a, first + i
+            if columns == 1:
+                prefetch(x + places[i])
+        _visit_list(x, values, 1, columns, job, places, count, action)
+    return 0
+
+
+@kernel
+def visit_owned(
+    x: Pointer,
+    index: Pointer,
+    values: Pointer,
+    rows: int,
+    columns: int,
+    job: Visit,
+    scratch: Pointer,
+    low: int,
+    high: int,
+    action: int,
+) -> int:
+    """The index is contiguous, numbered and checked: take the blocks from `low` up to `high`."""
+    places = retype(scratch, index)
+    listed, size = places + _LIST_BYTES, index.itemsize
+    for first in range(0, rows, 2 * _BATCH):
+        n, count, row = min(2 * _BATCH, rows - first), 0, lane_numbers(places)
+        for i in range(first, first + n, index.lanes):
+            number = load(index + i * size)
+            owned = (number >= low) & (number < high) & (row < n)
+            store(places + count * size, partition(number, owned))
+            store(listed + count * size, partition(row, owned))
+            count += count_true(owned)
+            row += index.lanes
+        _visit_list(
+            x, values + first * job.rows.c, job.picked[1], columns, job, places, count, action
+        )
     return 0

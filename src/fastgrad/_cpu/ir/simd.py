@@ -221,7 +221,9 @@ def extreme(like: PointerType, vector: VectorType, other: VectorType, larger: An
         integer = b.icmp_signed if like.format[0] == "i" else b.icmp_unsigned
         compare = b.fcmp_ordered if vector.floating else integer
         stays = b.select(larger, compare(">=", x, y), compare("<=", x, y))
-        return b.select(b.or_(stays, b.fcmp_unordered("uno", x, x)) if vector.floating else stays, x, y)
+        return b.select(
+            b.or_(stays, b.fcmp_unordered("uno", x, x)) if vector.floating else stays, x, y
+        )
 
     return vector, emit
 

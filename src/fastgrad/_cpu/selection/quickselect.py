@@ -2,7 +2,16 @@
 
 from fastgrad._cpu.compiler import inline, kernel, splice
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Integers, Pointer, retype
-from fastgrad._cpu.ir.simd import blend, count_true, lane_numbers, load, partition, sorter, splat, store
+from fastgrad._cpu.ir.simd import (
+    blend,
+    count_true,
+    lane_numbers,
+    load,
+    partition,
+    sorter,
+    splat,
+    store,
+)
 
 SLACK = 8 * VECTOR_BYTES  # how far past its last key each buffer is read
 _sort2, _sort4, _sort8 = map(sorter, (2, 4, 8))
@@ -100,11 +109,15 @@ def quickselect(
                 if length > 32 * lanes:
                     _draw(sample, segment, length, 4, random)
                     _sort4(sample)
-                    pivot = _at_rank(sample, 4, _aim(least - start, most - start, length, 4 * lanes))
+                    pivot = _at_rank(
+                        sample, 4, _aim(least - start, most - start, length, 4 * lanes)
+                    )
                 else:
                     _draw(sample, segment, length, 2, random)
                     _sort2(sample)
-                    pivot = _at_rank(sample, 2, _aim(least - start, most - start, length, 2 * lanes))
+                    pivot = _at_rank(
+                        sample, 2, _aim(least - start, most - start, length, 2 * lanes)
+                    )
             else:
                 pivot = (low >> 1) + (high >> 1) + 1
             pivot = min(max(pivot, low + 1), high)

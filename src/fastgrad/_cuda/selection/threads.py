@@ -1,4 +1,4 @@
-"""Short slices: a thread sorts one in its registers."""
+"""Short slices: a thread reads one into a local array, and sorts that in its registers."""
 
 import functools
 from typing import Any
