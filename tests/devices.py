@@ -42,7 +42,7 @@ class Cuda(Host):
     name, layouts = "cuda", DEVICE_LAYOUTS
 
     def put(self, array):
-        from fastgrad._cuda.driver import cuda
+        from fastgrad._cuda.driver import array_at, cuda
         from fastgrad._cuda.views import byte_range
 
         low, high = byte_range(array)
@@ -51,7 +51,9 @@ class Cuda(Host):
         view[...] = array
         if SIMULATED:
             return cuda.devicearray.FakeCUDAArray(view)
-        memory = cuda.to_device(span).gpu_data.view(-low)
+        owner = cuda.to_device(span)
+        start = owner.__cuda_array_interface__["data"][0] - low
+        memory = array_at(start, (1,), span.dtype, owner).gpu_data
         return cuda.devicearray.DeviceNDArray(view.shape, view.strides, view.dtype, gpu_data=memory)
 
     def get(self, result):

@@ -42,7 +42,7 @@ class Selected(NamedTuple):
     """Contiguous arrays for `select` to fill; one that is not wanted is None."""
 
     values: Array  # (q, slices); zero for an empty slice where the dtype has no NaN
-    index: Array | None  # (q, slices, 2) int64
+    pairs: Array | None  # (q, slices, 2) int64
     weight: Array | None  # (q, slices) float64
     empty: Array | None  # (slices,) bool: no entry remained, not even a NaN
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from fastgrad._backend import Key, Lookup, Shape
 
@@ -76,7 +76,7 @@ def window_of(shape: Shape, key: Key) -> Window:
     axis = 0
     for entry in (*key[:at], *[slice(None)] * left_out, *key[at + 1 :]):
         if entry is not None:
-            chosen = range(shape[len(window)])[entry]
+            chosen: Any = range(shape[len(window)])[entry]
             window.append(
                 (chosen, axis) if type(entry) is slice else (range(chosen, chosen + 1), None)
             )

@@ -1,6 +1,7 @@
 """Compiling kernels before they are needed."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,7 +24,8 @@ def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
     --------
     >>> fastgrad.warmup(["float32"])
     """
-    for dtype in map(np.dtype, [dtypes] if isinstance(dtypes, str | type | np.dtype) else dtypes):
+    given: Any = [dtypes] if isinstance(dtypes, str | type | np.dtype) else dtypes
+    for dtype in map(np.dtype, given):
         # Small and large arrays take different paths.
         for shape in ((8, 8), (2**13 // dtype.itemsize, 2**10)):
             x = np.zeros(shape, dtype)

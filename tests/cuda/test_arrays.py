@@ -1,12 +1,14 @@
 """Which arrays the CUDA back end takes, and what it gives back."""
 
+import contextlib
+import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import fastgrad
-from tests.devices import DEVICES
+from tests.devices import DEVICES, SIMULATED
 
 cuda = DEVICES[-1]
 pytestmark = pytest.mark.skipif(cuda.name != "cuda", reason="needs a card or the simulator")
@@ -24,6 +26,32 @@ def test_any_array_with_the_interface_gives_a_numba_array():
     result = fastgrad.nanmedian(foreign(x), 1)
     assert result.__cuda_ndarray__
     assert result.copy_to_host().tolist() == [19.5, 7.5]
+
+
+@pytest.mark.skipif(not SIMULATED, reason="a card has the real thing")
+def test_tensors_that_claim_to_be_on_a_card(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: True))
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
+    x = torch.arange(8.0, dtype=torch.bfloat16).view(2, 4).requires_grad_()
+    rows = fastgrad.put_along_axis(fastgrad.gather_nd(x.T, [[3], [0], [3]]), [[0]], 9)
+    grid = fastgrad.meshgrid(fastgrad.nanmedian(fastgrad.set_value(rows, 1, 1), 0), [1, 2])[0]
+    assert grid.tolist() == [[9, 9], [7, 7]]
+    grid.sum().backward()
+    assert x.grad.tolist() == [[0, 0, 0, 0], [0, 0, 0, 2]]
+
+
+@pytest.mark.skipif(not SIMULATED, reason="a card has the real thing")
+def test_a_stand_in_for_cupy_allocates_and_casts(monkeypatch):
+    class Array(np.ndarray):
+        device = type("Device", (contextlib.nullcontext,), {"id": 0})()
+        __cuda_array_interface__ = property(lambda self: self.__array_interface__)
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array, empty=Array))
+    x = np.arange(6.0).view(Array)
+    result = fastgrad.set_value(x[::-2], np.s_[:2], np.arange(2).view(Array))
+    assert type(result) is Array
+    assert result.tolist() == [0, 1, 1]
 
 
 def test_python_values_follow_a_device_array():

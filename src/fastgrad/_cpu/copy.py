@@ -76,10 +76,8 @@ def _repeats_short_runs(out: np.ndarray, source: np.ndarray) -> bool:
 
 def _copy_pattern(out: np.ndarray, source: np.ndarray) -> None:
     block = out.shape[out.ndim - source.ndim :]
-    size = math.prod(block) * out.itemsize
-    whole_lines = math.lcm(size, LINE)
-    repeats = whole_lines // size * -(-tuning.PATTERN_BYTES // whole_lines)
-    pattern = np.empty((min(repeats, out.size // math.prod(block)), *block), out.dtype)
+    repeats = -(-tuning.PATTERN_BYTES // (math.prod(block) * out.itemsize))
+    pattern = np.empty((repeats, *block), out.dtype)
     _copy(pattern, source)
     flat, pattern = out.reshape(-1), pattern.reshape(-1)
     whole = flat.size - flat.size % pattern.size

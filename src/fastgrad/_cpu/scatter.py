@@ -161,13 +161,15 @@ def _plan(
     owners = -(-threads // strips.tiles) if shared else 1
 
     rows, columns = (free, turn) if strips_are_rows else (turn, free)
-    tile, scratch = visit(rows, columns, lookup, *strides[:2]), SCRATCH_BYTES
+    scratch = SCRATCH_BYTES
     if staged:
         depth = depth._replace(b=staged * size)
         tile = visit_along(rows, (free[0], size, *free[2:]), depth.length, depth.b)
         scratch = depth.length * depth.b
     elif crowding:
         tile = visit_along(rows, columns, depth.length, depth.a)
+    else:
+        tile = visit(rows, columns, lookup, *strides[:2])
 
     name = {WRITE: lambda dtype: word_format(size), ADD: sum_format}.get(action, number_format)
     formats = {"x": name(dtypes[0]), "index": number_format(dtypes[1]), "values": name(dtypes[2])}

@@ -170,7 +170,9 @@ def _plan(
     parts = max(parts, 1)
     steps = broadcast_strides(lengths, contiguous_strides(lengths, 8), len(dims))
     first = merge((dim[0], dim[1], step) for dim, step in zip(dims, steps, strict=True))
-    second = [(n, step, dim[2]) for n, step, dim in zip(lengths, steps, dims, strict=True)]
+    second: list[Dim] = [
+        (n, step, dim[2]) for n, step, dim in zip(lengths, steps, dims, strict=True)
+    ]
     second = merge([(parts, 8 * results, 0), *second])
     return (
         _launch(first, {"sums": wide, "source": format, "out": wide}, size, parts, 8 * results),

@@ -10,7 +10,7 @@ from fastgrad._cpu.compiler import inline
 from fastgrad._cpu.ir.pointers import Table
 from fastgrad._shapes import Dim, merge
 
-NO_DIM = (1, 0, 0, 0)
+NO_DIM: Dim = (1, 0, 0, 0)
 
 
 class Axis(NamedTuple):

@@ -32,7 +32,7 @@ else:
     def _element(context: Any, builder: Any, array: Any, value: Any, i: Any) -> Any:
         return builder.gep(context.make_array(array)(context, builder, value).data, [i])
 
-    @intrinsic  # type: ignore[no-redef]
+    @intrinsic
     def move(typing: Any, out: Any, i: Any, source: Any, j: Any) -> Any:
         """`out[i] = source[j]` in one load and one store, even of 16 bytes."""
         size = out.dtype.bitwidth // 8
@@ -48,7 +48,7 @@ else:
         return types.none(out, types.int64, source, types.int64), emit
 
     @functools.cache
-    def sorter(n: int) -> Any:  # type: ignore[misc]
+    def sorter(n: int) -> Any:
         """Sorts a local array of `n` keys by constant indices, which keeps it in registers."""
 
         @intrinsic

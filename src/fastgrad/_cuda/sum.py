@@ -87,7 +87,10 @@ def sum_axes(queue: Queue, out: View, source: View) -> None:
     size = out.dtype.itemsize
     word = size // 2 if out.dtype.kind == "c" else size
     steps = [step // word for step in broadcast_strides(out.shape, out.strides, source.ndim)]
-    dims = [*zip(source.shape, source.strides, steps, strict=True), (size // word, word, 1)]
+    dims: list[Dim] = [
+        *zip(source.shape, source.strides, steps, strict=True),
+        (size // word, word, 1),
+    ]
     name = f"f{word}" if out.dtype.kind == "c" else name
     dims = merge(sorted(dims, key=lambda dim: -abs(dim[1]) or -math.inf))
     _sum(queue, out, source, dims, (name, "u8" if kind(out.dtype) in "iu" else "f8", name))

@@ -46,7 +46,7 @@ def as_nodata(nodata: Any) -> Any:
     if type(nodata) is np.ndarray and nodata.ndim == 0:
         nodata = nodata[()]
     if isinstance(nodata, np.generic) and kind(nodata.dtype) in ORDERED.kinds:
-        nodata = float(nodata) if kind(nodata.dtype) == "f" else int(nodata)  # type: ignore[arg-type]
+        nodata = float(nodata) if kind(nodata.dtype) == "f" else int(nodata)
     if nodata is not None and not isinstance(nodata, numbers.Real):
         raise TypeError(f"nodata is {nodata!r}; expected a real number")
     return nodata
@@ -125,7 +125,7 @@ def deliver(backend: Backend, out: Selected, any_empty: bool) -> Any:
         )
     if not out.values.ndim and isinstance(values, np.ndarray):
         values = values[()]
-    if out.index is None:
+    if out.pairs is None:
         return values
     return values, *[backend.export(array) for array in out[1:3] if array is not None]
 

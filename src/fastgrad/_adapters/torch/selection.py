@@ -45,7 +45,7 @@ def select(
     )
     results = [*map(to_tensor, found if locates else [found])]
     unused = [x.new_empty(0, dtype=dtype) for dtype in (torch.int64, torch.float64)]
-    return tuple(results + unused[outputs - 1 :])  # type: ignore[return-value]
+    return tuple(results + unused[outputs - 1 :])
 
 
 @select.fake

@@ -48,5 +48,5 @@ def _plan(
 def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
     steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
     threads = threads_for(x.nbytes * tuning.SELECT_WORK)
-    run = _plan(x.shape, x.strides, x.dtype, steps, selection, out.index is not None, threads)
+    run = _plan(x.shape, x.strides, x.dtype, steps, selection, out.pairs is not None, threads)
     return run(address(x), optional_address(where), *map(optional_address, out))

@@ -161,9 +161,9 @@ def conclude(out: Selected, searches: np.ndarray, dtype: np.dtype, selection: Se
         return False
     searches = searches.reshape(-1, len(selection.q), 2, 4)
     counts, ends = searches[:, 0, 0, COUNT].copy(), searches[..., :2].copy()
-    if out.index is not None:
+    if out.pairs is not None:
         positions = np.where(searches[..., COUNT] > 0, searches[..., POSITION], -1)
-        out.index[...] = positions.swapaxes(0, 1).reshape(out.index.shape)
+        out.pairs[...] = positions.swapaxes(0, 1).reshape(out.pairs.shape)
     problem = describe((len(counts), 1), (1, 1), dtype, None, selection._replace(axes=(1,)), False)
-    outputs = map(optional_address, out._replace(index=None))
+    outputs = map(optional_address, out._replace(pairs=None))
     return Conclusion(problem, runs_of(problem), len(counts))(0, 0, 0, counts, ends, *outputs)

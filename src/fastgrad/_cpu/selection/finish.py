@@ -48,7 +48,7 @@ def _put(out: Pointer, like: Pointer, low: int, high: int, count: int, q: float,
         out[0] = a if count > 0 else from_bits(like, 0)
         return
     if rule == LOWER:
-        value = np.float64(a)
+        value: float = np.float64(a)
     elif rule == LINEAR:
         position = (np.float64(count) - 1) * q
         value = interpolate(np.float64(a), np.float64(b), position - np.floor(position))

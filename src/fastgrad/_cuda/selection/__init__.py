@@ -14,7 +14,7 @@ from fastgrad._cuda.views import View
 
 
 def select(queue: Queue, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
-    problem = describe(queue, queue.aligned(x), where, selection, out.index)
+    problem = describe(queue, queue.aligned(x), where, selection, out.pairs)
     few = problem.slices < tuning.BUSY_BLOCKS // 4 * problem.group
     if problem.length * max(x.dtype.itemsize, 4) <= tuning.NETWORK_BYTES:
         threads.select(queue, problem)

@@ -71,8 +71,8 @@ def describe(
     keys = queue.empty((q.size, slices, 2), np.dtype(f"i{size}"))
     counts = queue.empty((slices,), INT64)
     request = selection.method, int(index is not None)
-    arguments = (kept, within, rules, request, (x, keys.dtype), (mask, "u1"), q, keys, counts)
-    arguments += (index or counts,)
+    outputs = keys, counts, index or counts
+    arguments = kept, within, rules, request, (x, keys.dtype), (mask, "u1"), q, *outputs
     return Problem(
         slices,
         length,

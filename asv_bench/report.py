@@ -1,0 +1,227 @@
+"""Measure, and rewrite the figures in docs/performance.md and the README. Needs no asv."""
+
+import argparse
+import ctypes
+import functools
+import importlib.metadata
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import fastgrad
+from fastgrad._machine import describe_cpu
+
+from . import chart, race
+from .benchmarks import copies, indexing, memory, pipelines, selection, sweeps
+from .benchmarks.contest import INSTALLED, Call, best_time, best_times, noise
+
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs" / "performance.md"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def figure(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def write(page: Path, name: str, text: str) -> None:
+    """Replace what stands between the section's two comments."""
+    pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+    content, count = re.subn(pattern, lambda _: f"{text}\n", page.read_text(), flags=re.DOTALL)
+    assert count == 1, f"{page} has no section {name}"
+    page.write_text(content)
+
+
+def keep_freed_memory() -> None:
+    """Or glibc unmaps each large result, and page faults outweigh every library's kernels."""
+    if sys.platform == "linux":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for setting in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(*setting)
+
+
+def peers() -> str:
+    keep_freed_memory()
+    results, rows = list(race.race()), []
+    for result in results:
+        workload, over = result.workload, result.peers | result.recipes
+        missed = "" if result.speedup >= workload.target else " **missed**"
+        ratios = [figure(over[name]) if name in over else "" for name in (*INSTALLED, "np.sort")]
+        label, target = f"`{workload.function}` {workload.name}", f"{workload.target:g}{missed}"
+        rows.append([label, figure(result.seconds * 1e3), *ratios, target, f"{result.copies:.1f}"])
+    chart.draw(results, PAGE.with_suffix(".svg"))
+
+    speedups: dict[str, list[float]] = {}
+    for result in results:
+        speedups.setdefault(result.workload.function, []).append(result.speedup)
+    summary = [
+        [
+            f"`{name}`",
+            len(ratios),
+            *map(figure, (min(ratios), statistics.geometric_mean(ratios), max(ratios))),
+        ]
+        for name, ratios in speedups.items()
+        if len(ratios) > 1
+    ]
+    write(
+        ROOT / "README.md",
+        "headline",
+        table(["function", "workloads", "least", "geometric mean", "most"], summary),
+    )
+    packages = [name.replace("paddle", "paddlepaddle") for name in INSTALLED[1:]]
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    header = ["workload", "ms", *INSTALLED, "`np.sort` recipe", "target", "copies"]
+    return f"{describe_cpu()}. Peers: {versions}.\n\n{table(header, rows)}"
+
+
+def in_turns(*calls: Call) -> list[float]:
+    """Each call's best time. The first turn also compiles."""
+    turns = [[best_time(call, 0.03) for call in calls] for _ in range(8)]
+    return np.min(turns, axis=0).tolist()
+
+
+def options() -> str:
+    rows = []
+    for name, shape, axis, dtype, _ in selection.SHAPES:
+        x = selection.readings(shape, dtype)
+        plain, nodata, one, five = in_turns(
+            functools.partial(fastgrad.nanmedian, x, axis),
+            functools.partial(fastgrad.nanmedian, x, axis, nodata=0),
+            functools.partial(fastgrad.nanquantile, x, 0.5, axis),
+            functools.partial(fastgrad.nanquantile, x, [0.1, 0.25, 0.5, 0.75, 0.9], axis),
+        )
+        rows.append([f"{name} {shape}, {dtype}", figure(nodata / plain), figure(five / one)])
+    return table(["workload", "`nodata=0` over none", "five `q` over one"], rows)
+
+
+def tiny() -> str:
+    x, index = noise(8, 16), indexing.picks((8, 16), 8)
+    along, rows = indexing.AlongAxis(x, index, 1), indexing.ByRows(x, index[:, :2])
+    contests = {
+        "nanmedian": selection.medians(x, 1),
+        "take_along_axis": indexing.gather(along),
+        "take_along_axis_grad": indexing.gather_grad(along),
+        "gather_nd": indexing.gather(rows),
+        "gather_nd_grad": indexing.gather_grad(rows),
+        "meshgrid": copies.meshgrid(noise(8), noise(16)),
+        "meshgrid_grad": copies.meshgrid_grad(x, x),
+        "set_value": copies.set_value(x, np.s_[:, 2:6], (4,)),
+        "set_value_grad": copies.set_value_grad(x, np.s_[:, 2:6], (4,)),
+    }
+    calls = {name: contest.bind("fastgrad") for name, contest in contests.items()}
+    *times, unit = in_turns(*calls.values(), lambda: np.take_along_axis(x, index, 1))
+    lines = [
+        [f"`{name}`", figure(t * 1e6), figure(t / unit)]
+        for name, t in zip(calls, times, strict=True)
+    ]
+    return table(["on an (8, 16) array", "µs", "times one `np.take_along_axis`"], lines)
+
+
+def sweep() -> str:
+    def summary(size: int, points: Iterable[tuple[float, str]]) -> list[object]:
+        points = sorted(points)
+        return [
+            size,
+            len(points),
+            figure(points[len(points) // 2][0]),
+            figure(points[0][0]),
+            points[0][1],
+        ]
+
+    header = ["points", "median", "least", "where"]
+    medians = [
+        summary(n, (p for d in sweeps.DTYPES for p in sweeps.median_points(n, d)))
+        for n in sweeps.LENGTHS
+    ]
+    movers = [
+        summary(n, (p for o in sweeps.LAYOUTS for p in sweeps.mover_points(n, o)))
+        for n in sweeps.WIDTHS
+    ]
+    return f"{table(['slice length', *header], medians)}\n\n{table(['row width', *header], movers)}"
+
+
+def scratch() -> str:
+    rows = []
+    for dtype in memory.DTYPES:
+        large, small = memory.stack(dtype), memory.stack(dtype, 1295)
+        for axis in (0, None):
+            percent = memory.scratch_percent(large, axis)
+            slow, fast = in_turns(
+                *(functools.partial(fastgrad.nanmedian, x, axis) for x in (large, small))
+            )
+            rows.append([dtype, axis, f"{percent:.2f}", figure(slow * 1e3), figure(slow / fast)])
+    return table(["dtype", "axis", "scratch, % of input", "ms", "times a tenth of the data"], rows)
+
+
+def first_call() -> str:
+    def seconds(setup: str, statement: str, cache: str) -> str:
+        code = f"{setup}; import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
+        return figure(float(subprocess.check_output([sys.executable, "-c", code], env=environment)))
+
+    setup = "import numba, numpy as np, fastgrad as fg; x = np.ones((999, 999), 'f4'); i = x.astype(int)"
+    rows = [["`import fastgrad`, after Numba", "", seconds("import numba", "import fastgrad", "")]]
+    for call in (
+        "nanmedian(x, 0, return_index=True)",
+        "nanmedian(x, 1)",
+        "nanmedian(x)",
+        "nanquantile(x, [0.1, 0.9], return_index=True)",
+        "take_along_axis(x, i)",
+        "gather_nd_grad(x, i[:, :1], x.shape)",
+        "set_value_grad(x, ..., ())",
+        "put_along_axis_grad(x, x, i, 1, reduce='max')",
+    ):
+        with tempfile.TemporaryDirectory() as cache:
+            rows.append([f"`{call}`", *(seconds(setup, f"fg.{call}", cache) for _ in range(2))])
+    return table(["call", "cold cache, s", "warm cache, s"], rows)
+
+
+def frameworks() -> str:
+    def row(label: str, calls: dict, rounds: int) -> list[str]:
+        calls["fastgrad"]()
+        ours, theirs = best_times(calls, rounds).values()
+        return [label, figure(ours * 1e3), figure(theirs * 1e3), figure(theirs / ours)]
+
+    rows = [
+        row(
+            f"autograd, forward and backward, {shape}, axis {axis}",
+            pipelines.autograd_calls(shape, axis),
+            4,
+        )
+        for shape, axis in selection.TRAINING
+    ]
+    rows += [
+        row(f"Dask, chunks of {name}", pipelines.dask_calls(name), 2) for name in pipelines.CHUNKS
+    ]
+    size, time = pipelines.beyond_memory()
+    return (
+        f"{table(['`nanmedian`', 'ms', 'their own, ms', 'speed-up'], rows)}\n\n"
+        f"The exact median of {size >> 30} GiB of float64, on two worker processes limited to "
+        f"{size >> 23} MiB each, takes {time:.0f} s."
+    )
+
+
+# The last one changes how memory is allocated, for the rest of the process.
+SECTIONS = {f.__name__: f for f in (first_call, frameworks, scratch, sweep, options, tiny, peers)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m asv_bench.report", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    chosen = parser.parse_args().only
+    warnings.simplefilter("ignore")
+    for name, section in SECTIONS.items():
+        if name in chosen:
+            print(f"Measuring {name}", flush=True)
+            write(PAGE, name, section())
