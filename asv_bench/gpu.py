@@ -47,9 +47,8 @@ def main() -> int:
     import cupy
     import torch
 
-    print(
-        f"\n{card}, CuPy {cupy.__version__}, PyTorch {torch.__version__}, workloads {FACTOR} times as large\n"
-    )
+    print(f"\n{card}, CuPy {cupy.__version__}, PyTorch {torch.__version__}")
+    print(f"Workloads are {FACTOR} times as large as their names say.\n")
     print("| workload | ms | over CuPy | over PyTorch | % of copy speed |\n" + "| --- " * 5 + "|")
     for workload in WORKLOADS:
         times = time_on_card(workload.build(FACTOR), cupy, torch.cuda.is_available() and torch)

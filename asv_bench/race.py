@@ -48,9 +48,6 @@ def race() -> Iterator[Result]:
         ours = times.pop("fastgrad")
         recipes = {name: times.pop(name) / ours for name in contest.recipes}
         peers = {name: seconds / ours for name, seconds in times.items()}
-        print(
-            f"{workload.function} {workload.name}: {ours * 1e3:.2f} ms, {min(peers.values(), default=0):.2f}x",
-            flush=True,
-        )
+        print(f"{workload.function} {workload.name}: {ours * 1e3:.2f} ms", flush=True)
         if peers:
             yield Result(workload, ours, peers, recipes, ours / _copy_time(contest.traffic))

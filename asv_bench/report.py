@@ -167,12 +167,19 @@ def scratch() -> str:
 
 def first_call() -> str:
     def seconds(setup: str, statement: str, cache: str) -> str:
-        code = f"{setup}; import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        code = f"{setup}; import timeit; print(timeit.timeit(lambda: {statement}, number=1))"
         environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
         return figure(float(subprocess.check_output([sys.executable, "-c", code], env=environment)))
 
-    setup = "import numba, numpy as np, fastgrad as fg; x = np.ones((999, 999), 'f4'); i = x.astype(int)"
-    rows = [["`import fastgrad`, after Numba", "", seconds("import numba", "import fastgrad", "")]]
+    setup = "import numba, numpy as np, fastgrad as fg"
+    setup += "; x = np.ones((999, 999), 'f4'); i = x.astype(int)"
+    rows = [
+        [
+            "`import fastgrad`, after Numba",
+            "",
+            seconds("import numba", "__import__('fastgrad')", ""),
+        ]
+    ]
     for call in (
         "nanmedian(x, 0, return_index=True)",
         "nanmedian(x, 1)",
@@ -203,7 +210,7 @@ def frameworks() -> str:
         for shape, axis in selection.TRAINING
     ]
     rows += [
-        row(f"Dask, chunks of {name}", pipelines.dask_calls(name), 2) for name in pipelines.CHUNKS
+        row(f"Dask, chunks of {name}", pipelines.dask_calls(name), 1) for name in pipelines.CHUNKS
     ]
     size, time = pipelines.beyond_memory()
     return (

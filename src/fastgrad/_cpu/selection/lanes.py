@@ -14,7 +14,7 @@ from fastgrad._cpu.runtime import Launch
 from fastgrad._cpu.selection.encode import encode_column, encoder
 from fastgrad._cpu.selection.finish import Request, ranks, request_of
 from fastgrad._cpu.selection.network import program, sort_column
-from fastgrad._cpu.selection.slices import Problem, Slices, fetch, odd_lines, slices_of
+from fastgrad._cpu.selection.slices import Problem, Slices, odd_lines, slices_of
 from fastgrad._cpu.walk import Walk, offsets, run_length
 from fastgrad._dtypes import kind
 from fastgrad._keys import Code, code_for
@@ -98,7 +98,7 @@ def select_lanes(
     flags = 0
     for first in range(start * width, min(stop * width, slices.kept.size), width):
         last = min(first + width, slices.kept.size)
-        fetch(slices, x, where, (first, last), (0, n), panel, mask, (1, pitch))
+        call(slices.fetch, (slices, x, where, first, last, 0, n, panel, mask, 1, pitch))
         least, most = n, 0  # these only widen, so that the loop over counts is predicted
         upcoming = x + offsets(slices.kept, last)[0]
         for lane in range(0, last - first, lanes):
@@ -170,7 +170,7 @@ def plan(problem: Problem) -> Launch:
     pitch = odd_lines(width * size) // size
     skips = problem.masked or selection.nodata is not None
     job = Lanes(
-        slices_of(problem),
+        slices_of(problem, in_place=False),
         problem.results,
         request_of(problem, key),
         code_for(problem.dtype, selection.nodata),

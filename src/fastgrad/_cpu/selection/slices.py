@@ -7,7 +7,7 @@ import numpy as np
 from fastgrad._backend import Selection, Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.blocks import block_copier
-from fastgrad._cpu.compiler import inline
+from fastgrad._cpu.compiler import inline, kernel
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer
 from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.memory import LINE
@@ -35,9 +35,10 @@ class Slices(NamedTuple):
     within: Walk
     itemsize: int
     masked: bool
-    dense: bool  # each slice is one contiguous run, in x and where
-    copy_values: Function
-    copy_mask: Function
+    dense: bool  # each slice is read where it lies, as one contiguous run in x and where
+    fetch: Function = 0
+    copy_values: Function = 0
+    copy_mask: Function = 0
 
 
 def _in_memory_order(dims: list[Dim]) -> list[Dim]:
@@ -65,12 +66,14 @@ def describe(
     return Problem(walk(kept), walk(within), results, dtype, masked, selection, locates)
 
 
-def slices_of(problem: Problem) -> Slices:
+def slices_of(problem: Problem, in_place: bool = True) -> Slices:
     size, run = problem.dtype.itemsize, problem.within.run
     dense = problem.within.rank == 1 and run.a == size and (run.b == 1 or not problem.masked)
+    layout = problem.kept, problem.within, size, problem.masked
+    if dense and in_place:
+        return Slices(*layout, True)
     copy_mask = block_copier(BOOL) if problem.masked else 0
-    copiers = block_copier(problem.dtype), copy_mask
-    return Slices(problem.kept, problem.within, size, problem.masked, dense, *copiers)
+    return Slices(*layout, False, fetch.compile(), block_copier(problem.dtype), copy_mask)
 
 
 def group_size(problem: Problem, length: int) -> int:
@@ -92,34 +95,37 @@ def stage_bytes(problem: Problem, group: int, length: int) -> int:
     return group * odd_lines(length) * (problem.dtype.itemsize + problem.masked)
 
 
-@inline
+@kernel
 def fetch(
     slices: Slices,
     x: Pointer,
     where: Pointer,
-    chosen: tuple[int, int],
-    positions: tuple[int, int],
+    first: int,
+    last: int,
+    start: int,
+    stop: int,
     values: Pointer,
     mask: Pointer,
-    pitches: tuple[int, int],
-) -> None:
-    """Copy ranges of slices and positions to `values` and `mask`, `pitches` elements apart."""
+    slice_pitch: int,
+    pitch: int,
+) -> int:
+    """Copy ranges of slices and positions to `values` and `mask`. Pitches count elements."""
     kept, within, size = slices.kept, slices.within, slices.itemsize
-    slice_pitch, pitch = pitches
-    first = chosen[0]
-    while first < chosen[1]:
-        count, (a, b, _) = run_length(kept, first, chosen[1]), offsets(kept, first)
-        at = positions[0]
-        while at < positions[1]:
-            n, (c, d, _) = run_length(within, at, positions[1]), offsets(within, at)
-            to = (first - chosen[0]) * slice_pitch + (at - positions[0]) * pitch
+    which = first
+    while which < last:
+        count, (a, b, _) = run_length(kept, which, last), offsets(kept, which)
+        at = start
+        while at < stop:
+            n, (c, d, _) = run_length(within, at, stop), offsets(within, at)
+            to = (which - first) * slice_pitch + (at - start) * pitch
             target = values + to * size, pitch * size, slice_pitch * size
             call(slices.copy_values, target + (x + (a + c), within.run.a, kept.run.a, n, count))
             if slices.masked:
                 origin = where + (b + d), within.run.b, kept.run.b, n, count
                 call(slices.copy_mask, (mask + to, pitch, slice_pitch) + origin)
             at += n
-        first += count
+        which += count
+    return 0
 
 
 @inline
@@ -135,7 +141,7 @@ def stage(
     if not slices.dense:
         pitch = odd_lines(positions[1] - positions[0])
         mask = space + (chosen[1] - chosen[0]) * pitch * slices.itemsize
-        fetch(slices, x, where, chosen, positions, space, mask, (pitch, 1))
+        call(slices.fetch, (slices, x, where) + chosen + positions + (space, mask, pitch, 1))
 
 
 @inline
