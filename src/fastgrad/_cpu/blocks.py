@@ -34,7 +34,7 @@ def copy_bytes(out: Pointer, source: Pointer, size: int) -> None:
     elif size >= 2:
         _move2(out, source)
         _move2(out + (size - 2), source + (size - 2))
-    else:
+    elif size:
         _move1(out, source)
 
 

@@ -73,6 +73,8 @@ def scatter_strips(
         strip, owner = split(unit, job.owners)
         run, width, a, b, c = tile_at(job.strips, strip)
         top, bottom = (cuts[owner], cuts[owner + 1]) if job.owners > 1 else (0, depth.length)
+        if job.owners > 1 and top == bottom:
+            continue
         owned = out + (a + top * depth.a), depth.a, step
         work, area = (scratch, (scratch, depth.b, size)) if job.staged else (out + a, owned)
         extent = bottom - top, width

@@ -173,7 +173,7 @@ def sift(
                     part, under = halves + left * size, left
                 pooled = _sift(part, n - under - over, bracket, between, under, over)
                 at = fetch_add(bracket + 8 * POOLED, pooled)
-                if pooled and at + pooled <= job.capacity:
+                if at + pooled <= job.capacity:
                     copy_bytes(pools + (nth * job.capacity + at) * size, between, pooled * size)
     return 0
 
