@@ -31,12 +31,19 @@ MOVERS = {
 }
 
 
+@pytest.fixture
+def pretend_threads(monkeypatch):
+    """Numba runs as many as it has, in turn."""
+    numba.get_num_threads()  # which starts them
+    return lambda count: monkeypatch.setattr(numba, "get_num_threads", lambda: count)
+
+
 @pytest.fixture(params=["serial", "threads", "64 threads"])
-def threads(request, tune, monkeypatch):
+def threads(request, tune, pretend_threads):
     if request.param != "serial":
         tune(**THREADS)
-    if request.param == "64 threads":  # Numba runs as many as it has, in turn
-        monkeypatch.setattr(numba, "get_num_threads", lambda: 64)
+    if request.param == "64 threads":
+        pretend_threads(64)
 
 
 @pytest.mark.parametrize("path", SELECTIONS)
@@ -143,6 +150,7 @@ def large_calls():
     yield "take_along_axis_grad", grad, make.index((900, 300), 50), (900, 50), 1
     yield "gather_nd_grad", grad, make.index((900, 1), 3), x.shape
     yield "gather_nd_grad", grad[:, 0].repeat(50), make.index((45000, 2), x.shape), x.shape
+    yield "gather_nd_grad", grad, np.zeros((900, 1), int), x.shape
     yield "put_along_axis", x, make.index((900, 300), 700), grad, 0
     yield "set_value", x, np.s_[5:600, 7::2], x[0, 7::2]
     yield "nanmedian", x, 0
@@ -154,12 +162,12 @@ def test_large_calls_at_the_real_thresholds():
         host.check(name, *args, computed=name.endswith("grad"))
 
 
-def test_same_bits_on_any_number_of_threads(monkeypatch):
+def test_same_bits_on_any_number_of_threads(pretend_threads):
     grad = Maker("f8").inexact(90, 70, 50)
     for name, *args in [*large_calls(), ("meshgrid_grad", [grad] * 3)]:
         results = []
-        for count in (1, 2, 7, 64):
-            monkeypatch.setattr(numba, "get_num_threads", lambda count=count: count)
+        for count in (1, 2, 3, 5, 7, 12, 64):
+            pretend_threads(count)
             results.append(host.call(name, *args))
             assert_same(results[-1], results[0])
 
@@ -179,9 +187,9 @@ def test_same_bits_on_any_number_of_threads(monkeypatch):
         lambda x, i: fastgrad.meshgrid_grad([x.reshape(1, -1), None]),
     ],
 )
-def test_large_work_splits_for_64_threads(monkeypatch, call):
+def test_large_work_splits_for_64_threads(monkeypatch, pretend_threads, call):
     launches, run = [], runtime.Launch.__call__
-    monkeypatch.setattr(numba, "get_num_threads", lambda: 64)
+    pretend_threads(64)
     monkeypatch.setattr(
         runtime.Launch, "__call__", lambda self, *a: launches.append(self) or run(self, *a)
     )

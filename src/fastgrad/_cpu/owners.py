@@ -19,7 +19,7 @@ class Sample:
     def crowding(self, threads: int) -> int:
         """How many threads' worth of terms go to the hottest destination: a power of two."""
         crowd, n = 1, len(self.positions)
-        while crowd < threads:
+        while 3 * crowd < 2 * threads:
             span = 3 * n * crowd // (2 * threads)
             if not (self.positions[span:] == self.positions[: n - span]).any():
                 break
