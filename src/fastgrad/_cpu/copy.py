@@ -47,19 +47,21 @@ def _plan(
     steps = broadcast_strides(source_shape, source_strides, len(shape))
     dims = merge(sorted(zip(shape, strides, steps, strict=True), key=lambda dim: -abs(dim[1])))
     size = dtype.itemsize
-    width = tuning.TILE_BYTES // size
+    # Only long runs are passed over once, and so need not stay in the nearest cache.
+    width = tile = tuning.TILE_BYTES // size * (4 if dims and dims[-1][0] >= LINE else 1)
     # Where the source is dense along another axis than the result, a tile spans both.
     dense = [dim for dim in dims[:-1] if abs(dim[2]) == source_dtype.itemsize]
     if dense and abs(dims[-1][2]) > source_dtype.itemsize:
         dims.remove(dense[-1])
         dims.insert(-1, dense[-1])
-        width = max(2 * LINE // size, width // dense[-1][0])
+        tile = tuning.TILE_BYTES // size
+        width = max(2 * LINE // size, tile // dense[-1][0])
     outer, rows, columns = last_two(dims)
-    height = tuning.TILE_BYTES // size // max(1, min(width, columns[0]))
+    height = tile // max(1, min(width, columns[0]))
     tiles = tiling(outer, rows, columns, height, width)
     written = math.prod(shape) * size
-    # Streaming saves reading the result first, which only matters if the source is read too.
-    streams = math.prod(source_shape) * size >= tuning.STREAM_BYTES
+    # A broadcast result is most often one grid of several, which together outgrow the caches.
+    streams = written * (1 if source_shape == shape else 2) >= tuning.STREAM_BYTES
     job = Copy(tiles, block_copier(dtype, source_dtype, streams))
     return Launch(copy_tiles.compile(), job, tiles.tiles, 2 * written)
 
@@ -67,7 +69,7 @@ def _plan(
 def _repeats_short_runs(out: np.ndarray, source: np.ndarray) -> bool:
     """Whether `out` is many copies of `source` broadcast to its last axes, in short runs."""
     period = math.prod(out.shape[out.ndim - source.ndim :])
-    if out.size < 16 * max(period, tuning.PATTERN_BYTES // out.itemsize):
+    if out.size < 8 * max(period, tuning.PATTERN_BYTES // out.itemsize):
         return False
     steps = broadcast_strides(source.shape, source.strides, out.ndim)
     run = merge(zip(out.shape, out.strides, steps, strict=True))[-1][0]

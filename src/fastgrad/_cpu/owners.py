@@ -27,7 +27,7 @@ class Sample:
         return crowd
 
     def cuts(self, owners: int) -> np.ndarray:
-        """Where each owner's range starts, and then the end. Clearing a range is work too."""
-        cleared = max(1, min(len(self.positions) * self.depth // self.rows, 8 * _SAMPLE))
+        """Where each owner's range starts, and then the end. Clearing costs two terms a block."""
+        cleared = max(1, min(2 * len(self.positions) * self.depth // self.rows, 8 * _SAMPLE))
         work = np.sort(np.append(self.positions, np.arange(cleared) * self.depth // cleared))
         return np.append(work[np.arange(owners) * len(work) // owners], self.depth)

@@ -40,24 +40,27 @@ def _run_serial(words: Any) -> int:
 
 
 @inline
-def _take_pieces(words: Any, pieces: int, counter: int, scratch: int) -> int:
-    body, units, _, job = words[:4]
-    flags = 0
-    while True:
-        piece = fetch_add(pointer_to(counter), 1)
-        if piece >= pieces:
-            break
-        start, stop = units * piece // pieces, units * (piece + 1) // pieces
-        flags |= call(body, (start, stop, scratch, job) + words[4:])
+def _take_pieces(words: Any, thread: int, threads: int, pieces: int, space: int) -> int:
+    """A thread starts on its own share, which its cache may still hold, and then helps others."""
+    body, units, scratch_bytes, job = words[:4]
+    scratch, total, flags = space + threads * LINE + thread * scratch_bytes, threads * pieces, 0
+    for turn in range(thread, thread + threads):
+        share = turn % threads
+        while True:
+            piece = share * pieces + fetch_add(pointer_to(space + share * LINE), 1)
+            if piece >= (share + 1) * pieces:
+                break
+            start, stop = units * piece // total, units * (piece + 1) // total
+            flags |= call(body, (start, stop, scratch, job) + words[4:])
     fence()
     return flags
 
 
 def _run_parallel(words: Any, threads: int, pieces: int, space: int) -> int:
-    """`space` holds a line for the counter of pieces, then each thread's scratch."""
+    """`space` holds a line for each thread's count of pieces taken, then each one's scratch."""
     flags = 0
     for thread in prange(threads):
-        flags += _take_pieces(words, pieces, space, space + LINE + np.int64(thread) * words[2])
+        flags += _take_pieces(words, np.int64(thread), threads, pieces, space)
     return flags
 
 
@@ -117,10 +120,10 @@ class Launch:
         if threads == 1 or not _launching.acquire(blocking=False):
             return self._serial(words) != 0
         try:
-            pieces = min(threads * tuning.PIECES_PER_THREAD, self.work // tuning.PIECE_WORK)
-            pieces = min(max(pieces, threads), self.units)
-            space = np.empty(2 * LINE + threads * self._scratch, np.uint8)
-            space[: 2 * LINE] = 0
+            pieces = min(self.units, self.work // tuning.PIECE_WORK) // threads
+            pieces = max(1, min(pieces, tuning.PIECES_PER_THREAD))
+            space = np.empty(LINE + threads * (LINE + self._scratch), np.uint8)
+            space[: LINE + threads * LINE] = 0
             return _parallel()(words, threads, pieces, (address(space) + LINE - 1) & -LINE) != 0
         finally:
             _launching.release()

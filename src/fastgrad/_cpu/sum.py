@@ -30,8 +30,8 @@ from fastgrad._dtypes import kind, sum_format
 from fastgrad._shapes import Dim, broadcast_strides, contiguous_strides, merge
 
 _SHORT = 32  # a shorter axis does not fill the vectors
-_WIDE = 256
-_AHEAD = 2048
+_WIDE = 2048
+_AHEAD = 4096
 
 
 class Sum(NamedTuple):
@@ -74,7 +74,7 @@ def _add_run(source: Pointer, n: int, step: int, like: Pointer) -> float:
 def _add_rows(sums: Pointer, source: Pointer, rows: int, pitch: int, n: int, step: int) -> None:
     """Four rows at a time, while the next four are fetched."""
     grouped, whole = rows & -4, n & -sums.lanes if step == source.itemsize else 0
-    ahead = 4 * pitch * max(1, _AHEAD // (4 * n * source.itemsize + 1))
+    ahead = 4 * pitch * (1 + _AHEAD // (4 * n * source.itemsize + 1))
     for row in range(0, grouped, 4):
         i = 0
         while i < whole:

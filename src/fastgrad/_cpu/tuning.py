@@ -13,9 +13,9 @@ SELECT_WORK = 4
 # Copies
 TILE_BYTES = 2**15
 LEAST_TILE_BYTES = 2**10  # smaller ones cost more to find than to copy twice
-STREAM_BYTES = 2**23  # a result this large is written past the caches
+STREAM_BYTES = 2**23  # a result this large, or a grid half as large, is written past the caches
 SHORT_RUN_BYTES = 256  # a broadcast with shorter runs is built once, then repeated
-PATTERN_BYTES = 2**12
+PATTERN_BYTES = 2**14
 OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in cache
 
 # Gathers and scatters
@@ -30,7 +30,7 @@ SHARED_WORK = 2**21  # from here on, sharing destinations is worth a pass to num
 
 # Sums
 SUM_COLUMNS = 2**11
-SUM_PART = 2**16  # elements. Changing it, or SUM_COLUMNS, changes the order of additions.
+SUM_PART = 2**17  # elements. Changing it, or SUM_COLUMNS, changes the order of additions.
 
 # Selection, by the length of a slice and the bytes in a key
 NETWORK_ALONG_ROWS = {2: 512, 4: 256, 8: 64}

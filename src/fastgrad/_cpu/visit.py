@@ -123,7 +123,7 @@ def _visit_list(
         return
     # The hardware follows a long block by itself, once it has the first line.
     size = columns * x.itemsize
-    head = size if across.a == x.itemsize and size <= 8 * LINE else 1
+    head = 1 if across.a != x.itemsize else size if size <= 8 * LINE else LINE
     ahead = _LINES_AHEAD // (1 + min(size // LINE, 3))
     for i in range(count):
         prefetch_bytes(x + places[i + ahead] * step, head)
