@@ -39,7 +39,7 @@ def figure(value: float) -> str:
 def write(page: Path, name: str, text: str) -> None:
     """Replace what stands between the section's two comments."""
     pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    content, count = re.subn(pattern, lambda _: f"{text}\n", page.read_text(), flags=re.DOTALL)
+    content, count = re.subn(pattern, lambda _: f"{text}\n", page.read_text(), count=1, flags=re.S)
     assert count == 1, f"{page} has no section {name}"
     page.write_text(content)
 

@@ -96,13 +96,15 @@ def suite(workloads: Iterable[Workload], function: str) -> type:
     """The asv benchmarks of a function: its first workload, on each installed library."""
     workload = next(workload for workload in workloads if workload.function == function)
 
+    bind = functools.cache(lambda library: workload.build(1).bind(library))
+
     class Suite:
         params, param_names = (["fastgrad", *INSTALLED],), ("library",)
-        rounds, repeat, timeout = 1, (3, 20, 0.5), 300
+        rounds, number, repeat, warmup_time, timeout = 1, 1, (1, 50, 0.3), 0, 300
 
         def setup(self, library: str) -> None:
             try:
-                self.call = workload.build(1).bind(library)
+                self.call = bind(library)
             except UNSUPPORTED as error:
                 if library == "fastgrad":
                     raise
