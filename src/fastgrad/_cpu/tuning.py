@@ -1,4 +1,4 @@
-"""Where one algorithm hands over to another. The sweeps in `asv_bench` set these.
+"""Where one algorithm hands over to another. For selection, that is where their times cross.
 
 Plans remember what they read here: call `runtime.forget_plans` after a change.
 """
@@ -33,11 +33,11 @@ SUM_COLUMNS = 2**11
 SUM_PART = 2**17  # elements. Changing it, or SUM_COLUMNS, changes the order of additions.
 
 # Selection, by the length of a slice and the bytes in a key
-NETWORK_ALONG_ROWS = {2: 512, 4: 256, 8: 64}
-NETWORK_ACROSS_ROWS = {2: 1024, 4: 1024, 8: 128}
+NETWORK_ALONG_ROWS = {2: 448, 4: 176, 8: 100}
+NETWORK_ACROSS_ROWS = {2: 1024, 4: 576, 8: 160}
 PANEL_BYTES = 2**14
 PANEL_ROW_BYTES = 512
-BRACKET_LENGTH = 2**16
+BRACKET_LENGTH = 2**16  # across rows, or for few slices; otherwise four times as long
 BRACKET_QUANTILES = 16
 BRACKET_SIGMAS = 4.0
 CHUNK = 2**13

@@ -220,10 +220,12 @@ def extreme(like: PointerType, vector: VectorType, other: VectorType, larger: An
     def emit(b: Builder, p: Value, x: Value, y: Value, larger: Value) -> Value:
         integer = b.icmp_signed if like.format[0] == "i" else b.icmp_unsigned
         compare = b.fcmp_ordered if vector.floating else integer
-        stays = b.select(larger, compare(">=", x, y), compare("<=", x, y))
-        return b.select(
-            b.or_(stays, b.fcmp_unordered("uno", x, x)) if vector.floating else stays, x, y
-        )
+        beyond = b.select(b.select(larger, compare(">", x, y), compare("<", x, y)), x, y)
+        if not vector.floating:
+            return beyond
+        # Without the fence, LLVM joins the two choices into a masked store, which is slow.
+        name = f"llvm.arithmetic.fence.v{vector.lanes}f{8 * vector.itemsize}"
+        return b.select(b.fcmp_unordered("uno", x, x), b.llvm(name, x.type, x), beyond)
 
     return vector, emit
 

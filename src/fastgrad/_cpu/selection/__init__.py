@@ -20,8 +20,9 @@ from fastgrad._shapes import broadcast_strides
 
 def _suits_lanes(problem: Problem) -> bool:
     length, size = problem.within.size, problem.dtype.itemsize
-    across = 0 < abs(problem.kept.run.a) < abs(problem.within.run.a)
-    limit = (tuning.NETWORK_ACROSS_ROWS if across else tuning.NETWORK_ALONG_ROWS)[max(size, 2)]
+    limit = (tuning.NETWORK_ACROSS_ROWS if problem.across else tuning.NETWORK_ALONG_ROWS)[
+        max(size, 2)
+    ]
     fills_lanes = problem.kept.size >= 4 or length <= 32
     return length <= limit and fills_lanes and length * len(problem.selection.q) <= 2**18
 
@@ -39,7 +40,7 @@ def _plan(
     problem = describe(shape, strides, dtype, where_strides, selection, locates)
     if _suits_lanes(problem):
         return lanes.plan(problem)
-    least = tuning.BRACKET_LENGTH // (4 if problem.kept.size < threads else 1)
+    least = tuning.BRACKET_LENGTH * (1 if problem.across or problem.kept.size < threads else 4)
     if problem.within.size >= least and len(selection.q) <= tuning.BRACKET_QUANTILES:
         return brackets.Brackets(problem)
     return rows.plan(problem, threads)

@@ -164,7 +164,7 @@ def plan(problem: Problem) -> Launch:
     steps, height = program(n, int(table.max()) + 1)
 
     width = tuning.PANEL_BYTES // (n * size + 4 * len(selection.q) * key_size)
-    if abs(problem.kept.run.a) < abs(problem.within.run.a):
+    if problem.across:
         width = max(width, tuning.PANEL_ROW_BYTES // size)
     width = min(max(width // 32 * 32, 32), -(-problem.kept.size // lanes) * lanes)
     pitch = odd_lines(width * size) // size

@@ -26,6 +26,11 @@ class Problem(NamedTuple):
     locates: bool
 
     @property
+    def across(self) -> bool:
+        """Whether neighbouring slices lie closer together than the elements of one."""
+        return 0 < abs(self.kept.run.a) < abs(self.within.run.a)
+
+    @property
     def work(self) -> int:
         return self.kept.size * self.within.size * self.dtype.itemsize * tuning.SELECT_WORK
 
@@ -78,11 +83,10 @@ def slices_of(problem: Problem, in_place: bool = True) -> Slices:
 
 def group_size(problem: Problem, length: int) -> int:
     """How many slices to read together, `length` elements of each, because they share lines."""
-    step = abs(problem.kept.run.a)
-    if not 0 < step < abs(problem.within.run.a):
+    if not problem.across:
         return 1
     fitting = tuning.BATCH_BYTES // (length * problem.dtype.itemsize)
-    return max(1, min(2 * LINE // step, problem.kept.run.length, fitting))
+    return max(1, min(2 * LINE // abs(problem.kept.run.a), problem.kept.run.length, fitting))
 
 
 @inline
