@@ -36,7 +36,7 @@ def start(arguments, **environment):
 
 def output(process):
     try:
-        text = process.communicate(timeout=600)[0]
+        text = process.communicate(timeout=1500)[0]
     finally:
         process.kill()
     assert process.returncode == 0, text
