@@ -6,6 +6,7 @@ import pytest
 
 import fastgrad
 from fastgrad._cpu import runtime
+from fastgrad._cpu.scatter import strips
 from fastgrad._cpu.selection import brackets
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same, map_arrays
 from tests.devices import Host
@@ -28,6 +29,13 @@ MOVERS = {
     "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
     "streams": {"STREAM_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
     "far apart": {"CACHED_BYTES": 0, "FAR_BYTES": 0, "STRIP_BYTES": 8, "PREFETCHED_RUN": 0},
+    "by destination": {
+        "SHARED_WORK": 0,
+        "OVERWRITE_BLOCK_BYTES": 0,
+        "SEGMENTS_BLOCK_BYTES": 0,
+        "SEGMENTS_BYTES": 0,
+        "SEGMENTS_TILE_BYTES": 256,
+    },
 }
 
 
@@ -142,6 +150,25 @@ def test_vector_reductions(dtype, reduce):
     host.check("scatter_nd", x, make.index((7, 1), 5), value[:7], reduce=reduce)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "reduce"),
+    [("f4", "add"), ("f2", "add"), ("c8", "add"), ("f4", "min"), ("i2", "max"), ("c16", None)],
+)
+def test_scatters_by_destination(tune, threads, monkeypatch, dtype, reduce):
+    tune(**MOVERS["by destination"], STREAM_BYTES=0)
+    if dtype != "f2":  # whose x is first widened, and then added to in place
+        monkeypatch.delattr(strips, "plan")
+    make = Maker(dtype)
+    numbers = {None: make.bits, "add": make.inexact}.get(reduce, make.ordered)
+    for depth, rows, width in [(301, 700, 3), (999, 130, 32), (259, 520, 27)]:
+        x, value = numbers(depth, width), numbers(rows, width + 1)[::-1, 1:]
+        index = make.rng.permutation(max(rows, depth))[:rows, None] % depth - depth // 2
+        host.check("scatter_nd", x, index, value, reduce=reduce, computed=bool(reduce))
+        host.check("scatter_nd", x, index, value[0], reduce=reduce, computed=bool(reduce))
+        if reduce == "add":
+            host.check("gather_nd_grad", value, index, x.shape, computed=True)
+
+
 def large_calls():
     make = Maker("f4")
     x, grad = make.inexact(700, 300), make.inexact(900, 300)
@@ -151,6 +178,9 @@ def large_calls():
     yield "gather_nd_grad", grad, make.index((900, 1), 3), x.shape
     yield "gather_nd_grad", grad[:, 0].repeat(50), make.index((45000, 2), x.shape), x.shape
     yield "gather_nd_grad", grad, np.zeros((900, 1), int), x.shape
+    hubs = make.rng.zipf(1.3, (900, 1))
+    yield "gather_nd_grad", grad, hubs % 15000, (15000, 300)
+    yield "scatter_nd", x, hubs % 700, grad
     yield "put_along_axis", x, make.index((900, 300), 700), grad, 0
     yield "set_value", x, np.s_[5:600, 7::2], x[0, 7::2]
     yield "nanmedian", x, 0
@@ -183,6 +213,8 @@ def test_same_bits_on_any_number_of_threads(pretend_threads):
         lambda x, i: fastgrad.take_along_axis(x.ravel(), i.ravel()),
         lambda x, i: fastgrad.take_along_axis_grad(x.ravel(), i.ravel(), x.size),
         lambda x, i: fastgrad.gather_nd_grad(x, i[:, :1], (1, 2048)),
+        lambda x, i: fastgrad.gather_nd_grad(x, np.arange(4096)[:, None], x.shape),
+        lambda x, i: fastgrad.scatter_nd(x, i[:, :1], x),
         lambda x, i: fastgrad.set_value(x.ravel(), np.s_[::2], 0),
         lambda x, i: fastgrad.meshgrid_grad([x.reshape(1, -1), None]),
     ],

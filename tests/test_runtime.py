@@ -124,6 +124,7 @@ for shape in (5, 9), (25, 3000), (3000, 3000):
     fastgrad.meshgrid_grad(fastgrad.meshgrid(x[0], x[:, 0]))
     fastgrad.set_value_grad(fastgrad.set_value(x, np.s_[1:], 0), np.s_[1:], ())
     fastgrad.gather_nd_grad(fastgrad.gather_nd(x, index[:, :1]), index[:, :1], shape)
+    fastgrad.gather_nd_grad(x, np.arange(len(x))[:, None], shape)
 """
     run(code)
 

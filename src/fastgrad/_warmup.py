@@ -57,6 +57,9 @@ def _add(grad: np.ndarray) -> None:
     fastgrad.take_along_axis_grad(grad, index, grad.shape)
     for coordinates in rows:
         fastgrad.gather_nd_grad(fastgrad.gather_nd(grad, coordinates), coordinates, grad.shape)
+    height, width = grad.shape
+    for depth in (height, 2 * height):  # a spread index, and a larger result, have their own paths
+        fastgrad.gather_nd_grad(grad, np.arange(height)[:, None], (depth, width))
 
 
 def _select(x: np.ndarray) -> None:

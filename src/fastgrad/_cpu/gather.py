@@ -12,7 +12,7 @@ from fastgrad._cpu.blocks import block_copier
 from fastgrad._cpu.compiler import kernel
 from fastgrad._cpu.ir.pointers import Pointer
 from fastgrad._cpu.ir.structs import Function, call
-from fastgrad._cpu.memory import address, in_native_order
+from fastgrad._cpu.memory import LINE, address, in_native_order
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.visit import (
     SCRATCH_BYTES,
@@ -77,7 +77,8 @@ def _plan(
         job = Gather(tiles, packed, body, block_copier(np.dtype(word)), depth, size)
         return Launch(gather_tiles.compile(), job, tiles.tiles, work, depth.length * depth.b)
 
-    far_apart = math.prod(lookup.bounds) * size > tuning.FAR_BYTES and not columns[1]
+    spacing = min([LINE, *(abs(x_strides[axis]) for axis in lookup.picked)])
+    far_apart = math.prod(lookup.bounds) * spacing >= tuning.FAR_BYTES and not columns[1]
     if columns[2] and far_apart and columns[0] >= tuning.PREFETCHED_RUN:
         outer, rows, columns = [*outer, rows], columns, NO_DIM
     if columns[2]:

@@ -20,13 +20,18 @@ OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in 
 
 # Gathers and scatters
 CACHED_BYTES = 2**18  # a strip of columns this large stays in a core's own cache
-FAR_BYTES = 2**23  # single elements picked from more than this are prefetched
+FAR_BYTES = 2**23  # single elements picked from this much memory are prefetched
 PREFETCHED_RUN = 64
 STRIP_BYTES = 128
 STAGE_BYTES = 2**21
 BLOCK_STRIP_BYTES = 2**12
 SHARING_THREADS = 4  # for single elements within FAR_BYTES, numbering costs as much as adding
 SHARED_WORK = 2**21  # from here on, sharing destinations is worth a pass to number them
+OVERWRITE_BLOCK_BYTES = 64  # from here on, plain writes go in the order of their destinations
+SEGMENTS_BLOCK_BYTES = 128  # and from here on reductions do,
+SEGMENTS_BYTES = 2**24  # into a result this large,
+WIDE_BLOCK_BYTES = 2**15  # unless blocks are so wide that threads had better share their columns
+SEGMENTS_TILE_BYTES = 2**14
 
 # Sums
 SUM_COLUMNS = 2**11

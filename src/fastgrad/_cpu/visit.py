@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
-from fastgrad._cpu.actions import STREAM, act, act_on_block
+from fastgrad._cpu.actions import LINES_AHEAD, act, act_on_block, blocks_ahead
 from fastgrad._cpu.blocks import prefetch_bytes
 from fastgrad._cpu.compiler import inline, kernel, splice
 from fastgrad._cpu.ir.pointers import Integers, Pointer, Table, prefetch, retype
@@ -16,10 +16,10 @@ from fastgrad._cpu.walk import Axis
 from fastgrad._shapes import Dim
 
 _BATCH = 256
-_LINES_AHEAD = 32
 _ROWS_AHEAD = 8
-_LIST_BYTES = 8 * (2 * _BATCH + 2 * _LINES_AHEAD)
-SCRATCH_BYTES = 2 * _LIST_BYTES
+OWNED_BATCH = 512
+LIST_BYTES = 8 * (OWNED_BATCH + 2 * LINES_AHEAD)
+SCRATCH_BYTES = 2 * LIST_BYTES
 
 
 class Visit(NamedTuple):
@@ -29,12 +29,17 @@ class Visit(NamedTuple):
     columns: Axis
     picked: Table  # for each coordinate, the length and the stride of its axis of x
     coordinate_stride: int
+    ahead: int  # in blocks
+
+
+def _ahead(columns: Dim) -> int:
+    return blocks_ahead(columns[0] * abs(columns[1]))
 
 
 def visit(rows: Dim, columns: Dim, lookup: Lookup, x_strides: Shape, index_strides: Shape) -> Visit:
     picked = [(lookup.x_shape[axis], x_strides[axis]) for axis in lookup.picked]
     stride = index_strides[-1] if len(picked) > 1 else 0
-    return Visit(Axis(*rows), Axis(*columns), np.array(picked, np.int64), stride)
+    return Visit(Axis(*rows), Axis(*columns), np.array(picked, np.int64), stride, _ahead(columns))
 
 
 def strip_width(lookup: Lookup, rows: Dim, columns: Dim, itemsize: int) -> int:
@@ -55,7 +60,9 @@ def strip_width(lookup: Lookup, rows: Dim, columns: Dim, itemsize: int) -> int:
 
 def visit_along(rows: Dim, columns: Dim, length: int, step: int) -> Visit:
     """A visit whose index picks along one axis that is not one of `x`'s own."""
-    return Visit(Axis(*rows), Axis(*columns), np.array([length, step], np.int64), 0)
+    return Visit(
+        Axis(*rows), Axis(*columns), np.array([length, step], np.int64), 0, _ahead(columns)
+    )
 
 
 @splice
@@ -115,21 +122,16 @@ def _visit_list(
     action: int,
 ) -> None:
     """Act on the blocks at `places`, in steps, for the rows that are listed after them."""
-    rows, pitch, across = places + _LIST_BYTES, job.rows.c, job.columns
+    rows, pitch, across = places + LIST_BYTES, job.rows.c, job.columns
     if columns == 1:
         for i in range(count):
-            prefetch(x + places[i + _LINES_AHEAD] * step)
+            prefetch(x + places[i + LINES_AHEAD] * step)
             act(action, x + places[i] * step, values + rows[i] * pitch)
         return
-    # The hardware follows a long block by itself, once it has the first line.
-    size = columns * x.itemsize
-    head = 1 if across.a != x.itemsize else size if size <= 8 * LINE else LINE
-    ahead = _LINES_AHEAD // (1 + min(size // LINE, 3))
     for i in range(count):
-        prefetch_bytes(x + places[i + ahead] * step, head)
-        if action > STREAM:
-            prefetch_bytes(values + rows[i + ahead] * pitch, head)
-        act_on_block(action, x + places[i] * step, values + rows[i] * pitch, columns, across)
+        block, later_block = x + places[i] * step, x + places[i + job.ahead] * step
+        row, later_row = values + rows[i] * pitch, values + rows[i + job.ahead] * pitch
+        act_on_block(action, block, row, columns, across, later_block, later_row)
 
 
 @kernel
@@ -145,7 +147,7 @@ def visit_blocks(
     k: int,
 ) -> int:
     """Each row of the index picks a block. A batch is followed first, to prefetch its blocks."""
-    down, listed = job.rows, places + _LIST_BYTES
+    down, listed = job.rows, places + LIST_BYTES
     for first in range(0, rows, _BATCH):
         count = min(_BATCH, rows - first)
         for i in range(count):
@@ -157,6 +159,24 @@ def visit_blocks(
                 prefetch(x + places[i])
         _visit_list(x, values, 1, columns, job, places, count, action)
     return 0
+
+
+@inline
+def list_owned(places: Pointer, index: Pointer, first: int, rows: int, low: int, high: int) -> int:
+    """List and count the numbers from `low` up to `high`, in one batch of a contiguous index.
+
+    Their rows, counted from `first`, make a second list after `places`.
+    """
+    n, count, row = min(OWNED_BATCH, rows - first), 0, lane_numbers(places)
+    listed, size = places + LIST_BYTES, index.itemsize
+    for i in range(first, first + n, index.lanes):
+        number = load(index + i * size)
+        owned = (number >= low) & (number < high) & (row < n)
+        store(places + count * size, partition(number, owned))
+        store(listed + count * size, partition(row, owned))
+        count += count_true(owned)
+        row += index.lanes
+    return count
 
 
 @kernel
@@ -174,16 +194,8 @@ def visit_owned(
 ) -> int:
     """The index is contiguous, numbered and checked: take the blocks from `low` up to `high`."""
     places = retype(scratch, index)
-    listed, size = places + _LIST_BYTES, index.itemsize
-    for first in range(0, rows, 2 * _BATCH):
-        n, count, row = min(2 * _BATCH, rows - first), 0, lane_numbers(places)
-        for i in range(first, first + n, index.lanes):
-            number = load(index + i * size)
-            owned = (number >= low) & (number < high) & (row < n)
-            store(places + count * size, partition(number, owned))
-            store(listed + count * size, partition(row, owned))
-            count += count_true(owned)
-            row += index.lanes
+    for first in range(0, rows, OWNED_BATCH):
+        count = list_owned(places, index, first, rows, low, high)
         _visit_list(
             x, values + first * job.rows.c, job.picked[1], columns, job, places, count, action
         )

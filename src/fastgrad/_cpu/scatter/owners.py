@@ -16,12 +16,15 @@ class Sample:
         spread = np.arange(min(self.rows, _SAMPLE)) * (int(0.618 * self.rows) | 1) % self.rows
         self.positions = np.sort(numbers.flat[spread])
 
-    def crowding(self, threads: int) -> int:
-        """How many threads' worth of terms go to the hottest destination: a power of two."""
-        crowd, n = 1, len(self.positions)
+    def crowding(self, threads: int, shift: int = 0) -> int:
+        """How many threads' worth of terms go to the hottest destination: a power of two.
+
+        Each `2**shift` neighbours count as one.
+        """
+        crowd, n, positions = 1, len(self.positions), self.positions >> shift
         while 3 * crowd < 2 * threads:
             span = 3 * n * crowd // (2 * threads)
-            if not (self.positions[span:] == self.positions[: n - span]).any():
+            if not (positions[span:] == positions[: n - span]).any():
                 break
             crowd *= 2
         return crowd

@@ -1,8 +1,4 @@
-"""The scatter: `put_along_axis`, `scatter_nd`, and the gradients of the gathers.
-
-Each unit owns its destinations and meets their terms in C order. So there are no atomics, and the
-bits do not depend on the number of threads.
-"""
+"""The general scatter: a unit takes a strip of the free axes, and follows the index in order."""
 
 import math
 from typing import NamedTuple
@@ -11,16 +7,14 @@ import numpy as np
 
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
-from fastgrad._cpu.actions import ADD, MAX, MIN, WRITE
+from fastgrad._cpu.actions import formats_for
 from fastgrad._cpu.blocks import block_copier
 from fastgrad._cpu.compiler import kernel
-from fastgrad._cpu.copy import copy
-from fastgrad._cpu.indices import number_blocks
 from fastgrad._cpu.ir.pointers import Integers, Pointer
 from fastgrad._cpu.ir.structs import Function, call
-from fastgrad._cpu.memory import LINE, address, in_native_order, optional_address
-from fastgrad._cpu.owners import Sample
-from fastgrad._cpu.runtime import Launch, planner, threads_for
+from fastgrad._cpu.memory import LINE
+from fastgrad._cpu.runtime import Launch, planner
+from fastgrad._cpu.scatter.axes import CONSTANT, IN_PLACE, TWIN, Axes, sort_axes
 from fastgrad._cpu.visit import (
     SCRATCH_BYTES,
     Visit,
@@ -32,22 +26,14 @@ from fastgrad._cpu.visit import (
     visit_owned,
 )
 from fastgrad._cpu.walk import NO_DIM, Axis, Tiling, Walk, offsets, split, tile_at, tiling, walk
-from fastgrad._dtypes import number_format, sum_format, word_format
-from fastgrad._shapes import Dim, broadcast_strides, lookup_dims, merge
-
-_ACTIONS = {None: WRITE, "add": ADD, "min": MIN, "max": MAX}
-# Where a unit's destinations get their first values from.
-_IN_PLACE, _CONSTANT, _TWIN = range(3)
 
 
 class Scatter(NamedTuple):
-    """Free axes move through `out`; the others, the turns, can meet one destination again."""
-
     strips: Tiling  # of out, index and values: the last turn by the last free axis
     turns: Walk  # the earlier turns
     strips_are_rows: bool
     owners: int  # among whom the destinations along `depth` are shared
-    depth: Axis  # the picked axes as one, over out and a staged strip; of length 0 if they are not
+    depth: Axis  # over out and a staged strip
     visit: Visit
     visit_tile: Function
     copy_block: Function
@@ -79,9 +65,9 @@ def scatter_strips(
         work, area = (scratch, (scratch, depth.b, size)) if job.staged else (out + a, owned)
         extent = bottom - top, width
 
-        if job.start_from == _CONSTANT:
+        if job.start_from == CONSTANT:
             call(job.copy_block, area + (initial, 0, 0) + extent)
-        elif job.start_from == _TWIN:
+        elif job.start_from == TWIN:
             call(job.copy_block, area + (initial + (a + top * depth.a), depth.a, step) + extent)
         elif job.staged:
             call(job.copy_block, area + owned + extent)
@@ -96,26 +82,7 @@ def scatter_strips(
     return 0
 
 
-class Axes(NamedTuple):
-    outer: list[Dim]
-    free: Dim
-    turns: list[Dim]
-    turn: Dim
-    turn_is_last: bool
-    depth: Axis
-
-
-@planner
-def _sort_axes(lookup: Lookup, strides: Shape, index_strides: Shape, value_strides: Shape) -> Axes:
-    dims = merge(lookup_dims(lookup, strides, index_strides, value_strides))
-    *outer, free = [NO_DIM, *(dim for dim in dims if dim[1])]
-    *turns, turn = [NO_DIM, *(dim for dim in dims if not dim[1])]
-    picked = merge((lookup.x_shape[axis], strides[axis]) for axis in lookup.picked) or [(1, 0)]
-    depth = Axis(*picked[0]) if len(picked) == 1 else Axis(0)
-    return Axes(outer, free, turns, turn, bool(dims) and not dims[-1][1], depth)
-
-
-def _idle_threads(axes: Axes, itemsize: int, threads: int) -> bool:
+def leave_threads_idle(axes: Axes, itemsize: int, threads: int) -> bool:
     """Whether the free axes leave threads with nothing to do, and destinations can be shared."""
     strips = axes.free[0]
     near = axes.depth.length * itemsize <= tuning.FAR_BYTES
@@ -136,7 +103,7 @@ def _block_strip_width(columns: int, itemsize: int, threads: int, crowding: int)
 
 
 @planner
-def _plan(
+def plan(
     lookup: Lookup,
     action: int,
     dtypes: tuple[np.dtype, np.dtype, np.dtype],
@@ -146,7 +113,7 @@ def _plan(
     crowding: int,
 ) -> tuple[Launch, Scatter]:
     """For out, the index and the values. With any `crowding`, the index has been numbered."""
-    outer, free, turns, turn, strips_are_rows, depth = _sort_axes(lookup, *strides)
+    outer, free, turns, turn, strips_are_rows, depth = sort_axes(lookup, *strides)
     size, k = dtypes[0].itemsize, 1 if crowding else len(lookup.picked)
     staged = 0 if strips_are_rows or crowding else strip_width(lookup, turn, free, size)
     if strips_are_rows:
@@ -173,15 +140,14 @@ def _plan(
     else:
         tile = visit(rows, columns, lookup, *strides[:2])
 
-    name = {WRITE: lambda dtype: word_format(size), ADD: sum_format}.get(action, number_format)
-    formats = {"x": name(dtypes[0]), "index": number_format(dtypes[1]), "values": name(dtypes[2])}
+    formats = formats_for(action, *dtypes)
     if owners > 1:
         body = visit_owned.compile(**formats, action=action)
     else:
         body = (visit_blocks if blocks else visit_elements).compile(**formats, action=action, k=k)
     elements = math.prod(lookup.x_shape)
     if strips.outer.size * free[0] * depth.length != elements:
-        start_from = _IN_PLACE  # some of out belongs to no unit
+        start_from = IN_PLACE  # some of out belongs to no unit
     job = Scatter(
         strips,
         walk(turns),
@@ -195,43 +161,5 @@ def _plan(
         bool(staged),
         size,
     )
-    work = size * (3 * math.prod(lookup.shape) + elements * (start_from != _IN_PLACE))
+    work = size * (3 * math.prod(lookup.shape) + elements * (start_from != IN_PLACE))
     return Launch(scatter_strips.compile(), job, strips.tiles * owners, work, scratch), job
-
-
-def scatter(
-    out: np.ndarray,
-    initial: np.ndarray | None,
-    index: np.ndarray,
-    values: np.ndarray,
-    lookup: Lookup,
-    reduce: str | None,
-    deterministic: bool,
-) -> bool:
-    index = in_native_order(index)
-    start_from = _IN_PLACE
-    if initial is not None and initial.size == 1 and initial.dtype in (out.dtype, values.dtype):
-        initial, start_from = initial.astype(out.dtype, copy=False), _CONSTANT
-    elif initial is not None and (initial.dtype, initial.strides) == (out.dtype, out.strides):
-        start_from = _TWIN
-    steps = values.strides
-    if values.shape != lookup.shape:
-        steps = broadcast_strides(values.shape, steps, len(lookup.shape))
-
-    work = out.itemsize * (3 * math.prod(lookup.shape) + out.size * (initial is not None))
-    threads, crowding = threads_for(work), 0
-    if work >= tuning.SHARED_WORK and index.size:
-        axes = _sort_axes(lookup, out.strides, index.strides, steps)
-        if _idle_threads(axes, out.itemsize, threads):
-            if (numbers := number_blocks(index, lookup.bounds)) is None:
-                return False
-            index, sample = numbers, Sample(numbers, axes.depth.length)
-            crowding = sample.crowding(threads)
-
-    layouts = (out.dtype, index.dtype, values.dtype), (out.strides, index.strides, steps)
-    launch, job = _plan(lookup, _ACTIONS[reduce], *layouts, start_from, threads, crowding)
-    if initial is not None and job.start_from == _IN_PLACE:
-        copy(out, initial)
-    cuts = sample.cuts(job.owners) if job.owners > 1 else None
-    arrays = map(address, (out, index, values))
-    return not launch(*arrays, optional_address(initial), optional_address(cuts))
