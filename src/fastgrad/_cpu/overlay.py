@@ -14,7 +14,7 @@ from fastgrad._cpu.ir.pointers import Pointer, Table
 from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.memory import address
 from fastgrad._cpu.runtime import Launch, planner
-from fastgrad._cpu.walk import split
+from fastgrad._cpu.walk import Tiling, split, tile_at, tiling
 from fastgrad._shapes import Window, broadcast_strides, window_of
 
 
@@ -33,8 +33,7 @@ class Overlay(NamedTuple):
     outer_rank: int
     rows: Span
     columns: Span
-    tile_rows: int
-    tile_columns: int
+    tiling: Tiling  # whose offsets count the outer steps, the rows and the columns
     itemsize: int
     value_origin: int
     copy_block: Function
@@ -71,11 +70,7 @@ def overlay_tiles(
     rows, columns, size = job.rows, job.columns, job.itemsize
     pitch = columns.length * size
     for tile in range(start, stop):
-        rest, across = split(tile, -(-columns.length // job.tile_columns))
-        outer, down = split(rest, -(-rows.length // job.tile_rows))
-        top, left = down * job.tile_rows, across * job.tile_columns
-        height = min(job.tile_rows, rows.length - top)
-        width = min(job.tile_columns, columns.length - left)
+        height, width, outer, top, left = tile_at(job.tiling, tile)
         corner = (outer * rows.length + top) * pitch + left * size
         row, column = _taken_before(rows, top), _taken_before(columns, left)
         taken_rows = _taken_before(rows, top + height) - row
@@ -121,15 +116,15 @@ def _plan(shape: Shape, dtype: np.dtype, window: Window, value_strides: Shape) -
     rows, columns = ([Span(1, 0, 1, 1, 0)] * 2 + spans)[-2:]
     outer, size = spans[:-2], dtype.itemsize
     # A tile is whole rows or part of one, and so is contiguous.
-    width = max(1, min(columns.length, tuning.TILE_BYTES // size))
-    height = max(1, min(rows.length, tuning.TILE_BYTES // size // columns.length))
-    tiles = math.prod(s.length for s in outer) * -(-rows.length // height)
-    tiles *= -(-columns.length // width)
+    width = tuning.TILE_BYTES // size
+    steps = [(math.prod(span.length for span in outer), 1, 0, 0)]
+    down, across = (rows.length, 0, 1, 0), (columns.length, 0, 0, 1)
+    tiles = tiling(steps, down, across, width // columns.length, width)
     written = math.prod(shape) * size
     copiers = block_copier(dtype), block_copier(dtype, streams=written >= tuning.STREAM_BYTES)
     table = np.array(outer[::-1], np.int64)
-    job = Overlay(table, len(outer), rows, columns, height, width, size, origin, *copiers)
-    return Launch(overlay_tiles.compile(), job, tiles, 2 * written)
+    job = Overlay(table, len(outer), rows, columns, tiles, size, origin, *copiers)
+    return Launch(overlay_tiles.compile(), job, tiles.tiles, 2 * written)
 
 
 def overlay(out: np.ndarray, x: np.ndarray, key: Key, value: np.ndarray) -> None:
