@@ -3,6 +3,7 @@
 `compile_launches` then builds exactly those variants with the real compiler.
 """
 
+import inspect
 import json
 import os
 import sys
@@ -36,7 +37,16 @@ def remember(module, name, factory):
     return make
 
 
+def shared_array(self, shape, dtype):
+    """The simulator's own looks up and then stores, so two threads can each get their own array."""
+    caller = inspect.currentframe().f_back
+    return self._allocations.setdefault((caller.f_code, caller.f_lineno), np.empty(shape, dtype))
+
+
 def pytest_configure(config):
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+    FakeCUDAShared.array = shared_array
     tuning.BLOCK, tuning.LEAST_BLOCKS, tuning.MOST_BLOCKS, tuning.SORT_CHUNK = 2, 1, 2, 4
     sys.setswitchinterval(1e-5)  # the simulator polls its threads at each barrier
     config.addinivalue_line("filterwarnings", "ignore:(overflow|invalid value):RuntimeWarning")
