@@ -130,6 +130,7 @@ def test_vector_copies(tune, dtype, streams):
         host.check("set_value", x.T, np.s_[::2], x[0, 0])
         host.check("meshgrid", x[:, 0], x[0])
         host.check("gather_nd", x, make.index((600, 1), 67))
+        host.check("scatter_nd_grad", x, x, make.index((67, 1), 67), x)
     host.check("meshgrid", *map(make.bits, (41, 37, 5, 3)))
 
 
@@ -148,6 +149,10 @@ def test_vector_reductions(dtype, reduce):
     x, value = make.ordered(5, 71), make.ordered(600, 71, nans=0.002)
     host.check("scatter_nd", x, make.index((600, 1), 5), value, reduce=reduce)
     host.check("scatter_nd", x, make.index((7, 1), 5), value[:7], reduce=reduce)
+    if x.dtype.kind == "f":
+        host.check(
+            "scatter_nd_grad", x, x, make.index((600, 1), 5), value, reduce=reduce, computed=True
+        )
 
 
 @pytest.mark.parametrize(
@@ -178,9 +183,11 @@ def large_calls():
     yield "gather_nd_grad", grad, make.index((900, 1), 3), x.shape
     yield "gather_nd_grad", grad[:, 0].repeat(50), make.index((45000, 2), x.shape), x.shape
     yield "gather_nd_grad", grad, np.zeros((900, 1), int), x.shape
+    yield "put_along_axis_grad", x, x, make.index((900, 300), 700), grad, 0
     hubs = make.rng.zipf(1.3, (900, 1))
     yield "gather_nd_grad", grad, hubs % 15000, (15000, 300)
     yield "scatter_nd", x, hubs % 700, grad
+    yield "scatter_nd_grad", x, x, hubs % 700, grad
     yield "put_along_axis", x, make.index((900, 300), 700), grad, 0
     yield "set_value", x, np.s_[5:600, 7::2], x[0, 7::2]
     yield "nanmedian", x, 0

@@ -127,22 +127,48 @@ def scatter(f: Family, reduce: str | None) -> Contest:
     return Contest((f.x, f.index, value), spellings, 2 * f.x.nbytes + f.index.nbytes + value.nbytes)
 
 
-def scatter_grad(f: Family) -> Contest:
-    """Of `reduce="add"`, the one whose gradient every peer agrees on."""
-    value = noise(*f.shape)
+def _numpy_scatter_grad(np: Any, f: Family, reduce: str | None, *arrays: Any) -> tuple[Any, Any]:
+    grad, x, index, value = arrays
+    key = f.key(np, index)
+    if reduce == "add":
+        return grad.copy(), f.take(np, grad, index)
+    if reduce is None:  # the latest turn wins
+        x, value = np.full(x.shape, -1), np.arange(value.size).reshape(value.shape)
+    result = _numpy_put(np, x.copy(), key, value, reduce)
+    x_ties, ties = x == result, value == f.take(np, result, index)
+    if reduce:
+        counts = _numpy_put(np, x_ties.astype(grad.dtype), key, ties.astype(grad.dtype), "add")
+        grad = grad / counts
+    return grad * x_ties, f.take(np, grad, index) * ties
 
-    def with_fastgrad(fastgrad: Any, grad: Any, index: Any, value: Any) -> Any:
-        return getattr(fastgrad, f"{f.names[1]}_grad")(
-            grad, grad, index, value, f.option, reduce="add"
-        )
+
+def scatter_grad(f: Family, reduce: str | None) -> Contest:
+    """PyTorch's forward pass is not timed. It does less for plain writes: it pays every value."""
+    value, graph = noise(*f.shape)[::-1].copy(), []
+
+    def with_torch(torch: Any, grad: Any, x: Any, index: Any, value: Any) -> Any:
+        if not graph:
+            leaves = x.requires_grad_(), value.requires_grad_()
+            graph.extend((f.torch_put(x.clone(), index, value, reduce), leaves))
+        return torch.autograd.grad(*graph, grad, retain_graph=True)
+
+    def with_jax(jnp: Any, grad: Any, x: Any, index: Any, value: Any) -> Any:
+        import jax
+
+        key, method = f.key(jnp, index), reduce or "set"
+        return jax.vjp(lambda x, value: getattr(x.at[key], method)(value), x, value)[1](grad)
 
     spellings = {
-        "fastgrad": with_fastgrad,
-        "numpy": lambda np, g, i, v: (g.copy(), f.take(np, g, i)),
-        "torch": lambda torch, g, i, v: (g.clone(), f.torch_take(torch, g, i)),
-        "jax": lambda jnp, g, i, v: (g.copy(), f.take(jnp, g, i)),
+        "fastgrad": lambda library, *arrays: getattr(library, f"{f.names[1]}_grad")(
+            *arrays, f.option, reduce=reduce
+        ),
+        "numpy": lambda np, *arrays: _numpy_scatter_grad(np, f, reduce, *arrays),
+        "torch": with_torch,
+        "jax": with_jax,
     }
-    return Contest((f.x, f.index, value), spellings, 2 * f.x.nbytes + f.index.nbytes + value.nbytes)
+    terms = 2 if reduce in ("min", "max") else 1  # x and the values must then be read too
+    traffic = (1 + terms) * f.x.nbytes + f.index.nbytes + terms * value.nbytes
+    return Contest((f.x[::-1].copy(), f.x, f.index, value), spellings, traffic)
 
 
 def _along(shape: Shape, width: int, axis: int, grows: int) -> Callable[[int], Family]:
@@ -187,7 +213,7 @@ def _workloads(names: tuple[str, str], cases: list[str]) -> list[Workload]:
         *[one(names[0], case, gather) for case in cases],
         *[one(f"{names[0]}_grad", case, gather_grad) for case in cases],
         *[one(names[1], case, scatter, reduce) for case in cases for reduce in (None, *_UFUNCS)],
-        one(f"{names[1]}_grad", cases[0], scatter_grad),
+        *[one(f"{names[1]}_grad", cases[0], scatter_grad, r) for r in (None, "add", "max")],
     ]
 
 

@@ -12,6 +12,10 @@ Key: TypeAlias = tuple[Any, ...]
 # copy: of a contiguous array, or one that adds and drops axes of length 1.
 Array: TypeAlias = Any
 
+# A `reduce` that is the gradient of plain writes: each place that is written moves to the value
+# that is written there last, and leaves a zero. Other values become zero.
+UNWRITE = "unwrite"
+
 
 class Lookup(NamedTuple):
     """How an index pairs elements of `x` with the values that are gathered or scattered."""
@@ -100,7 +104,8 @@ class Backend(Protocol):
         """`copy(out, initial)` unless that is None, then scatter; false on a bad index.
 
         `values` broadcasts to `lookup.shape`, which is not empty. Half floats are added into a
-        float32 `out`. `index` has any byte order.
+        float32 `out`. `index` has any byte order. With `UNWRITE`, `values` is an output of that
+        very shape.
         """
 
     def select(self, out: Selected, x: Array, where: Array | None, selection: Selection) -> bool:
@@ -119,11 +124,11 @@ class Backend(Protocol):
         of q, and half floats may be added into a float32 `x_grad`.
         """
 
-    def arange(self, out: Array) -> None:
-        """Number the elements of a contiguous int64 array."""
-
     def mark_ties(self, out: Array, a: Array, b: Array) -> None:
-        """`out = a == b`, where NaNs are equal. All are contiguous, and `out` is int64."""
+        """`out = a == b`, where NaNs are equal. All are contiguous; `out` is int32 or int64."""
 
-    def share(self, grad: Array, ties: Array, counts: Array | None) -> None:
-        """Zero `grad` off the ties, and divide by any `counts` in float64. All are contiguous."""
+    def divide(self, grad: Array, counts: Array) -> None:
+        """Divide floats by integers in float64, in place. Both are contiguous."""
+
+    def keep_ties(self, grad: Array, ties: Array) -> None:
+        """Zero the floats that `mark_ties` did not mark. Both are contiguous."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i8", "f4", "f8"))
+BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i4", "i8", "f4", "f8"))
 
 
 class Family(NamedTuple):

@@ -9,26 +9,26 @@ from fastgrad._cpu.scatter import scatter
 from fastgrad._cpu.selection import select
 from fastgrad._cpu.selection.grad import select_grad
 from fastgrad._cpu.sum import sum_axes
-from fastgrad._cpu.ties import arange, mark_ties, share
+from fastgrad._cpu.ties import divide, keep_ties, mark_ties
 from fastgrad._host import asarray
 
 __all__ = [
     "address",
-    "arange",
     "asarray",
     "constant",
     "copy",
+    "divide",
     "empty",
     "export",
     "gather",
     "in_range",
+    "keep_ties",
     "mark_ties",
     "may_overlap",
     "overlay",
     "scatter",
     "select",
     "select_grad",
-    "share",
     "sum_axes",
     "to_host",
 ]

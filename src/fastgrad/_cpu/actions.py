@@ -5,13 +5,14 @@ import numpy as np
 from fastgrad._cpu.blocks import copy_bytes, prefetch_bytes, whole_lines
 from fastgrad._cpu.compiler import inline
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer, opaque, prefetch, retype
-from fastgrad._cpu.ir.simd import extreme, load, store, stream
+from fastgrad._cpu.ir.simd import extreme, load, splat, store, stream
 from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis
 from fastgrad._dtypes import number_format, sum_format, word_format
 
-# STREAM gathers past the caches. The last two touch no x: NUMBER records the place itself.
-GATHER, STREAM, WRITE, ADD, MIN, MAX, NUMBER, CHECK = range(8)
+# STREAM gathers past the caches, and TAKE leaves a zero behind. The last two touch no x: NUMBER
+# records the place itself.
+GATHER, STREAM, WRITE, TAKE, ADD, MIN, MAX, NUMBER, CHECK = range(9)
 LINES_AHEAD = 32
 
 
@@ -22,9 +23,9 @@ def blocks_ahead(size: int) -> int:
 
 def formats_for(action: int, x: np.dtype, index: np.dtype, values: np.dtype) -> dict[str, str]:
     """The formats to scatter in. Dtypes that the action treats alike share a kernel."""
-    names = {WRITE: lambda dtype: word_format(dtype.itemsize), ADD: sum_format}
-    name = names.get(action, number_format)
-    return {"x": name(x), "index": number_format(index), "values": name(values)}
+    name = sum_format if action == ADD else number_format
+    formats = [word_format(d.itemsize) if action <= TAKE else name(d) for d in (x, values)]
+    return {"x": formats[0], "index": number_format(index), "values": formats[1]}
 
 
 @inline
@@ -33,6 +34,8 @@ def act(action: int, x: Pointer, value: Pointer) -> None:
         value[0] = x[0]
     elif action == WRITE:
         x[0] = value[0]
+    elif action == TAKE:
+        value[0], x[0] = x[0], 0
     elif action == ADD:
         x[0] += value[0]
     elif action == NUMBER:
@@ -51,6 +54,9 @@ def _act_on_vector(action: int, x: Pointer, values: Pointer) -> None:
         stream(values, load(x))
     elif action == WRITE:
         store(x, load(values))
+    elif action == TAKE:
+        store(values, load(x))
+        store(x, splat(x, 0))
     else:
         old, new = load(x), load(retype(values, x))
         store(x, old + new if action == ADD else extreme(x, old, new, action == MAX))

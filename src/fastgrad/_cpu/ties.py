@@ -3,22 +3,15 @@
 import numpy as np
 
 from fastgrad._cpu.compiler import kernel
-from fastgrad._cpu.ir.pointers import Integers, Pointer
-from fastgrad._cpu.memory import optional_address
+from fastgrad._cpu.ir.pointers import Pointer
+from fastgrad._cpu.memory import address
 from fastgrad._cpu.runtime import Launch
-from fastgrad._dtypes import number_format, word_format
-
-
-@kernel
-def number(start: int, stop: int, scratch: Pointer, job: int, out: Integers) -> int:
-    for i in range(start, stop):
-        out[i] = i
-    return 0
+from fastgrad._dtypes import number_format
 
 
 @kernel
 def compare(
-    start: int, stop: int, scratch: Pointer, job: int, out: Integers, a: Pointer, b: Pointer
+    start: int, stop: int, scratch: Pointer, job: int, out: Pointer, a: Pointer, b: Pointer
 ) -> int:
     for i in range(start, stop):
         out[i] = 1 if (a[i] == b[i]) | ((a[i] != a[i]) & (b[i] != b[i])) else 0
@@ -26,37 +19,36 @@ def compare(
 
 
 @kernel
-def divide(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: int,
-    grad: Pointer,
-    ties: Integers,
-    counts: Integers,
+def divide_shares(
+    start: int, stop: int, scratch: Pointer, job: int, grad: Pointer, counts: Pointer
 ) -> int:
     for i in range(start, stop):
-        if not ties[i]:
-            grad[i] = 0
-        elif counts.address:
-            grad[i] = grad[i] / np.float64(counts[i])
+        grad[i] = grad[i] / np.float64(counts[i])
     return 0
 
 
-def _run(body: int, *arrays: np.ndarray | None) -> None:
-    assert arrays[0] is not None
-    size = arrays[0].size
-    Launch(body, (), size, 16 * size)(*map(optional_address, arrays))
+@kernel
+def zero_losers(
+    start: int, stop: int, scratch: Pointer, job: int, bits: Pointer, ties: Pointer
+) -> int:
+    for i in range(start, stop):
+        bits[i] &= -ties[i]
+    return 0
 
 
-def arange(out: np.ndarray) -> None:
-    _run(number.compile(), out)
+def _run(body: kernel, **arrays: np.ndarray) -> None:
+    formats = {name: number_format(array.dtype) for name, array in arrays.items()}
+    size = next(iter(arrays.values())).size
+    Launch(body.compile(**formats), (), size, 16 * size)(*map(address, arrays.values()))
 
 
 def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
-    _run(compare.compile(a=number_format(a.dtype), b=number_format(b.dtype)), out, a, b)
+    _run(compare, out=out, a=a, b=b)
 
 
-def share(grad: np.ndarray, ties: np.ndarray, counts: np.ndarray | None) -> None:
-    format = word_format(grad.itemsize) if counts is None else number_format(grad.dtype)
-    _run(divide.compile(grad=format), grad, ties, counts)
+def divide(grad: np.ndarray, counts: np.ndarray) -> None:
+    _run(divide_shares, grad=grad, counts=counts)
+
+
+def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:
+    _run(zero_losers, bits=grad.view(f"i{grad.itemsize}"), ties=ties)

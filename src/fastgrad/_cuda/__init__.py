@@ -10,22 +10,22 @@ from fastgrad._cuda.scatter import scatter
 from fastgrad._cuda.selection import select
 from fastgrad._cuda.selection.grad import select_grad
 from fastgrad._cuda.sum import sum_axes
-from fastgrad._cuda.ties import arange, mark_ties, share
+from fastgrad._cuda.ties import divide, keep_ties, mark_ties
 
 
 class Backend(Queue):
     """The kernels, as methods of the queue that they run on."""
 
-    arange = arange
     copy = copy
+    divide = divide
     gather = gather
     in_range = in_range
+    keep_ties = keep_ties
     mark_ties = mark_ties
     overlay = overlay
     scatter = scatter
     select = select
     select_grad = select_grad
-    share = share
     sum_axes = sum_axes
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._backend import Lookup
+from fastgrad._backend import UNWRITE, Lookup
 from fastgrad._cuda.copy import copy
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.formats import format_of
@@ -63,6 +63,21 @@ def write_last(count: int, block: Walk, targets: Any, sources: Any, out: Any, va
             move(out, targets[row] + a, values, sources[row] + c)
 
 
+@cuda.jit
+def unwrite(count: int, block: Walk, targets: Any, sources: Any, out: Any, values: Any) -> None:
+    for i in range(first_item(), count, grid_step()):
+        row, column = split(i, block[0][0])
+        a, _, c = offsets(block, column)
+        if row + 1 == len(targets) or targets[row + 1] != targets[row]:
+            move(values, sources[row] + c, out, targets[row] + a)
+            out[targets[row] + a] = 0
+        else:
+            values[sources[row] + c] = 0
+
+
+_MOVERS = {None: write_last, UNWRITE: unwrite}
+
+
 @functools.cache
 def _run_reducer(out_format: str, value_format: str, reduce: str) -> Any:
     _, read_old, write = format_of(out_format)
@@ -92,7 +107,7 @@ def _run_reducer(out_format: str, value_format: str, reduce: str) -> Any:
 
 
 def _formats(out: View, values: View, reduce: str | None) -> tuple[str, str]:
-    if reduce is None:
+    if reduce in (None, UNWRITE):
         return (word_format(out.dtype.itemsize),) * 2
     if out.dtype.kind == "c":  # the two parts add apart
         return (f"f{out.dtype.itemsize // 2}",) * 2
@@ -144,7 +159,7 @@ def scatter(
         if queue.raised(bad):
             return False
         targets, sources = stable_sort(queue, targets, sources, (high - low) // word)
-        kernel = write_last if reduce is None else _run_reducer(*formats, reduce)
+        kernel = _MOVERS.get(reduce) or _run_reducer(*formats, reduce)
         queue.run(kernel, count * block[0][0], block, targets, sources, *arrays)
     if work is not out:
         copy(queue, out, work)

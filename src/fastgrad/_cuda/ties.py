@@ -13,12 +13,6 @@ from fastgrad._cuda.walk import first_item, grid_step
 from fastgrad._dtypes import number_format, word_format
 
 
-@cuda.jit
-def number(count: int, out: Any) -> None:
-    for i in range(first_item(), count, grid_step()):
-        out[i] = i
-
-
 @functools.cache
 def _comparer(name: str) -> Any:
     read = format_of(name).read
@@ -44,15 +38,11 @@ def _divider(name: str) -> Any:
     _, read, write = format_of(name)
 
     @cuda.jit
-    def divide(count: int, grad: Any, counts: Any) -> None:
+    def divide_shares(count: int, grad: Any, counts: Any) -> None:
         for i in range(first_item(), count, grid_step()):
             grad[i] = write(np.float64(read(grad[i])) / counts[i])
 
-    return divide
-
-
-def arange(queue: Queue, out: View) -> None:
-    queue.run(number, out.size, out)
+    return divide_shares
 
 
 def mark_ties(queue: Queue, out: View, a: View, b: View) -> None:
@@ -61,8 +51,10 @@ def mark_ties(queue: Queue, out: View, a: View, b: View) -> None:
     queue.run(_comparer(name), out.size, out, (queue.aligned(a), stored), (b, stored))
 
 
-def share(queue: Queue, grad: View, ties: View, counts: View | None) -> None:
+def divide(queue: Queue, grad: View, counts: View) -> None:
+    name = number_format(grad.dtype)
+    queue.run(_divider(name), grad.size, (grad, format_of(name).stored), counts)
+
+
+def keep_ties(queue: Queue, grad: View, ties: View) -> None:
     queue.run(zero_losers, grad.size, (grad, word_format(grad.dtype.itemsize)), ties)
-    if counts is not None:
-        name = number_format(grad.dtype)
-        queue.run(_divider(name), grad.size, (grad, format_of(name).stored), counts)

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 from fastgrad._arguments import check_option
-from fastgrad._backend import Array, Backend, Lookup, Shape
+from fastgrad._backend import UNWRITE, Array, Backend, Lookup, Shape
 from fastgrad._dtypes import (
     FLOAT32,
     FLOATS,
+    INT32,
     INT64,
     MOVABLE,
     ORDERED,
@@ -132,25 +133,37 @@ def scatter(
     return out
 
 
-def _ties(backend: Backend, a: Array, b: Array) -> Array:
-    ties = backend.empty(a.shape, INT64)
-    if ties.size:
-        backend.mark_ties(ties, a, b)
-    return ties
+def _unwrite(backend: Backend, grad: Array, index: Array, lookup: Lookup) -> tuple[Array, Array]:
+    """The gradients of plain writes, for `x` and for each value."""
+    value_grad = backend.empty(lookup.shape, grad.dtype)
+    return _scattered(backend, grad, index, value_grad, lookup, UNWRITE), value_grad
 
 
-def _share(backend: Backend, grad: Array, ties: Array, counts: Array | None) -> None:
-    if grad.size:
-        backend.share(grad, ties, counts)
-
-
-def _last_writes(backend: Backend, index: Array, lookup: Lookup) -> Array:
-    """Mark the values that no later one overwrites."""
-    turns = backend.empty(lookup.shape, INT64)
-    if turns.size:
-        backend.arange(turns)
-    last = _scattered(backend, backend.constant(0, INT64), index, turns, lookup, None)
-    return _ties(backend, turns, gather(backend, last, index, lookup))
+def _share(
+    backend: Backend,
+    grad: Array,
+    x: Array,
+    index: Array,
+    values: Array,
+    lookup: Lookup,
+    reduce: str,
+) -> tuple[Array, Array]:
+    """The gradients of minima or maxima, split evenly among the terms that tie for each."""
+    shares = clone(backend, grad).reshape(lookup.x_shape)
+    if 0 in lookup.shape or x.size == 0:
+        return shares, gather(backend, shares, index, lookup)
+    if values.shape != lookup.shape or not values.flags.c_contiguous:
+        values = clone(backend, values, lookup.shape)
+    result = _scattered(backend, x, index, values, lookup, reduce)
+    tally = INT32 if values.size < 2**31 - 1 else INT64
+    x_ties, value_ties = backend.empty(result.shape, tally), backend.empty(values.shape, tally)
+    backend.mark_ties(x_ties, contiguous(backend, x), result)
+    backend.mark_ties(value_ties, values, gather(backend, result, index, lookup))
+    backend.divide(shares, _scattered(backend, x_ties, index, value_ties, lookup, "add"))
+    value_grad = gather(backend, shares, index, lookup)
+    backend.keep_ties(shares, x_ties)
+    backend.keep_ties(value_grad, value_ties)
+    return shares, value_grad
 
 
 def scatter_grad(
@@ -168,23 +181,15 @@ def scatter_grad(
     grad = as_grad(backend, out_grad, "out_grad", FLOATS if shares else SUMMABLE)
     check_shape(grad, "out_grad", x.shape)
     values = backend.asarray(value, "value", native(x.dtype) if shares else None)
-    value_shape = values.shape
-    trimmed = assigned_shape(value_shape, lookup.shape, "value")
+    trimmed = assigned_shape(values.shape, lookup.shape, "value")
 
-    gathered = gather(backend, grad, index, lookup)
     if reduce is None:
-        x_grad = _scattered(backend, grad, index, backend.constant(0, grad.dtype), lookup, None)
-        _share(backend, gathered, _last_writes(backend, index, lookup), None)
+        x_grad, value_grad = _unwrite(backend, grad, index, lookup)
+    elif reduce == "add":
+        x_grad, value_grad = clone(backend, grad), gather(backend, grad, index, lookup)
     else:
-        x_grad = clone(backend, grad)
-    if shares:
-        values = clone(backend, values.reshape(trimmed), lookup.shape)
-        result = _scattered(backend, x, index, values, lookup, reduce)
-        x_ties = _ties(backend, contiguous(backend, x).reshape(lookup.x_shape), result)
-        value_ties = _ties(backend, values, gather(backend, result, index, lookup))
-        counts = _scattered(backend, x_ties, index, value_ties, lookup, "add")
-        _share(backend, x_grad, x_ties, counts)
-        _share(backend, gathered, value_ties, gather(backend, counts, index, lookup))
-    if math.prod(trimmed) != gathered.size:
-        gathered = sum_to(backend, gathered, trimmed)
-    return backend.export(x_grad.reshape(x.shape)), backend.export(gathered.reshape(value_shape))
+        terms = values.reshape(trimmed)
+        x_grad, value_grad = _share(backend, grad, x, index, terms, lookup, reduce)
+    if math.prod(trimmed) != value_grad.size:
+        value_grad = sum_to(backend, value_grad, trimmed)
+    return backend.export(x_grad.reshape(x.shape)), backend.export(value_grad.reshape(values.shape))

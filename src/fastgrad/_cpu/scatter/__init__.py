@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from fastgrad._backend import Lookup
+from fastgrad._backend import UNWRITE, Lookup
 from fastgrad._cpu import tuning
-from fastgrad._cpu.actions import ADD, MAX, MIN, WRITE
+from fastgrad._cpu.actions import ADD, MAX, MIN, TAKE, WRITE
 from fastgrad._cpu.copy import copy
 from fastgrad._cpu.indices import number_blocks
 from fastgrad._cpu.memory import address, in_native_order, optional_address
@@ -25,15 +25,27 @@ from fastgrad._cpu.scatter.owners import Sample
 from fastgrad._cpu.scatter.segments import reduce_segments
 from fastgrad._shapes import broadcast_strides
 
-_ACTIONS = {None: WRITE, "add": ADD, "min": MIN, "max": MAX}
+_ACTIONS = {None: WRITE, UNWRITE: TAKE, "add": ADD, "min": MIN, "max": MAX}
 
 
 def _pays_by_destination(rows: Rows, action: int) -> bool:
     size = rows.blocks.a
+    if action == TAKE or size > tuning.WIDE_BLOCK_BYTES:
+        return False
     if action == WRITE:
-        return tuning.OVERWRITE_BLOCK_BYTES <= size <= tuning.WIDE_BLOCK_BYTES
-    large = rows.blocks.length * size >= tuning.SEGMENTS_BYTES
-    return large and tuning.SEGMENTS_BLOCK_BYTES <= size <= tuning.WIDE_BLOCK_BYTES
+        return size >= tuning.OVERWRITE_BLOCK_BYTES
+    return (
+        size >= tuning.SEGMENTS_BLOCK_BYTES and rows.blocks.length * size >= tuning.SEGMENTS_BYTES
+    )
+
+
+def _last_first(
+    index: np.ndarray, values: np.ndarray, lookup: Lookup
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reverse the turns, so that the last value for a place takes it and the others find zero."""
+    turns = tuple(axis for axis, x_axis in enumerate(lookup.x_axes) if x_axis is None)
+    of_index = tuple(a for axis in turns if (a := lookup.index_axes[axis]) is not None)
+    return (np.flip(index, of_index), np.flip(values, turns)) if turns else (index, values)
 
 
 def scatter(
@@ -50,6 +62,8 @@ def scatter(
         initial, start_from = initial.astype(out.dtype, copy=False), CONSTANT
     elif initial is not None and (initial.dtype, initial.strides) == (out.dtype, out.strides):
         start_from = TWIN
+    if action == TAKE:
+        index, values = _last_first(index, values, lookup)
     steps = values.strides
     if values.shape != lookup.shape:
         steps = broadcast_strides(values.shape, steps, len(lookup.shape))
