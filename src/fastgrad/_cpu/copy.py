@@ -1,6 +1,7 @@
 """The strided copy: `meshgrid`, `set_value`, and both halves of its gradient."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.memory import LINE, address
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.walk import Tiling, last_two, tile_at, tiling
-from fastgrad._shapes import broadcast_strides, merge
+from fastgrad._shapes import Dim, broadcast_strides, merge
+
+Copier = Callable[[int, int], object]  # on the addresses of out and source
 
 
 class Copy(NamedTuple):
@@ -35,17 +38,7 @@ def copy_tiles(
     return 0
 
 
-@planner
-def _plan(
-    shape: Shape,
-    strides: Shape,
-    dtype: np.dtype,
-    source_shape: Shape,
-    source_strides: Shape,
-    source_dtype: np.dtype,
-) -> Launch:
-    steps = broadcast_strides(source_shape, source_strides, len(shape))
-    dims = merge(sorted(zip(shape, strides, steps, strict=True), key=lambda dim: -abs(dim[1])))
+def _tiled(dims: list[Dim], dtype: np.dtype, source_dtype: np.dtype, streams: bool) -> Launch:
     size = dtype.itemsize
     # Only long runs are passed over once, and so need not stay in the nearest cache.
     width = tile = tuning.TILE_BYTES // size * (4 if dims and dims[-1][0] >= LINE else 1)
@@ -59,46 +52,59 @@ def _plan(
     outer, rows, columns = last_two(dims)
     height = tile // max(1, min(width, columns[0]))
     tiles = tiling(outer, rows, columns, height, width)
-    written = math.prod(shape) * size
-    # A broadcast result is most often one grid of several, which together outgrow the caches.
-    streams = written * (1 if source_shape == shape else 2) >= tuning.STREAM_BYTES
     job = Copy(tiles, block_copier(dtype, source_dtype, streams))
-    return Launch(copy_tiles.compile(), job, tiles.tiles, 2 * written)
+    work = 2 * size * math.prod(dim[0] for dim in dims)
+    return Launch(copy_tiles.compile(), job, tiles.tiles, work)
 
 
-def _repeats_short_runs(out: np.ndarray, source: np.ndarray) -> bool:
-    """Whether `out` is many copies of `source` broadcast to its last axes, in short runs."""
-    period = math.prod(out.shape[out.ndim - source.ndim :])
-    if out.size < 8 * max(period, tuning.PATTERN_BYTES // out.itemsize):
+def _repeats_short_runs(dims: list[Dim], size: int) -> bool:
+    """Whether a dense result is many copies of one period, which comes in short runs."""
+    count = math.prod(dim[0] for dim in dims)
+    if len(dims) < 2 or dims[0][2] or merge(dim[:2] for dim in dims) != [(count, size)]:
         return False
-    steps = broadcast_strides(source.shape, source.strides, out.ndim)
-    run = merge(zip(out.shape, out.strides, steps, strict=True))[-1][0]
-    return out.flags.c_contiguous and run * out.itemsize < tuning.SHORT_RUN_BYTES
+    many = count * size >= 8 * max(dims[0][1], tuning.PATTERN_BYTES)
+    return many and dims[-1][0] * size < tuning.SHORT_RUN_BYTES
 
 
-def _copy_pattern(out: np.ndarray, source: np.ndarray) -> None:
-    block = out.shape[out.ndim - source.ndim :]
-    repeats = -(-tuning.PATTERN_BYTES // (math.prod(block) * out.itemsize))
-    pattern = np.empty((repeats, *block), out.dtype)
-    _copy(pattern, source)
-    flat, pattern = out.reshape(-1), pattern.reshape(-1)
-    whole = flat.size - flat.size % pattern.size
-    _copy(flat[:whole].reshape(-1, pattern.size), pattern)
-    _copy(flat[whole:], pattern[: flat.size - whole])
+def _patterned(dims: list[Dim], dtype: np.dtype, source_dtype: np.dtype, streams: bool) -> Copier:
+    """Build some periods once, and then repeat them in long runs."""
+    (periods, period, _), size = dims[0], dtype.itemsize
+    repeats = -(-tuning.PATTERN_BYTES // period)
+    length, (whole, rest) = repeats * period, divmod(periods, repeats)
+    build = _tiled(merge([(repeats, period, 0), *dims[1:]]), dtype, source_dtype, False)
+    repeat = _tiled([(whole, length, 0), (length // size, size, size)], dtype, dtype, streams)
+    finish = _tiled([(rest * period // size, size, size)], dtype, dtype, False)
+
+    def run(out: int, source: int) -> None:
+        pattern = np.empty(length, np.uint8)
+        build(address(pattern), source)
+        repeat(out, address(pattern))
+        finish(out + whole * length, address(pattern))
+
+    return run
 
 
-def _copy(out: np.ndarray, source: np.ndarray) -> None:
-    if out.size:
-        launch = _plan(
-            out.shape, out.strides, out.dtype, source.shape, source.strides, source.dtype
-        )
-        launch(address(out), address(source))
+@planner
+def _plan(
+    shape: Shape,
+    strides: Shape,
+    dtype: np.dtype,
+    source_shape: Shape,
+    source_strides: Shape,
+    source_dtype: np.dtype,
+) -> Copier:
+    steps = broadcast_strides(source_shape, source_strides, len(shape))
+    dims = merge(sorted(zip(shape, strides, steps, strict=True), key=lambda dim: -abs(dim[1])))
+    # A copy fills the caches with two arrays. A broadcast is most often one grid for each axis.
+    arrays = 2 if source_shape == shape else len(shape)
+    streams = arrays * math.prod(shape) * dtype.itemsize >= 2 * tuning.STREAM_BYTES
+    plan = _patterned if _repeats_short_runs(dims, dtype.itemsize) else _tiled
+    return plan(dims, dtype, source_dtype, streams)
 
 
 def copy(out: np.ndarray, source: np.ndarray) -> None:
     if out.dtype != source.dtype and not (out.dtype.isnative and source.dtype.isnative):
         np.copyto(out, source, casting="unsafe")
-    elif out.nbytes > tuning.PATTERN_BYTES and _repeats_short_runs(out, source):
-        _copy_pattern(out, source)
-    else:
-        _copy(out, source)
+    elif out.size:
+        run = _plan(out.shape, out.strides, out.dtype, source.shape, source.strides, source.dtype)
+        run(address(out), address(source))

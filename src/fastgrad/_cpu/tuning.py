@@ -13,7 +13,7 @@ SELECT_WORK = 4
 # Copies
 TILE_BYTES = 2**15
 LEAST_TILE_BYTES = 2**10  # smaller ones cost more to find than to copy twice
-STREAM_BYTES = 2**23  # a result this large, or a grid half as large, is written past the caches
+STREAM_BYTES = 2**23  # a result this large, or grids twice as large in all, go past the caches
 SHORT_RUN_BYTES = 256  # a broadcast with shorter runs is built once, then repeated
 PATTERN_BYTES = 2**14
 OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in cache
