@@ -28,7 +28,14 @@ MOVERS = {
     "tiles": {"TILE_BYTES": 16, "BLOCK_STRIP_BYTES": 8, "SUM_COLUMNS": 3, "SUM_PART": 8},
     "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
     "streams": {"STREAM_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
-    "far apart": {"CACHED_BYTES": 0, "FAR_BYTES": 0, "STRIP_BYTES": 8, "PREFETCHED_RUN": 0},
+    "narrow": {"NARROW_COUNT": 0},
+    "far apart": {
+        "SHARED_REACH": 0,
+        "CACHED_BYTES": 0,
+        "FAR_BYTES": 0,
+        "STRIP_BYTES": 8,
+        "PREFETCHED_RUN": 0,
+    },
     "by destination": {
         "SHARED_WORK": 0,
         "OVERWRITE_BLOCK_BYTES": 0,
@@ -172,6 +179,25 @@ def test_scatters_by_destination(tune, threads, monkeypatch, dtype, reduce):
         host.check("scatter_nd", x, index, value[0], reduce=reduce, computed=bool(reduce))
         if reduce == "add":
             host.check("gather_nd_grad", value, index, x.shape, computed=True)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("f4", 1), ("f4", 3), ("f2", 5)])
+def test_long_runs_of_narrow_blocks(tune, threads, dtype, width):
+    """The short cut must hand over wherever the first negative or bad position is."""
+    tune(NARROW_COUNT=0, FAR_BYTES=0, CACHED_BYTES=0, SHARED_REACH=0)
+    make = Maker(dtype)
+    x, grad = make.bits(50, width), make.inexact(203, width)
+    for at in (0, 3, 101, 170, 202):
+        index = make.rng.integers(0, 50, (203, 1))
+        index[at] = -1
+        host.check("gather_nd", x, index)
+        host.check("gather_nd_grad", grad, index, x.shape, computed=True)
+        host.check("take_along_axis", x.T.copy(), index[:60].T, 1)
+        index[at] = 50
+        with pytest.raises(IndexError, match="index 50"):
+            fastgrad.gather_nd(x, index)
+        with pytest.raises(IndexError, match="index 50"):
+            fastgrad.gather_nd_grad(grad, index, x.shape)
 
 
 def large_calls():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgrad._cpu.blocks import copy_bytes, prefetch_bytes, whole_lines
-from fastgrad._cpu.compiler import inline
+from fastgrad._cpu.compiler import inline, splice
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer, opaque, prefetch, retype
 from fastgrad._cpu.ir.simd import extreme, load, splat, store, stream
 from fastgrad._cpu.memory import LINE
@@ -13,7 +13,7 @@ from fastgrad._dtypes import number_format, sum_format, word_format
 # STREAM gathers past the caches, and TAKE leaves a zero behind. The last two touch no x: NUMBER
 # records the place itself.
 GATHER, STREAM, WRITE, TAKE, ADD, MIN, MAX, NUMBER, CHECK = range(9)
-LINES_AHEAD = 32
+LINES_AHEAD = 32  # a power of two
 
 
 def blocks_ahead(size: int) -> int:
@@ -44,6 +44,12 @@ def act(action: int, x: Pointer, value: Pointer) -> None:
         old, new = x[0], value[0]
         stays = old.real <= new.real if action == MIN else old.real >= new.real
         x[0] = old if stays | (old != old) else new
+
+
+@splice
+def act_on_each(action: int, x: Pointer, values: Pointer, width: int) -> None:
+    for i in range(width):
+        act(action, x + i * x.itemsize, values + i * values.itemsize)
 
 
 @inline

@@ -8,6 +8,7 @@ import numpy as np
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.actions import GATHER, STREAM
+from fastgrad._cpu.batches import SCRATCH_BYTES, visit_blocks
 from fastgrad._cpu.blocks import block_copier
 from fastgrad._cpu.compiler import kernel
 from fastgrad._cpu.ir.pointers import Pointer
@@ -15,13 +16,13 @@ from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.memory import LINE, address, in_native_order
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.visit import (
-    SCRATCH_BYTES,
     Visit,
+    narrow_width,
     strip_width,
     visit,
     visit_along,
-    visit_blocks,
     visit_elements,
+    visit_narrow,
 )
 from fastgrad._cpu.walk import NO_DIM, Axis, Tiling, last_two, tile_at, tiling
 from fastgrad._dtypes import number_format, word_format
@@ -78,15 +79,18 @@ def _plan(
         return Launch(gather_tiles.compile(), job, tiles.tiles, work, depth.length * depth.b)
 
     spacing = min([LINE, *(abs(x_strides[axis]) for axis in lookup.picked)])
-    far_apart = math.prod(lookup.bounds) * spacing >= tuning.FAR_BYTES and not columns[1]
-    if columns[2] and far_apart and columns[0] >= tuning.PREFETCHED_RUN:
+    far_apart = math.prod(lookup.bounds) * spacing >= tuning.FAR_BYTES
+    if columns[2] and not columns[1] and far_apart and columns[0] >= tuning.PREFETCHED_RUN:
         outer, rows, columns = [*outer, rows], columns, NO_DIM
+    narrow = narrow_width(lookup, columns, size, size)
     if columns[2]:
         body = visit_elements.compile(**formats, action=GATHER, k=k)
+    elif narrow:
+        body = visit_narrow.compile(**formats, action=GATHER, k=k, width=narrow)
     else:
         action = STREAM if count * size >= tuning.STREAM_BYTES else GATHER
         body = visit_blocks.compile(**formats, action=action, k=k)
-    width = min(columns[0], max(1, 4 * tuning.TILE_BYTES // size))
+    width = narrow or min(columns[0], max(1, 4 * tuning.TILE_BYTES // size))
     tiles = tiling(outer, rows, columns, 4 * tuning.TILE_BYTES // (width * size + 8), width)
     job = Gather(tiles, visit(rows, columns, lookup, x_strides, index_strides), body)
     return Launch(gather_tiles.compile(), job, tiles.tiles, work, SCRATCH_BYTES)

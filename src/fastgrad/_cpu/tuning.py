@@ -20,12 +20,15 @@ OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in 
 
 # Gathers and scatters
 CACHED_BYTES = 2**18  # a strip of columns this large stays in a core's own cache
-FAR_BYTES = 2**23  # single elements picked from this much memory are prefetched
+FAR_BYTES = 2**20  # single elements picked from this much memory are prefetched
 PREFETCHED_RUN = 64
+NARROW_WIDTH = 8  # dense blocks of up to so many elements get a loop of their own,
+NARROW_COUNT = 2**16  # in a job of so many elements
 STRIP_BYTES = 128
 STAGE_BYTES = 2**21
 BLOCK_STRIP_BYTES = 2**12
-SHARING_THREADS = 4  # for single elements within FAR_BYTES, numbering costs as much as adding
+SHARING_THREADS = 4  # with fewer, numbering costs as much as adding narrow blocks that are cached,
+SHARED_REACH = 2**23  # or single elements within so many bytes
 SHARED_WORK = 2**21  # from here on, sharing destinations is worth a pass to number them
 OVERWRITE_BLOCK_BYTES = 64  # from here on, plain writes go in the order of their destinations
 SEGMENTS_BLOCK_BYTES = 128  # and from here on reductions do,

@@ -1,25 +1,22 @@
 """The loops that gathering and scattering share: follow an index into `x`, and act there."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
-from fastgrad._cpu.actions import LINES_AHEAD, act, act_on_block, blocks_ahead
+from fastgrad._cpu.actions import LINES_AHEAD, act, act_on_each, blocks_ahead
 from fastgrad._cpu.blocks import prefetch_bytes
-from fastgrad._cpu.compiler import inline, kernel, splice
-from fastgrad._cpu.ir.pointers import Integers, Pointer, Table, prefetch, retype
-from fastgrad._cpu.ir.simd import count_true, lane_numbers, load, partition, store
+from fastgrad._cpu.compiler import kernel, splice
+from fastgrad._cpu.ir.pointers import Integers, Pointer, Table, opaque, prefetch
 from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis
 from fastgrad._shapes import Dim
 
-_BATCH = 256
 _ROWS_AHEAD = 8
-OWNED_BATCH = 512
-LIST_BYTES = 8 * (OWNED_BATCH + 2 * LINES_AHEAD)
-SCRATCH_BYTES = 2 * LIST_BYTES
+_UNROLLED = 4
 
 
 class Visit(NamedTuple):
@@ -32,14 +29,16 @@ class Visit(NamedTuple):
     ahead: int  # in blocks
 
 
-def _ahead(columns: Dim) -> int:
-    return blocks_ahead(columns[0] * abs(columns[1]))
-
-
 def visit(rows: Dim, columns: Dim, lookup: Lookup, x_strides: Shape, index_strides: Shape) -> Visit:
-    picked = [(lookup.x_shape[axis], x_strides[axis]) for axis in lookup.picked]
-    stride = index_strides[-1] if len(picked) > 1 else 0
-    return Visit(Axis(*rows), Axis(*columns), np.array(picked, np.int64), stride, _ahead(columns))
+    picked = [n for axis in lookup.picked for n in (lookup.x_shape[axis], x_strides[axis])]
+    stride = index_strides[-1] if len(lookup.picked) > 1 else 0
+    return visit_along(rows, columns, *picked)._replace(coordinate_stride=stride)
+
+
+def visit_along(rows: Dim, columns: Dim, *picked: int) -> Visit:
+    """A visit by the length and stride of what is picked, which need not be an axis of `x`."""
+    ahead = blocks_ahead(columns[0] * abs(columns[1]))
+    return Visit(Axis(*rows), Axis(*columns), np.array(picked, np.int64), 0, ahead)
 
 
 def strip_width(lookup: Lookup, rows: Dim, columns: Dim, itemsize: int) -> int:
@@ -58,15 +57,15 @@ def strip_width(lookup: Lookup, rows: Dim, columns: Dim, itemsize: int) -> int:
     return min(width, columns[0]) if depth * width * itemsize <= tuning.STAGE_BYTES else 0
 
 
-def visit_along(rows: Dim, columns: Dim, length: int, step: int) -> Visit:
-    """A visit whose index picks along one axis that is not one of `x`'s own."""
-    return Visit(
-        Axis(*rows), Axis(*columns), np.array([length, step], np.int64), 0, _ahead(columns)
-    )
+def narrow_width(lookup: Lookup, columns: Dim, itemsize: int, value_size: int) -> int:
+    """The width of a block, if the job is large enough to compile a loop for it; or else 0."""
+    n, dense = columns[0], columns[1:] == (itemsize, 0, value_size)
+    narrow = dense and n <= tuning.NARROW_WIDTH and n * itemsize < LINE
+    return n if n == 1 or (narrow and math.prod(lookup.shape) >= tuning.NARROW_COUNT) else 0
 
 
 @splice
-def _follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
+def follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
     """The offset in `x` that `k` coordinates name, and whether one is out of bounds."""
     offset, bad = 0, False
     for i in range(k):
@@ -76,6 +75,42 @@ def _follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
         bad |= np.uint64(position) >= np.uint64(n)
         offset += position * job.picked[2 * i + 1]
     return offset, bad
+
+
+@splice
+def _visit_dense(
+    x: Pointer,
+    index: Pointer,
+    values: Pointer,
+    count: int,
+    along: Axis,
+    job: Visit,
+    onward: int,
+    ahead: int,
+    action: int,
+    width: int,
+) -> int:
+    """A short cut along a dense index and dense values, with one test for each position.
+
+    Returns how far it got: it stops at the first that is negative or bad, and before the last few.
+    """
+    n, stride, size = np.uint64(job.picked[0]), job.picked[1], width * values.itemsize
+    if along.b != index.itemsize or along.c != size:
+        return 0
+    first = 0
+    while first + _UNROLLED + ahead <= count:
+        if onward:
+            prefetch(x + (onward + first * x.itemsize))
+        for i in range(_UNROLLED):
+            if ahead:
+                prefetch(x + (ahead * along.a + np.int64(index[first + i + ahead]) * stride))
+            position = np.int64(index[first + i])
+            if np.uint64(position) >= n:
+                return first + i
+            act_on_each(action, x + position * stride, values + (first + i) * size, width)
+            x += along.a
+        first = opaque(first + _UNROLLED)
+    return first
 
 
 @kernel
@@ -94,48 +129,27 @@ def visit_elements(
     # The hardware does not foresee short rows that are far apart.
     apart = across.b == index.itemsize and columns * across.b <= 16 * LINE < abs(down.b)
     # Nor does it foresee that the next row of x is about to be read all over.
-    onward = across.a == 0 and down.a != 0
+    onward = 0 if across.a else down.a
     for row in range(rows):
         base, picks, line = x + row * down.a, index + row * down.b, values + row * down.c
         if apart:
             prefetch_bytes(picks + _ROWS_AHEAD * down.b, columns * across.b)
             prefetch_bytes(line + _ROWS_AHEAD * down.c, columns * values.itemsize)
-        for column in range(columns):
+        done = 0
+        if k == 1:
+            done = _visit_dense(base, picks, line, columns, across, job, onward, 0, action, 1)
+        for column in range(done, columns):
             if onward:
-                prefetch(base + (down.a + column * x.itemsize))
-            offset, bad = _follow(job, picks + column * across.b, k)
+                prefetch(base + (onward + column * x.itemsize))
+            offset, bad = follow(job, picks + column * across.b, k)
             if bad:
                 return 1
             act(action, base + (column * across.a + offset), line + column * across.c)
     return 0
 
 
-@inline
-def _visit_list(
-    x: Pointer,
-    values: Pointer,
-    step: int,
-    columns: int,
-    job: Visit,
-    places: Pointer,
-    count: int,
-    action: int,
-) -> None:
-    """Act on the blocks at `places`, in steps, for the rows that are listed after them."""
-    rows, pitch, across = places + LIST_BYTES, job.rows.c, job.columns
-    if columns == 1:
-        for i in range(count):
-            prefetch(x + places[i + LINES_AHEAD] * step)
-            act(action, x + places[i] * step, values + rows[i] * pitch)
-        return
-    for i in range(count):
-        block, later_block = x + places[i] * step, x + places[i + job.ahead] * step
-        row, later_row = values + rows[i] * pitch, values + rows[i + job.ahead] * pitch
-        act_on_block(action, block, row, columns, across, later_block, later_row)
-
-
 @kernel
-def visit_blocks(
+def visit_narrow(
     x: Pointer,
     index: Pointer,
     values: Pointer,
@@ -145,58 +159,21 @@ def visit_blocks(
     places: Integers,
     action: int,
     k: int,
+    width: int,
 ) -> int:
-    """Each row of the index picks a block. A batch is followed first, to prefetch its blocks."""
-    down, listed = job.rows, places + LIST_BYTES
-    for first in range(0, rows, _BATCH):
-        count = min(_BATCH, rows - first)
-        for i in range(count):
-            offset, bad = _follow(job, index + (first + i) * down.b, k)
+    """Each row of the index picks `width` adjacent elements. They wait in `places`, prefetched."""
+    down, done = job.rows, 0
+    if k == 1:
+        done = _visit_dense(x, index, values, rows, down, job, 0, LINES_AHEAD, action, width)
+    lag = min(LINES_AHEAD, rows - done)
+    for row in range(done, rows + lag):
+        if row - lag >= done:
+            place = x + places[(row - lag) & (LINES_AHEAD - 1)]
+            act_on_each(action, place, values + (row - lag) * down.c, width)
+        if row < rows:
+            offset, bad = follow(job, index + row * down.b, k)
             if bad:
                 return 1
-            places[i], listed[i] = offset + (first + i) * down.a, first + i
-            if columns == 1:
-                prefetch(x + places[i])
-        _visit_list(x, values, 1, columns, job, places, count, action)
-    return 0
-
-
-@inline
-def list_owned(places: Pointer, index: Pointer, first: int, rows: int, low: int, high: int) -> int:
-    """List and count the numbers from `low` up to `high`, in one batch of a contiguous index.
-
-    Their rows, counted from `first`, make a second list after `places`.
-    """
-    n, count, row = min(OWNED_BATCH, rows - first), 0, lane_numbers(places)
-    listed, size = places + LIST_BYTES, index.itemsize
-    for i in range(first, first + n, index.lanes):
-        number = load(index + i * size)
-        owned = (number >= low) & (number < high) & (row < n)
-        store(places + count * size, partition(number, owned))
-        store(listed + count * size, partition(row, owned))
-        count += count_true(owned)
-        row += index.lanes
-    return count
-
-
-@kernel
-def visit_owned(
-    x: Pointer,
-    index: Pointer,
-    values: Pointer,
-    rows: int,
-    columns: int,
-    job: Visit,
-    scratch: Pointer,
-    low: int,
-    high: int,
-    action: int,
-) -> int:
-    """The index is contiguous, numbered and checked: take the blocks from `low` up to `high`."""
-    places = retype(scratch, index)
-    for first in range(0, rows, OWNED_BATCH):
-        count = list_owned(places, index, first, rows, low, high)
-        _visit_list(
-            x, values + first * job.rows.c, job.picked[1], columns, job, places, count, action
-        )
+            places[row & (LINES_AHEAD - 1)] = row * down.a + offset
+            prefetch(x + (row * down.a + offset))
     return 0

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._cpu.actions import GATHER, STREAM, act_on_block, blocks_ahead
+from fastgrad._cpu.batches import LIST_BYTES, OWNED_BATCH, SCRATCH_BYTES, list_owned
 from fastgrad._cpu.compiler import kernel
 from fastgrad._cpu.ir.pointers import Integers, Pointer, pointer_to
 from fastgrad._cpu.memory import address
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.scatter.axes import Rows
-from fastgrad._cpu.visit import LIST_BYTES, OWNED_BATCH, SCRATCH_BYTES, list_owned
 from fastgrad._cpu.walk import Axis
 from fastgrad._dtypes import number_format
 

@@ -8,6 +8,7 @@ import numpy as np
 from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.actions import formats_for
+from fastgrad._cpu.batches import SCRATCH_BYTES, visit_blocks, visit_owned
 from fastgrad._cpu.blocks import block_copier
 from fastgrad._cpu.compiler import kernel
 from fastgrad._cpu.ir.pointers import Integers, Pointer
@@ -16,14 +17,13 @@ from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.runtime import Launch, planner
 from fastgrad._cpu.scatter.axes import CONSTANT, IN_PLACE, TWIN, Axes, sort_axes
 from fastgrad._cpu.visit import (
-    SCRATCH_BYTES,
     Visit,
+    narrow_width,
     strip_width,
     visit,
     visit_along,
-    visit_blocks,
     visit_elements,
-    visit_owned,
+    visit_narrow,
 )
 from fastgrad._cpu.walk import NO_DIM, Axis, Tiling, Walk, offsets, split, tile_at, tiling, walk
 
@@ -84,9 +84,12 @@ def scatter_strips(
 
 def leave_threads_idle(axes: Axes, itemsize: int, threads: int) -> bool:
     """Whether the free axes leave threads with nothing to do, and destinations can be shared."""
-    strips = axes.free[0]
-    near = axes.depth.length * itemsize <= tuning.FAR_BYTES
-    if axes.turn_is_last and near and threads < tuning.SHARING_THREADS:
+    strips, reach = axes.free[0], axes.depth.length * itemsize
+    if axes.turn_is_last:
+        quick = reach <= tuning.SHARED_REACH
+    else:
+        quick = strips * itemsize < LINE and strips * reach <= tuning.CACHED_BYTES
+    if quick and threads < tuning.SHARING_THREADS:
         return False
     if not axes.turn_is_last:
         strips = threads if axes.free[2] else strips * itemsize // tuning.BLOCK_STRIP_BYTES
@@ -119,7 +122,7 @@ def plan(
     if strips_are_rows:
         reach = math.prod(lookup.bounds)
         width = tuning.TILE_BYTES // (size * max(turn[0], reach))
-        far_apart = reach * size > tuning.FAR_BYTES and turn[0] >= tuning.PREFETCHED_RUN
+        far_apart = reach * size >= tuning.FAR_BYTES and turn[0] >= tuning.PREFETCHED_RUN
         if blocks := bool(far_apart or crowding):  # of one element each
             outer, free, strips_are_rows = [*outer, free], NO_DIM, False
     else:
@@ -141,10 +144,15 @@ def plan(
         tile = visit(rows, columns, lookup, *strides[:2])
 
     formats = formats_for(action, *dtypes)
-    if owners > 1:
-        body = visit_owned.compile(**formats, action=action)
+    narrow = narrow_width(lookup, columns, size, dtypes[2].itemsize)
+    if not blocks:
+        body = visit_elements.compile(**formats, action=action, k=k)
+    elif owners > 1:
+        body = visit_owned.compile(**formats, action=action, width=narrow)
+    elif narrow:
+        body = visit_narrow.compile(**formats, action=action, k=k, width=narrow)
     else:
-        body = (visit_blocks if blocks else visit_elements).compile(**formats, action=action, k=k)
+        body = visit_blocks.compile(**formats, action=action, k=k)
     elements = math.prod(lookup.x_shape)
     if strips.outer.size * free[0] * depth.length != elements:
         start_from = IN_PLACE  # some of out belongs to no unit
