@@ -181,7 +181,7 @@ def test_scatters_by_destination(tune, threads, monkeypatch, dtype, reduce):
             host.check("gather_nd_grad", value, index, x.shape, computed=True)
 
 
-@pytest.mark.parametrize(("dtype", "width"), [("f4", 1), ("f4", 3), ("f2", 5)])
+@pytest.mark.parametrize(("dtype", "width"), [("f4", 1), ("f8", 4), ("f2", 5)])
 def test_long_runs_of_narrow_blocks(tune, threads, dtype, width):
     """The short cut must hand over wherever the first negative or bad position is."""
     tune(NARROW_COUNT=0, FAR_BYTES=0, CACHED_BYTES=0, SHARED_REACH=0)

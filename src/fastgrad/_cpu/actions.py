@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgrad._cpu.blocks import copy_bytes, prefetch_bytes, whole_lines
-from fastgrad._cpu.compiler import inline, splice
+from fastgrad._cpu.compiler import inline, specialise
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer, opaque, prefetch, retype
 from fastgrad._cpu.ir.simd import extreme, load, splat, store, stream
 from fastgrad._cpu.memory import LINE
@@ -46,12 +46,6 @@ def act(action: int, x: Pointer, value: Pointer) -> None:
         x[0] = old if stays | (old != old) else new
 
 
-@splice
-def act_on_each(action: int, x: Pointer, values: Pointer, width: int) -> None:
-    for i in range(width):
-        act(action, x + i * x.itemsize, values + i * values.itemsize)
-
-
 @inline
 def _act_on_vector(action: int, x: Pointer, values: Pointer) -> None:
     if action == GATHER:
@@ -66,6 +60,20 @@ def _act_on_vector(action: int, x: Pointer, values: Pointer) -> None:
     else:
         old, new = load(x), load(retype(values, x))
         store(x, old + new if action == ADD else extreme(x, old, new, action == MAX))
+
+
+@specialise
+def act_on_each(action: int, x: Pointer, values: Pointer, width: int) -> None:
+    """On less than a line of adjacent elements. `width` is a constant, so this has no branch."""
+    if action <= STREAM:
+        copy_bytes(values, x, width * x.itemsize)
+    elif action == WRITE:
+        copy_bytes(x, values, width * x.itemsize)
+    elif values.plain and width == x.lanes:
+        _act_on_vector(action, x, values)
+    else:
+        for i in range(width):
+            act(action, x + i * x.itemsize, values + i * values.itemsize)
 
 
 @inline

@@ -1,7 +1,7 @@
 """Visits that list a batch of places first, so as to prefetch blocks or to skip some rows."""
 
 from fastgrad._cpu.actions import LINES_AHEAD, act_on_block, act_on_each
-from fastgrad._cpu.compiler import inline, kernel, splice
+from fastgrad._cpu.compiler import inline, kernel, specialise
 from fastgrad._cpu.ir.pointers import Integers, Pointer, prefetch, retype
 from fastgrad._cpu.ir.simd import count_true, lane_numbers, load, partition, store
 from fastgrad._cpu.visit import Visit, follow
@@ -12,7 +12,7 @@ LIST_BYTES = 8 * (OWNED_BATCH + 2 * LINES_AHEAD)
 SCRATCH_BYTES = 2 * LIST_BYTES
 
 
-@splice
+@specialise
 def _visit_list(
     x: Pointer,
     values: Pointer,

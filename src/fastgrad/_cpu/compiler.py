@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.registry import cpu_target
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from fastgrad._cpu.ir.pointers import PointerType
 from fastgrad._cpu.ir.structs import ConstantType, numba_type
@@ -24,9 +24,11 @@ def inline(function: Body) -> Body:
     return register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
-def splice(function: Body) -> Body:
-    """As `inline`, but before LLVM sees it, so that a loop over a constant argument unrolls."""
-    return register_jitable(inline="always", **_OPTIONS)(function)
+def specialise(function: Body) -> Body:
+    """As `inline`, but compiled for each constant argument, so that a loop over one unrolls."""
+    options = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    overload(function, options, strict=False, prefer_literal=True)(lambda *types: function)
+    return function
 
 
 @functools.cache

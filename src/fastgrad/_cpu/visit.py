@@ -9,7 +9,7 @@ from fastgrad._backend import Lookup, Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.actions import LINES_AHEAD, act, act_on_each, blocks_ahead
 from fastgrad._cpu.blocks import prefetch_bytes
-from fastgrad._cpu.compiler import kernel, splice
+from fastgrad._cpu.compiler import kernel, specialise
 from fastgrad._cpu.ir.pointers import Integers, Pointer, Table, opaque, prefetch
 from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis
@@ -64,7 +64,7 @@ def narrow_width(lookup: Lookup, columns: Dim, itemsize: int, value_size: int) -
     return n if n == 1 or (narrow and math.prod(lookup.shape) >= tuning.NARROW_COUNT) else 0
 
 
-@splice
+@specialise
 def follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
     """The offset in `x` that `k` coordinates name, and whether one is out of bounds."""
     offset, bad = 0, False
@@ -77,7 +77,7 @@ def follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
     return offset, bad
 
 
-@splice
+@specialise
 def _visit_dense(
     x: Pointer,
     index: Pointer,

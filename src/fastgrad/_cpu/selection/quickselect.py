@@ -1,6 +1,6 @@
 """Finding the keys at several ranks, by partitioning vectors back and forth between two buffers."""
 
-from fastgrad._cpu.compiler import inline, kernel, splice
+from fastgrad._cpu.compiler import inline, kernel, specialise
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Integers, Pointer, retype
 from fastgrad._cpu.ir.simd import (
     blend,
@@ -29,7 +29,7 @@ def _at_rank(sample: Pointer, vectors: int, rank: int) -> int:
     return sample[(rank & vectors - 1) * sample.lanes + (rank >> (vectors >> 2) + 1)]
 
 
-@splice
+@specialise
 def _draw(sample: Pointer, keys: Pointer, n: int, vectors: int, random: int) -> None:
     """One vector from a random place in each part of the keys."""
     gap = (n - keys.lanes) // vectors
@@ -38,7 +38,7 @@ def _draw(sample: Pointer, keys: Pointer, n: int, vectors: int, random: int) -> 
         store(sample + i * VECTOR_BYTES, load(keys + at * keys.itemsize))
 
 
-@splice
+@specialise
 def _fill(sample: Pointer, keys: Pointer, n: int, vectors: int) -> None:
     for i in range(vectors):
         real = lane_numbers(keys) < n - i * keys.lanes
