@@ -28,7 +28,6 @@ MOVERS = {
     "tiles": {"TILE_BYTES": 16, "BLOCK_STRIP_BYTES": 8, "SUM_COLUMNS": 3, "SUM_PART": 8},
     "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
     "streams": {"STREAM_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
-    "narrow": {"NARROW_COUNT": 0},
     "far apart": {
         "SHARED_REACH": 0,
         "CACHED_BYTES": 0,
@@ -198,6 +197,18 @@ def test_long_runs_of_narrow_blocks(tune, threads, dtype, width):
             fastgrad.gather_nd(x, index)
         with pytest.raises(IndexError, match="index 50"):
             fastgrad.gather_nd_grad(grad, index, x.shape)
+
+
+def test_points_in_batches(tune, threads):
+    tune(NARROW_COUNT=0, CACHED_BYTES=0)
+    make = Maker("f4")
+    x, value = make.whole(2, 6, 7, 3), make.whole(2, 90, 3)
+    index = make.index((2, 90, 2), (6, 7))
+    host.check("gather_nd", x, index, 1)
+    host.check("gather_nd", x.reshape(-1, 2, 3).repeat(3, 0), make.rng.integers(0, 2, (126, 1)), 1)
+    host.check("scatter_nd_grad", x, x, index, value, 1)
+    for reduce in (None, "max"):
+        host.check("scatter_nd", x, index, value, 1, reduce=reduce, computed=True)
 
 
 def large_calls():
