@@ -13,7 +13,7 @@ from fastgrad._dtypes import number_format, sum_format, word_format
 # STREAM gathers past the caches, and TAKE leaves a zero behind. The last two touch no x: NUMBER
 # records the place itself.
 GATHER, STREAM, WRITE, TAKE, ADD, MIN, MAX, NUMBER, CHECK = range(9)
-LINES_AHEAD = 32  # a power of two
+LINES_AHEAD = 32
 
 
 def blocks_ahead(size: int) -> int:

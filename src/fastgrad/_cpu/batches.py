@@ -4,9 +4,8 @@ from fastgrad._cpu.actions import LINES_AHEAD, act_on_block, act_on_each
 from fastgrad._cpu.compiler import inline, kernel, specialise
 from fastgrad._cpu.ir.pointers import Integers, Pointer, prefetch, retype
 from fastgrad._cpu.ir.simd import count_true, lane_numbers, load, partition, store
-from fastgrad._cpu.visit import Visit, follow
+from fastgrad._cpu.visit import BATCH, Visit, follow
 
-_BATCH = 256
 OWNED_BATCH = 512
 LIST_BYTES = 8 * (OWNED_BATCH + 2 * LINES_AHEAD)
 SCRATCH_BYTES = 2 * LIST_BYTES
@@ -51,8 +50,8 @@ def visit_blocks(
 ) -> int:
     """Each row of the index picks a block. A batch is followed first, to prefetch its blocks."""
     down, listed = job.rows, places + LIST_BYTES
-    for first in range(0, rows, _BATCH):
-        count = min(_BATCH, rows - first)
+    for first in range(0, rows, BATCH):
+        count = min(BATCH, rows - first)
         for i in range(count):
             offset, bad = follow(job, index + (first + i) * down.b, k)
             if bad:

@@ -15,6 +15,7 @@ from fastgrad._cpu.memory import LINE
 from fastgrad._cpu.walk import Axis
 from fastgrad._shapes import Dim
 
+BATCH = 256  # rows that are followed before any is acted on
 _ROWS_AHEAD = 8
 _UNROLLED = 4
 
@@ -161,19 +162,18 @@ def visit_narrow(
     k: int,
     width: int,
 ) -> int:
-    """Each row of the index picks `width` adjacent elements. They wait in `places`, prefetched."""
+    """Each row of the index picks `width` adjacent elements. They are prefetched in batches."""
     down, done = job.rows, 0
     if k == 1:
         done = _visit_dense(x, index, values, rows, down, job, 0, LINES_AHEAD, action, width)
-    lag = min(LINES_AHEAD, rows - done)
-    for row in range(done, rows + lag):
-        if row - lag >= done:
-            place = x + places[(row - lag) & (LINES_AHEAD - 1)]
-            act_on_each(action, place, values + (row - lag) * down.c, width)
-        if row < rows:
-            offset, bad = follow(job, index + row * down.b, k)
+    for first in range(done, rows, BATCH):
+        count = min(BATCH, rows - first)
+        for i in range(count):
+            offset, bad = follow(job, index + (first + i) * down.b, k)
             if bad:
                 return 1
-            places[row & (LINES_AHEAD - 1)] = row * down.a + offset
-            prefetch(x + (row * down.a + offset))
+            places[i] = (first + i) * down.a + offset
+            prefetch(x + places[i])
+        for i in range(count):
+            act_on_each(action, x + places[i], values + (first + i) * down.c, width)
     return 0
