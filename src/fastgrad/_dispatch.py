@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from fastgrad._backend import Backend
+from fastgrad._setup import load
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,30 +62,22 @@ def main_argument(arguments: Iterable[Any]) -> Any:
     return None
 
 
-@functools.cache
-def _cpu_backend() -> Backend:
-    from fastgrad import _cpu
-
-    return _cpu
-
-
 def backend_for(*arrays: Any) -> Backend:
     if (arrays and type(arrays[0]) is np.ndarray) or origin(main := main_argument(arrays)) != CUDA:
-        return _cpu_backend()
-    from fastgrad import _cuda
-
-    return _cuda.backend_for(main)
+        return load("fastgrad._cpu")
+    return load("fastgrad._cuda").backend_for(main)
 
 
 def _adapted(name: str, main: Any) -> Callable[..., Any] | None:
     source = origin(main)
     if source == TORCH:
+        if not sys.modules["torch"].compiler.is_compiling():  # which traces only plain imports
+            load("fastgrad._adapters.torch")
         from fastgrad._adapters import torch
 
         return getattr(torch, name)
     if source == DASK:
-        from fastgrad._adapters import dask
-
+        dask = load("fastgrad._adapters.dask")
         if name not in dask.__all__:
             raise TypeError(
                 f"{name} does not take Dask arrays; expected one in memory, as .compute() gives"

@@ -1,4 +1,4 @@
-"""When a call may use more than its own thread."""
+"""The limits that a process, a library or a scheduler puts on the threads of a call."""
 
 import contextlib
 import contextvars
@@ -6,7 +6,10 @@ import os
 import sys
 from collections.abc import Iterator
 
+import threadpoolctl
+
 _serial = contextvars.ContextVar("serial", default=False)
+_library_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("limit", default=None)
 
 
 def _imported_in_forked_worker() -> bool:
@@ -29,8 +32,43 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_note_fork)
 
 
+def _limit_in_environment() -> int:
+    """Read once, as OpenMP does: importing Paddle sets the variable to 1."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return (outermost.isdecimal() and int(outermost)) or os.cpu_count() or 1
+
+
+class _ProcessLimit(threadpoolctl.LibController):
+    """What threadpoolctl sets.
+
+    It finds its controllers by the libraries that are loaded. Numba's pool is not loaded before
+    the first large call, so this one goes by NumPy's core.
+    """
+
+    user_api, internal_api = "openmp", "fastgrad"
+    filename_prefixes = ("_multiarray_umath",)
+    threads = _limit_in_environment()
+
+    def get_num_threads(self) -> int:
+        return _ProcessLimit.threads
+
+    def set_num_threads(self, num_threads: int) -> None:
+        _ProcessLimit.threads = max(1, num_threads)
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(_ProcessLimit)
+
+
 def may_use_threads() -> bool:
     return not (_forked or _serial.get())
+
+
+def thread_limit() -> int:
+    """The most threads that the user allows, where Numba's own settings do not say."""
+    return _library_limit.get() or _ProcessLimit.threads
 
 
 @contextlib.contextmanager
@@ -41,3 +79,13 @@ def serial() -> Iterator[None]:
         yield
     finally:
         _serial.reset(token)
+
+
+@contextlib.contextmanager
+def limited_to(threads: int) -> Iterator[None]:
+    """Go by the setting of the library whose arrays a call takes, in place of the process's."""
+    token = _library_limit.set(threads)
+    try:
+        yield
+    finally:
+        _library_limit.reset(token)

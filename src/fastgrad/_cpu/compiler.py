@@ -1,17 +1,13 @@
-"""Compiling kernels on first use, and keeping them on disk."""
+"""Compiling kernels on first use."""
 
-import functools
-import hashlib
 import inspect
 from collections.abc import Callable
-from pathlib import Path
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
-from numba.core.registry import cpu_target
 from numba.extending import overload, register_jitable
 
+from fastgrad._cpu.cache import compile_cached
 from fastgrad._cpu.ir.pointers import PointerType
 from fastgrad._cpu.ir.structs import ConstantType, numba_type
 
@@ -29,29 +25,6 @@ def specialise(function: Body) -> Body:
     options = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
     overload(function, options, strict=False, prefer_literal=True)(lambda *types: function)
     return function
-
-
-@functools.cache
-def _build_id() -> bytes:
-    """Numba's own check sees only the file that holds a kernel, and not those of its helpers."""
-    package = Path(__file__).parent
-    sources = [*sorted(package.rglob("*.py")), *sorted(package.parent.glob("*.py"))]
-    target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + repr(target).encode()).digest()
-
-
-def compile_cached(decorator: Any, function: Any, signature: Any, **options: Any) -> Any:
-    """Compile under a name of its own, which gives each variant its own files in the cache.
-
-    Variants that share an index file can swap their code when two processes write it at once.
-    """
-    variant = hashlib.sha256(_build_id() + repr(signature).encode()).hexdigest()[:16]
-    renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
-    renamed.__qualname__ = f"{function.__name__}_{variant}"
-    try:
-        return decorator(signature, cache=True, **options)(renamed)
-    except (RuntimeError, OSError):  # no folder is writable, or the disk is full
-        return decorator(signature, **options)(renamed)
 
 
 class kernel:

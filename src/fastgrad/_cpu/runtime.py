@@ -1,7 +1,6 @@
 """Running a kernel over a range of units, on one thread or on all."""
 
 import functools
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -11,12 +10,13 @@ import numpy as np
 from numba import prange
 
 from fastgrad._cpu import tuning
-from fastgrad._cpu.compiler import compile_cached, inline
-from fastgrad._cpu.ir.pointers import fetch_add, pointer_to
+from fastgrad._cpu.cache import compile_cached
+from fastgrad._cpu.compiler import inline
+from fastgrad._cpu.ir.pointers import fetch_add, integers, pointer_to, ticks
 from fastgrad._cpu.ir.simd import fence
 from fastgrad._cpu.ir.structs import Packed, call
 from fastgrad._cpu.memory import LINE, address
-from fastgrad._threads import may_use_threads
+from fastgrad._cpu.pool import run_parallel, threads_for
 
 Planner = TypeVar("Planner", bound=Callable[..., Any])
 
@@ -24,6 +24,8 @@ _ARRAYS = 7  # the most that a kernel takes
 _NO_ARRAYS = (0,) * _ARRAYS
 _Words = numba.types.UniTuple(numba.int64, 4 + _ARRAYS)
 _SERIAL = numba.int64(_Words)
+_PARALLEL = (_Words, numba.int64, numba.int64, numba.int64)
+_CLAIMED, _DONE, _TICKS = range(3)  # the words of a thread's line: its share's, then its own
 _planners: list[Any] = []
 # The workqueue layer aborts the process if two threads launch at once. The second runs serially.
 _launching = threading.Lock()
@@ -44,24 +46,37 @@ def _take_pieces(words: Any, thread: int, threads: int, pieces: int, space: int)
     """A thread starts on its own share, which its cache may still hold, and then helps others."""
     body, units, scratch_bytes, job = words[:4]
     scratch, total, flags = space + threads * LINE + thread * scratch_bytes, threads * pieces, 0
+    done, began = 0, ticks()
     for turn in range(thread, thread + threads):
         share = turn % threads
         while True:
-            piece = share * pieces + fetch_add(pointer_to(space + share * LINE), 1)
+            piece = share * pieces + fetch_add(pointer_to(space + share * LINE + 8 * _CLAIMED), 1)
             if piece >= (share + 1) * pieces:
                 break
             start, stop = units * piece // total, units * (piece + 1) // total
             flags |= call(body, (start, stop, scratch, job) + words[4:])
+            done += 1
+    line = integers(pointer_to(space + thread * LINE))
+    line[_DONE], line[_TICKS] = done, ticks() - began
     fence()
     return flags
 
 
-def _run_parallel(words: Any, threads: int, pieces: int, space: int) -> int:
-    """`space` holds a line for each thread's count of pieces taken, then each one's scratch."""
-    flags = 0
+def _run_parallel(words: Any, threads: int, pieces: int, space: int) -> tuple[int, float]:
+    """`space` holds a line for each thread, then each one's scratch.
+
+    The speed-up is over the quickest thread doing every piece: the others may have been held up.
+    """
+    flags, began = 0, ticks()
     for thread in prange(threads):
         flags += _take_pieces(words, np.int64(thread), threads, pieces, space)
-    return flags
+    elapsed = ticks() - began
+    speedup = float(threads)
+    for other in range(threads):
+        line = integers(pointer_to(space + other * LINE))
+        if line[_DONE] and elapsed > 0:
+            speedup = min(speedup, line[_TICKS] / line[_DONE] * threads * pieces / elapsed)
+    return flags, speedup
 
 
 @functools.cache
@@ -70,29 +85,8 @@ def _serial() -> Any:
 
 
 @functools.cache
-def _parallel() -> Callable[..., int]:
-    signature = numba.int64(_Words, numba.int64, numba.int64, numba.int64)
-    return compile_cached(numba.njit, _run_parallel, signature, nogil=True, parallel=True)
-
-
-@functools.cache
-def _start_threads() -> str:
-    """Starting OpenMP resets the thread count of PyTorch, which shares it."""
-    torch = sys.modules.get("torch")
-    before = torch and torch.get_num_threads()
-    numba.get_num_threads()
-    if torch and torch.get_num_threads() != before:
-        torch.set_num_threads(before)
-    return numba.threading_layer()
-
-
-def threads_for(work: int) -> int:
-    """How many threads should share a job that touches `work` bytes."""
-    if work < tuning.PARALLEL_WORK or not may_use_threads():
-        return 1
-    if _start_threads() == "workqueue" and work < tuning.SLOW_LAUNCH_WORK:
-        return 1
-    return min(numba.get_num_threads(), max(2, work // tuning.PIECE_WORK))
+def _parallel() -> Any:
+    return compile_cached(numba.njit, _run_parallel, _PARALLEL, nogil=True, parallel=True)
 
 
 class Launch:
@@ -124,7 +118,8 @@ class Launch:
             pieces = max(1, min(pieces, tuning.PIECES_PER_THREAD))
             space = np.empty(LINE + threads * (LINE + self._scratch), np.uint8)
             space[: LINE + threads * LINE] = 0
-            return _parallel()(words, threads, pieces, (address(space) + LINE - 1) & -LINE) != 0
+            aligned = (address(space) + LINE - 1) & -LINE
+            return run_parallel(_parallel(), words, threads, pieces, aligned) != 0
         finally:
             _launching.release()
 

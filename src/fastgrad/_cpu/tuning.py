@@ -10,6 +10,12 @@ PIECE_WORK = 2**16
 PIECES_PER_THREAD = 16
 SELECT_WORK = 4
 
+# Threads on a busy machine, in seconds
+MOST_SAVINGS = 0.01  # enough for the odd stall of a quiet machine
+REST_PER_STALL = 30
+LONGEST_REST = 2.0
+FASTEST_WORK = 2**35  # bytes a second, which one thread seldom exceeds
+
 # Copies
 TILE_BYTES = 2**15
 LEAST_TILE_BYTES = 2**10  # smaller ones cost more to find than to copy twice

@@ -1,9 +1,23 @@
 """Making a function of tensors a PyTorch operator that works under autograd and `torch.compile`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from fastgrad._threads import limited_to
+
+
+def on_torch_threads(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let kernels on tensors follow `torch.set_num_threads`."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        with limited_to(torch.get_num_threads()):
+            return function(*args)
+
+    return call
 
 
 class Operator:
@@ -11,7 +25,7 @@ class Operator:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.op = torch.library.custom_op(
-            f"fastgrad::{function.__name__}", function, mutates_args=()
+            f"fastgrad::{function.__name__}", on_torch_threads(function), mutates_args=()
         )
         self.name, self.fake = function.__name__, self.op.register_fake
 

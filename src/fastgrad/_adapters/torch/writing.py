@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from fastgrad._adapters.torch.operator import on_torch_threads
 from fastgrad._adapters.torch.tensors import follow, to_array
 
 
@@ -37,6 +38,6 @@ def write_out(
         raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(x.shape)}")
     if torch.compiler.is_compiling() or any(map(_is_watched, [*tensors, out])):
         return out.copy_(compute())
-    in_place(*map(to_array, [*tensors, out]))
+    on_torch_threads(in_place)(*map(to_array, [*tensors, out]))
     torch.autograd.graph.increment_version(out)
     return out

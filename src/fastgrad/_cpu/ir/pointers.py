@@ -158,6 +158,12 @@ def prefetch(pointer: PointerType) -> Definition:
     )
 
 
+@primitive()
+def ticks() -> Definition:
+    """The processor's clock, in units of its own, or 0 where it has none that may be read."""
+    return types.int64, lambda b: b.llvm("llvm.readcyclecounter", I64)
+
+
 @primitive(types.Integer)
 def opaque(value: Any) -> Definition:
     """Hide a loop's counter. LLVM would unroll the loop 64 times, which slows down short ones."""

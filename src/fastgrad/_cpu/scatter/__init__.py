@@ -17,7 +17,7 @@ from fastgrad._cpu.actions import ADD, MAX, MIN, TAKE, WRITE
 from fastgrad._cpu.copy import copy
 from fastgrad._cpu.indices import number_blocks
 from fastgrad._cpu.memory import address, in_native_order, optional_address
-from fastgrad._cpu.runtime import threads_for
+from fastgrad._cpu.pool import threads_for
 from fastgrad._cpu.scatter import strips
 from fastgrad._cpu.scatter.axes import CONSTANT, IN_PLACE, TWIN, Rows, as_rows, sort_axes
 from fastgrad._cpu.scatter.overwrite import overwrite

@@ -12,7 +12,8 @@ import numpy as np
 from fastgrad._backend import Selected, Selection, Shape
 from fastgrad._cpu import tuning
 from fastgrad._cpu.memory import address, optional_address
-from fastgrad._cpu.runtime import planner, threads_for
+from fastgrad._cpu.pool import threads_for
+from fastgrad._cpu.runtime import planner
 from fastgrad._cpu.selection import brackets, lanes, rows
 from fastgrad._cpu.selection.slices import Problem, describe
 from fastgrad._shapes import broadcast_strides

@@ -1,0 +1,49 @@
+"""Imports and compiles that a first call needs, kept safe from Ctrl-C and from `fork`.
+
+Numba cannot recover from an import or a compile that stops half way, and a child that is forked
+during one inherits locks that nobody will release.
+"""
+
+import functools
+import importlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_under_way = threading.RLock()
+# Hooks run last first. This one must wait before that of `logging`, which `Future` has imported,
+# takes a lock that importing Numba needs.
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_under_way.acquire,
+        after_in_parent=_under_way.release,
+        after_in_child=_under_way.release,
+    )
+
+
+def undisturbed(step: Callable[[], Result]) -> Result:
+    """Run `step` on a thread of its own. Ctrl-C ends only the wait for it, and `fork` waits too."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        with _under_way:
+            try:
+                outcome.set_result(step())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="fastgrad set-up", daemon=False).start()
+    except RuntimeError:  # Python is shutting down, or has no thread to spare
+        run()
+    return outcome.result()
+
+
+@functools.cache
+def load(module: str) -> Any:
+    return undisturbed(lambda: importlib.import_module(module))
