@@ -26,3 +26,12 @@ def tune(monkeypatch):
 
     yield set_all
     runtime.forget_plans()
+
+
+@pytest.fixture(autouse=True)
+def threads_never_rest():
+    """Other tests keep the machine busy, and the path that a test takes must not depend on that."""
+    from fastgrad._cpu.pool import ledger
+
+    with ledger.suspended():
+        yield

@@ -82,9 +82,18 @@ def test_selection_paths_on_longer_slices(tune, path, dtype):
         host.check("nanquantile", x, q, axis, return_index=True, **missing, computed=True)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i4", "f4", "u8"])
+def test_many_quantiles_share_a_scan_for_their_positions(dtype):
+    make = Maker(dtype)
+    for shape, axis in [((2, 1500), 1), ((70, 3), 0), ((3,), None)]:
+        x, q = make.ordered(*shape), [1, *make.rng.random(60), 0, 0.5, 0.5]
+        for name, missing in [("quantile", {}), ("nanquantile", {"where": make.mask(*shape)})]:
+            host.check(name, x, q, axis, return_index=True, **missing, computed=True)
+
+
 @pytest.mark.parametrize("path", ["lanes", "rows"])
 def test_every_short_length(tune, path):
-    tune(**SELECTIONS[path])
+    tune(**SELECTIONS[path], FEW_QUANTILES=100)
     rng = np.random.default_rng(0)
     for n in [*range(1, 300), 511, 512, 513, 700, 1023, 1024]:
         x = rng.permuted(np.tile(np.arange(n, dtype="f4"), (9, 1)), axis=1)

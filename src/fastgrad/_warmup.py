@@ -8,6 +8,8 @@ from numpy.typing import DTypeLike
 
 import fastgrad
 from fastgrad._dtypes import ORDERED, SUMMABLE, kind, native
+from fastgrad._setup import load
+from fastgrad._threads import serial
 
 
 def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
@@ -26,14 +28,21 @@ def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
     """
     given: Any = [dtypes] if isinstance(dtypes, str | type | np.dtype) else dtypes
     for dtype in map(np.dtype, given):
-        # Small and large arrays take different paths.
-        for shape in ((8, 8), (2**13 // dtype.itemsize, 2**10)):
-            x = np.zeros(shape, dtype)
-            _move(x)
-            if kind(dtype) in SUMMABLE.kinds:
-                _add(x.view(native(dtype)))
-            if kind(dtype) in ORDERED.kinds:
-                _select(x)
+        # Small arrays, large ones on one thread and large ones on all take different paths.
+        small, large = (np.zeros(s, dtype) for s in ((8, 8), (2**13 // dtype.itemsize, 2**10)))
+        _run_all(small)
+        with serial():
+            _run_all(large)
+        with load("fastgrad._cpu.pool").ledger.suspended():
+            _run_all(large)
+
+
+def _run_all(x: np.ndarray) -> None:
+    _move(x)
+    if kind(x.dtype) in SUMMABLE.kinds:
+        _add(x.view(native(x.dtype)))
+    if kind(x.dtype) in ORDERED.kinds:
+        _select(x)
 
 
 def _indices(x: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

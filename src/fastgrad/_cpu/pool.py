@@ -1,10 +1,11 @@
 """Numba's pool of threads: how many of them a job gets, and resting them on a busy machine."""
 
+import contextlib
 import functools
 import multiprocessing
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -23,7 +24,7 @@ class Ledger:
     """
 
     def __init__(self) -> None:
-        self.savings, self.rest_ends = tuning.MOST_SAVINGS, 0.0
+        self.savings, self.rest_ends, self.suspensions = tuning.MOST_SAVINGS, 0.0, 0
 
     def record(self, saved: float, now: float) -> None:
         self.savings = min(self.savings + saved, tuning.MOST_SAVINGS)
@@ -33,7 +34,16 @@ class Ledger:
 
     def rests(self, work: int, now: float) -> bool:
         """A job that would outlast the rest does not sit it out."""
-        return now + work / tuning.FASTEST_WORK < self.rest_ends
+        return now + work / tuning.FASTEST_WORK < self.rest_ends and not self.suspensions
+
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Take the paths of a quiet machine, to compile or to test them."""
+        self.suspensions += 1
+        try:
+            yield
+        finally:
+            self.suspensions -= 1
 
 
 ledger = Ledger()

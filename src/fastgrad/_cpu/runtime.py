@@ -124,9 +124,9 @@ class Launch:
             _launching.release()
 
 
-def planner(plan: Planner) -> Planner:
+def planner(plan: Planner, remembered: int = 256) -> Planner:
     """Remember the launches for recent layouts: planning takes longer than a tiny call."""
-    _planners.append(functools.lru_cache(256)(plan))
+    _planners.append(functools.lru_cache(remembered)(plan))
     return cast(Planner, _planners[-1])
 
 

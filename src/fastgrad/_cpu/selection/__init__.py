@@ -25,10 +25,12 @@ def _suits_lanes(problem: Problem) -> bool:
         max(size, 2)
     ]
     fills_lanes = problem.kept.size >= 4 or length <= 32
-    return length <= limit and fills_lanes and length * len(problem.selection.q) <= 2**18
+    # Planning tabulates the ranks for each q and count, which only many slices repay.
+    quantiles = len(problem.selection.q)
+    repays = quantiles <= max(tuning.FEW_QUANTILES, problem.kept.size // 8)
+    return length <= limit and fills_lanes and repays and length * quantiles <= 2**18
 
 
-@planner
 def _plan(
     shape: Shape,
     strides: Shape,
@@ -42,13 +44,18 @@ def _plan(
     if _suits_lanes(problem):
         return lanes.plan(problem)
     least = tuning.BRACKET_LENGTH * (1 if problem.across or problem.kept.size < threads else 4)
-    if problem.within.size >= least and len(selection.q) <= tuning.BRACKET_QUANTILES:
+    if problem.within.size >= least and len(selection.q) <= tuning.FEW_QUANTILES:
         return brackets.Brackets(problem)
     return rows.plan(problem, threads)
+
+
+_plan_for_few = planner(_plan)
+_plan_for_many = planner(_plan, remembered=2)  # a plan grows with the number of q
 
 
 def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
     steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
     threads = threads_for(x.nbytes * tuning.SELECT_WORK)
-    run = _plan(x.shape, x.strides, x.dtype, steps, selection, out.pairs is not None, threads)
+    plan = _plan_for_few if len(selection.q) <= tuning.FEW_QUANTILES else _plan_for_many
+    run = plan(x.shape, x.strides, x.dtype, steps, selection, out.pairs is not None, threads)
     return run(address(x), optional_address(where), *map(optional_address, out))

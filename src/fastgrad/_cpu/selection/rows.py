@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from fastgrad._cpu import tuning
 from fastgrad._cpu.compiler import kernel
 from fastgrad._cpu.ir.pointers import Floats, Integers, Pointer, integers, retype
-from fastgrad._cpu.ir.structs import call
+from fastgrad._cpu.ir.structs import Function, call
 from fastgrad._cpu.runtime import Launch
 from fastgrad._cpu.selection.finish import ranks
+from fastgrad._cpu.selection.positions import HashTable, find_all, hash_table
 from fastgrad._cpu.selection.quickselect import SLACK, search_bytes
 from fastgrad._cpu.selection.runs import (
     SCAN_BYTES,
@@ -32,6 +34,8 @@ class Rows(NamedTuple):
     group: int
     buffer_bytes: int
     stage_bytes: int
+    table: HashTable
+    find_all: Function  # or 0, for a scan for each end
 
 
 @kernel
@@ -51,7 +55,8 @@ def select_rows(
     n, ends = slices.within.size, 2 * request.quantiles
     spare = keys + job.buffer_bytes
     space = retype(spare + job.buffer_bytes, x)
-    count = integers(space + job.stage_bytes)
+    table = space + job.stage_bytes
+    count = integers(table + job.table.bytes)
     search = count + 8
     found, smaller = search + 8 * ends, search + 16 * ends
     flags = 0
@@ -67,13 +72,19 @@ def select_rows(
                     search[2 * nth], search[2 * nth + 1] = lower, upper
                 call(runs.quickselect, (keys, spare, n, search, ends, runs.rounds))
             flags |= write_results(runs, which, count, found, values, weight, empty)
-            if index.address:
-                position = -1
-                for end in range(ends):
-                    if count[0] > 0 and (end == 0 or search[end] != search[end - 1]):
-                        skip = search[end] - smaller[end]
-                        position = call(runs.find, (runs, source, mask, n, found[end], skip, keys))
-                    position_slot(runs, index, which, end)[0] = position
+            if not index.address:
+                continue
+            positions = integers(keys)  # by rank. Both buffers of keys are spent by now.
+            if job.find_all and count[0] > 0:
+                call(job.find_all, (runs, job.table, source, mask, n, search, positions, table))
+            position = -1
+            for end in range(ends):
+                if count[0] > 0 and job.find_all:
+                    position = positions[search[end]]
+                elif count[0] > 0 and (end == 0 or search[end] != search[end - 1]):
+                    skip = search[end] - smaller[end]
+                    position = call(runs.find, (runs, source, mask, n, found[end], skip, keys))
+                position_slot(runs, index, which, end)[0] = position
     return flags
 
 
@@ -81,7 +92,11 @@ def plan(problem: Problem, threads: int) -> Launch:
     n, slices, runs = problem.within.size, problem.kept.size, runs_of(problem)
     group = min(group_size(problem, n), -(-slices // threads))
     buffer = odd_lines(max(n * key_size(problem) + SLACK, SCAN_BYTES))
-    job = Rows(runs, group, buffer, 0 if runs.slices.dense else stage_bytes(problem, group, n))
-    scratch = 2 * buffer + job.stage_bytes + 8 + search_bytes(2 * len(problem.selection.q))
+    staging = 0 if runs.slices.dense else stage_bytes(problem, group, n)
+    ends, table, finder = 2 * len(problem.selection.q), HashTable(), 0
+    if problem.locates and len(problem.selection.q) > tuning.FEW_QUANTILES:
+        table, finder = hash_table(min(ends, n)), find_all.compile(keys=f"i{key_size(problem)}")
+    job = Rows(runs, group, buffer, staging, table, finder)
+    scratch = 2 * buffer + staging + table.bytes + 8 + search_bytes(ends)
     body = select_rows.compile(keys=f"i{key_size(problem)}")
     return Launch(body, job, -(-slices // group), problem.work, scratch)

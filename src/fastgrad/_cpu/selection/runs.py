@@ -14,8 +14,8 @@ from fastgrad._cpu.selection.slices import Problem, Slices, slices_of
 from fastgrad._cpu.walk import offsets
 from fastgrad._keys import Code, code_for
 
-_SCAN = 512
-SCAN_BYTES = 8 * _SCAN + encode.SLACK
+SCAN = 512
+SCAN_BYTES = 8 * SCAN + encode.SLACK
 
 
 class Runs(NamedTuple):
@@ -57,8 +57,8 @@ def find(
 ) -> int:
     """The position of the entry with `key` after `skip` others, or else `~count` of them all."""
     seen = 0
-    for first in range(0, n, _SCAN):
-        length = min(_SCAN, n - first)
+    for first in range(0, n, SCAN):
+        length = min(SCAN, n - first)
         source = values + first * runs.slices.itemsize, mask + first
         call(runs.encode, (keys,) + source + (length, ~key, runs.code))
         equal = splat(keys, 0)
