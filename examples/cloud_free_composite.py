@@ -26,7 +26,7 @@ def main() -> None:
     year = observe(land)
 
     naive = year.red.reduce(fastgrad.nanmedian, dim="time", nodata=NODATA)
-    clear = year.red.reduce(fastgrad.nanmedian, dim="time", nodata=NODATA, where=~year.cloudy)
+    clear = fastgrad.nanmedian(year.red, 0, nodata=NODATA, where=~year.cloudy)
     errors = [float(abs(composite - land).max()) for composite in (naive, clear)]
     print(f"Worst error: {errors[0]:.0f} with clouds, {errors[1]:.0f} with the cloud mask")
     assert errors[1] <= 20

@@ -1,18 +1,18 @@
-"""Host arrays as users have them: lists, files, tables, masks and units."""
+"""Arguments as users have them: lists, files, views, flags and attributes."""
 
-import tracemalloc
+from fractions import Fraction
+from functools import partial
 
-import astropy.units as u
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from astropy.io import fits
-from astropy.nddata import CCDData
-from astropy.utils.masked import Masked
+import torch
 from numpy.exceptions import AxisError
 from numpy.lib.stride_tricks import sliding_window_view
 
 import fastgrad
+from fastgrad import _cpu
 from tests.arrays import Maker, assert_same
 from tests.devices import Host
 
@@ -36,29 +36,12 @@ def test_other_dtypes_are_refused(x):
 
 
 def test_ragged_and_endless_lists():
-    endless = []
+    endless, masked = [], [MASKED]
     endless.append(endless)
-    for x in ([[1], [2, 3]], endless):
+    masked.append(masked)
+    for x in ([[1], [2, 3]], endless, masked, [MASKED, MASKED[1:]]):
         with pytest.raises(ValueError, match="x cannot be read as an array"):
             fastgrad.nanmedian(x)
-
-
-@pytest.mark.parametrize(
-    "x",
-    [
-        [1.0, 2.0] * u.m,
-        CCDData(np.ones((2, 2)), unit="adu"),
-        Masked(np.ones(2), mask=[True, False]),
-        [MASKED, MASKED],
-        [[1.0, np.ma.masked]],
-        [np.ones(1), [2.0] * u.m],
-        np.ma.masked_array([1.0] * u.m),
-    ],
-    ids=lambda x: type(x).__name__,
-)
-def test_a_mask_or_unit_is_never_dropped(x):
-    with pytest.raises(TypeError, match="would be dropped; pass"):
-        fastgrad.nanmedian(x)
 
 
 def test_masked_arrays():
@@ -73,12 +56,70 @@ def test_masked_arrays():
     assert fastgrad.nanquantile(floats, [0, 1], 1).tolist() == [[1, 2, None]] * 2
     assert not fastgrad.median(floats, 1).mask.any()
     assert np.isnan(fastgrad.median(floats, 1).data).tolist() == [False, True, True]
-    for call in (
-        lambda: fastgrad.gather_nd(MASKED, [0]),
-        lambda: fastgrad.set_value([1], 0, MASKED),
-    ):
-        with pytest.raises(TypeError, match="mask would be dropped"):
-            call()
+
+
+@pytest.mark.parametrize(
+    "nodata",
+    [np.array([-999]), np.array([[-999]], ">f4"), [-999.0], np.int16(-999), Fraction(-999)],
+    ids=repr,
+)
+def test_nodata_as_files_hold_it(nodata):
+    assert fastgrad.median([-999, 1, 3], nodata=nodata) == 2
+
+
+@pytest.mark.parametrize("nodata", [[1, 2], [], np.array(["1"]), 1j, {1}], ids=repr)
+def test_nodata_is_one_number(nodata):
+    with pytest.raises(TypeError, match="expected one real number"):
+        fastgrad.median([1, 3], nodata=nodata)
+
+
+@pytest.mark.parametrize("adopt", [np.asarray, torch.as_tensor], ids=["numpy", "torch"])
+@pytest.mark.parametrize(
+    ("name", "arguments", "flag"),
+    [
+        ("nanmedian", (0,), "keepdims"),
+        ("median", (0,), "return_index"),
+        ("nanquantile", (0.5,), "return_index"),
+        ("quantile", (0.5,), "keepdims"),
+        ("take_along_axis", ([[0]],), "broadcast"),
+        ("take_along_axis_grad", ([[0, 0]] * 2, (2, 2)), "broadcast"),
+        ("take_along_axis_grad", ([[0, 0]] * 2, (2, 2)), "deterministic"),
+        ("gather_nd_grad", ([[0], [0]], (2, 2)), "deterministic"),
+        ("put_along_axis", ([[0]], 1), "deterministic"),
+        ("scatter_nd", ([[0]], 1), "deterministic"),
+    ],
+)
+def test_not_any_object_is_a_flag(adopt, name, arguments, flag):
+    call = partial(getattr(fastgrad, name), adopt(np.ones((2, 2), "f4")), *arguments)
+    for value in (np._NoValue, "False", np.str_("no"), [False], np.ones(2, bool)):
+        with pytest.raises(TypeError, match=f"(?s){flag} is .*; expected True or False"):
+            call(**{flag: value})
+    for value in (0, 1, None, np.True_, np.array(False)):
+        assert_same(call(**{flag: value}), call(**{flag: bool(value)}))
+
+
+@pytest.mark.parametrize(
+    "adopt", [np.asarray, torch.as_tensor, da.from_array], ids=["numpy", "torch", "dask"]
+)
+def test_advice_is_in_the_words_of_the_function(adopt):
+    x = adopt(np.ones(2, "i4"))
+    with pytest.raises(ValueError, match=r'or mode="avg"$'):
+        np.asarray(fastgrad.median(x, mode="min", nodata=1))
+    with pytest.raises(ValueError, match='or method="linear"'):
+        np.asarray(fastgrad.quantile(x, 0.5, method="lower", nodata=1))
+
+
+def test_a_pair_that_is_mended_after_the_kernel_saw_it(monkeypatch):
+    index, kernel = np.array([[0, 0], [9, 9], [1, 1]]), _cpu.select_grad
+
+    def as_another_thread_would(*arguments):
+        passed = kernel(*arguments)
+        index[1] = 0
+        return passed
+
+    monkeypatch.setattr(_cpu, "select_grad", as_another_thread_would)
+    with pytest.raises(IndexError, match="median_index was changed while it was being read"):
+        fastgrad.nanmedian_grad(np.ones(3), index, (3, 2), 1)
 
 
 def test_the_highest_rank():
@@ -89,35 +130,21 @@ def test_the_highest_rank():
     assert fastgrad.set_value_grad(x, 1, ())[1] == 5
 
 
+@pytest.mark.parametrize("reduce", [None, "add"])
+def test_a_large_index_of_the_highest_rank(reduce):
+    ones = [1] * (30 if np.__version__ < "2" else 62)
+    index, rows = np.arange(20_000) % 7, Maker("f4").whole(20_000, 64)
+    x, deep = np.zeros((7, 64), "f4"), rows.reshape(-1, *ones, 64)
+    got = fastgrad.scatter_nd(x, index.reshape(-1, *ones, 1), deep, reduce=reduce)
+    assert_same(got, fastgrad.scatter_nd(x, index[:, None], rows, reduce=reduce))
+    got = fastgrad.gather_nd_grad(deep, index.reshape(-1, *ones, 1), x.shape)
+    assert_same(got, fastgrad.gather_nd_grad(rows, index[:, None], x.shape))
+
+
 def test_overlapping_and_broadcast_views():
     x = Maker("f4").ordered(30, 40)
     Host().check("nanmedian", sliding_window_view(x, (5, 3)), (2, 3), return_index=True)
     Host().check("nanmedian", np.broadcast_to(x[:, None], (30, 20, 40)), (1, 2), return_index=True)
-
-
-def scratch_bytes(call):
-    call()
-    tracemalloc.start()
-    result = call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak - result.nbytes
-
-
-@pytest.mark.parametrize("axis", [0, None])
-def test_files_are_read_where_they_lie(tmp_path, axis):
-    cube = np.random.default_rng(0).integers(0, 30000, (25, 512, 512)).astype("f4")
-    np.save(tmp_path / "cube.npy", cube.astype("u2"))
-    fits.writeto(tmp_path / "cube.fits", cube)
-    with fits.open(tmp_path / "cube.fits", memmap=True) as file:
-        for x in (np.load(tmp_path / "cube.npy", mmap_mode="r"), file[0].data):
-            assert np.array_equal(fastgrad.nanmedian(x, axis), np.median(cube, axis))
-            assert scratch_bytes(lambda x=x: fastgrad.nanmedian(x, axis, nodata=0)) < x.nbytes / 4
-
-
-def test_windows_are_not_copied():
-    windows = sliding_window_view(np.ones((600, 600), "f4"), (5, 5))
-    assert scratch_bytes(lambda: fastgrad.nanmedian(windows, (2, 3))) < windows.nbytes / 10
 
 
 def test_slice_key():

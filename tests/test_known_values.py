@@ -170,3 +170,15 @@ def test_tied_extremes_share_their_gradient(device):
 )
 def test_nodata(device, dtype, values, nodata, want):
     assert device.call("median", a(values, dtype), nodata=nodata) == want
+
+
+def test_any_byte_but_zero_is_true(device):
+    """Pillow's mode "1" gives such bools."""
+    x = a([255, 255, 0, 2, 1], "u1").view(bool)
+    assert device.call("median", x[:3]) == 1
+    assert device.call("median", x, nodata=True) == 0
+    assert device.call("median", x, return_index=True)[1].tolist() == [1, 1]
+    assert device.call("quantile", np.tile(x, 100), [0, 0.5, 1]).tolist() == [0, 1, 1]
+    assert device.call("median", a([5, 1, 9, 2, 3], "f4"), where=x) == 2.5
+    grads = device.call("put_along_axis_grad", np.ones(1), x[:1], [0] * 4, x[1:], reduce="max")
+    assert [grad.tolist() for grad in grads] == [[0.25], [0.25, 0, 0.25, 0.25]]

@@ -61,5 +61,29 @@ def test_an_out_that_cannot_hold_the_result():
     x = np.zeros(3)
     with pytest.raises(ValueError, match="read-only"):
         fastgrad.set_value(x, 0, 1, out=np.broadcast_to(x, 3))
-    with pytest.raises(ValueError, match="overlap"):
-        fastgrad.set_value(x, 0, 1, out=np.lib.stride_tricks.as_strided(x, (3,), (0,)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides", "overlaps"),
+    [
+        ((3,), (0,), True),
+        ((3, 4), (8, 8), True),  # a sliding window
+        ((3, 4), (-8, 8), True),
+        ((3,), (4,), True),  # by half an element
+        ((3, 2), (24, 48), True),
+        ((10**6, 10**6), (8, 8), True),
+        ((3, 2), (16, 24), False),  # interleaved
+        ((3, 2), (-8, 24), False),
+        ((1, 3), (0, 16), False),
+    ],
+)
+def test_an_out_that_repeats_elements(shape, strides, overlaps):
+    out = np.lib.stride_tricks.as_strided(np.zeros(32)[8:], shape, strides)
+    if overlaps:
+        with pytest.raises(ValueError, match="expected elements that do not overlap"):
+            fastgrad.set_value(out, 0, 1, out=out)
+        with pytest.raises(ValueError, match="expected elements that do not overlap"):
+            fastgrad.scatter_nd(out, [0], 1, out=out)
+    else:
+        x = Maker("f8").whole(*shape)
+        assert_same(fastgrad.set_value(x, 0, 1, out=out), reference.set_value(x, 0, 1))

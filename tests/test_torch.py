@@ -209,6 +209,13 @@ def test_out_writes_in_place_and_autograd_notices():
         product.backward()
 
 
+@pytest.mark.parametrize("watched", [False, True])
+def test_an_out_that_repeats_elements(watched):
+    value = torch.ones(4, requires_grad=watched)
+    with pytest.raises(ValueError, match="expected elements that do not overlap"):
+        fastgrad.set_value(torch.ones(3, 4), 0, value, out=torch.zeros(6).unfold(0, 4, 1))
+
+
 def test_inputs_are_neither_copied_nor_frozen():
     x = torch.arange(6.0)
     assert to_array(x).ctypes.data == x.data_ptr()

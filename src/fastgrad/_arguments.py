@@ -1,6 +1,8 @@
-"""Checks of the arguments that are not arrays: integers, shapes, axes and options."""
+"""Checks of the arguments that are not arrays: flags, integers, shapes, axes and options."""
 
 import operator
+import sys
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +10,25 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from fastgrad._backend import Shape
+
+
+def warn(message: str) -> None:
+    """Blame the first caller outside the package."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastgrad."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """A bool, a number, None, or an array of one number. Any other object would just be true."""
+    if type(value) is bool:
+        return value
+    single = getattr(value, "shape", None) in ((), (1,)) and not isinstance(value, str | bytes)
+    if value is None or isinstance(value, int | float) or single:
+        return bool(value)
+    raise TypeError(f"{name} is {value!r}; expected True or False")
 
 
 def as_int(value: Any, name: str) -> int:

@@ -26,9 +26,16 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def is_masked(value: Any) -> bool:
+    return is_instance(value, "numpy.ma", "MaskedArray")
+
+
+def is_labelled(value: Any) -> bool:
+    return is_instance(value, "xarray", "DataArray") or is_instance(value, "xarray", "Variable")
+
+
 def unwrap(value: Any) -> Any:
-    labelled = is_instance(value, "xarray", "DataArray") or is_instance(value, "xarray", "Variable")
-    return value.data if labelled else value
+    return value.data if is_labelled(value) else value
 
 
 def origin(value: Any) -> str:

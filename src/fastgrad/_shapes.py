@@ -1,8 +1,11 @@
 """Shapes and strides: broadcasting, reducing and merging axes."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from fastgrad._backend import Key, Lookup, Shape
 
@@ -45,6 +48,22 @@ def broadcast_strides(shape: Shape, strides: Shape, ndim: int) -> Shape:
     """The strides of an array that is broadcast to `ndim` axes."""
     own = (0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True))
     return (0,) * (ndim - len(shape)) + tuple(own)
+
+
+def overlaps_itself(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    """Whether two elements share a byte."""
+    if 0 in shape:
+        return False
+    axes = sorted((abs(stride), n) for n, stride in zip(shape, strides, strict=True) if n > 1)
+    span, nested = itemsize, True
+    for stride, n in axes:
+        nested &= stride >= span
+        span += (n - 1) * stride
+    if nested or span < math.prod(shape) * itemsize:
+        return not nested
+    # Axes that interleave, as only `as_strided` makes them, may still miss each other.
+    offsets = functools.reduce(np.add.outer, [np.arange(n) * stride for stride, n in axes])
+    return bool((np.diff(np.sort(offsets, axis=None)) < itemsize).any())
 
 
 def merge(dims: Iterable[Sequence[int]]) -> list[Dim]:

@@ -19,6 +19,16 @@ def compare(
 
 
 @kernel
+def compare_bools(
+    start: int, stop: int, scratch: Pointer, job: int, out: Pointer, a: Pointer, b: Pointer
+) -> int:
+    """Any byte but 0 is true."""
+    for i in range(start, stop):
+        out[i] = 1 if (a[i] == 0) == (b[i] == 0) else 0
+    return 0
+
+
+@kernel
 def divide_shares(
     start: int, stop: int, scratch: Pointer, job: int, grad: Pointer, counts: Pointer
 ) -> int:
@@ -43,7 +53,7 @@ def _run(body: kernel, **arrays: np.ndarray) -> None:
 
 
 def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
-    _run(compare, out=out, a=a, b=b)
+    _run(compare_bools if a.dtype == bool else compare, out=out, a=a, b=b)
 
 
 def divide(grad: np.ndarray, counts: np.ndarray) -> None:

@@ -40,7 +40,7 @@ class Queue:
         if value is not self.library.main:
             self._join(value, name)
         if interface_of(value).get("mask") is not None:
-            raise TypeError(f"{name} has a mask, which would be dropped; pass it as where= instead")
+            raise TypeError(f"{name} has a mask, which would be dropped; pass its data alone")
         return view
 
     def _join(self, array: Any, name: str) -> None:

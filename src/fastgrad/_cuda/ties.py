@@ -27,6 +27,13 @@ def _comparer(name: str) -> Any:
 
 
 @cuda.jit
+def compare_bools(count: int, out: Any, first: Any, second: Any) -> None:
+    """Any byte but 0 is true."""
+    for i in range(first_item(), count, grid_step()):
+        out[i] = 1 if (first[i] == 0) == (second[i] == 0) else 0
+
+
+@cuda.jit
 def zero_losers(count: int, grad: Any, ties: Any) -> None:
     for i in range(first_item(), count, grid_step()):
         if not ties[i]:
@@ -48,7 +55,8 @@ def _divider(name: str) -> Any:
 def mark_ties(queue: Queue, out: View, a: View, b: View) -> None:
     name = number_format(a.dtype)
     stored = format_of(name).stored
-    queue.run(_comparer(name), out.size, out, (queue.aligned(a), stored), (b, stored))
+    kernel = compare_bools if a.dtype == bool else _comparer(name)
+    queue.run(kernel, out.size, out, (queue.aligned(a), stored), (b, stored))
 
 
 def divide(queue: Queue, grad: View, counts: View) -> None:

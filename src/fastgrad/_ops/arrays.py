@@ -7,7 +7,7 @@ import numpy as np
 from fastgrad._backend import Array, Backend, Shape
 from fastgrad._dispatch import PYTHON, origin
 from fastgrad._dtypes import INT64, INTEGERS, SUMMABLE, Family, check_dtype, native
-from fastgrad._shapes import assigned_shape
+from fastgrad._shapes import assigned_shape, overlaps_itself
 
 
 def clone(backend: Backend, array: Array, shape: Shape | None = None) -> Array:
@@ -22,7 +22,9 @@ def contiguous(backend: Backend, array: Array) -> Array:
 
 
 def reshape(backend: Backend, array: Array, shape: Shape) -> Array:
-    return array if array.shape == shape else contiguous(backend, array).reshape(shape)
+    if array.shape == shape:
+        return array
+    return (array if array.flags.c_contiguous else clone(backend, array)).reshape(shape)
 
 
 def as_grad(backend: Backend, value: Any, name: str, family: Family = SUMMABLE) -> Array:
@@ -59,9 +61,14 @@ def as_out(backend: Backend, out: Any, x: Array) -> Array:
         raise ValueError(f"out has shape {array.shape}; expected x's, {x.shape}")
     if not array.flags.writeable:
         raise ValueError("out is read-only; expected a writable array")
-    if array.size and any(n > 1 and not s for n, s in zip(array.shape, array.strides, strict=True)):
-        raise ValueError(f"out has strides {array.strides}; expected elements that do not overlap")
+    if not array.flags.c_contiguous:
+        check_distinct(array.shape, array.strides, array.dtype.itemsize)
     return array
+
+
+def check_distinct(shape: Shape, strides: Shape, itemsize: int) -> None:
+    if overlaps_itself(shape, strides, itemsize):
+        raise ValueError(f"out has strides {strides}; expected elements that do not overlap")
 
 
 def is_same_view(backend: Backend, a: Array, b: Array) -> bool:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fastgrad._arguments import check_option
+from fastgrad._arguments import as_flag, check_option
 from fastgrad._backend import UNWRITE, Array, Backend, Lookup, Shape
 from fastgrad._dtypes import (
     FLOAT32,
@@ -29,6 +29,7 @@ from fastgrad._ops.arrays import (
     reshape,
     sum_to,
 )
+from fastgrad._ops.sparse import reached_blocks, reaches_few
 from fastgrad._shapes import assigned_shape
 
 REDUCTIONS = {None: MOVABLE, "add": SUMMABLE, "min": ORDERED, "max": ORDERED}
@@ -55,6 +56,9 @@ def gather(backend: Backend, x: Array, index: Array, lookup: Lookup) -> Array:
     out = backend.empty(lookup.shape, check_dtype(x.dtype, "x", MOVABLE))
     if out.size == 0 or x.size == 0:
         _check_index(backend, index, lookup)
+    elif x.shape != lookup.x_shape and not x.flags.c_contiguous and reaches_few(x, lookup):
+        _check_index(backend, index, lookup)
+        out[...] = x.flat[index.astype(INT64)]
     elif not backend.gather(out, reshape(backend, x, lookup.x_shape), index, lookup):
         raise _index_error(backend, index, lookup)
     return out
@@ -78,6 +82,10 @@ def _scatter_into(
     dtype = FLOAT32 if reduce == "add" and is_half(values.dtype) else values.dtype
     work = out
     if dtype != out.dtype or not (out.shape == lookup.x_shape or out.flags.c_contiguous):
+        if initial is None and reaches_few(out, lookup):
+            view, key, index, lookup = reached_blocks(out, index, lookup)
+            view[key] = _scattered(backend, view[key], index, values, lookup, reduce)
+            return
         work = backend.empty(out.shape, dtype)
         initial = out if initial is None else initial
     if initial is not None and initial.ndim:
@@ -100,6 +108,7 @@ def _scattered(
 def gather_grad(
     backend: Backend, out_grad: Any, index: Array, lookup: Lookup, shape: Shape, deterministic: bool
 ) -> Array:
+    deterministic = as_flag(deterministic, "deterministic")
     grad = as_grad(backend, out_grad, "out_grad")
     check_shape(grad, "out_grad", lookup.shape)
     x_grad = backend.empty(shape, grad.dtype)
@@ -119,6 +128,7 @@ def scatter(
     deterministic: bool,
 ) -> Any:
     check_option(reduce, "reduce", REDUCTIONS)
+    deterministic = as_flag(deterministic, "deterministic")
     dtype = check_dtype(x.dtype, "x", REDUCTIONS[reduce])
     values = as_value(backend, value, dtype, lookup.shape)
     if out is None:

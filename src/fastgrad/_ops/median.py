@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad._arguments import check_option
+from fastgrad._arguments import as_flag, check_option
 from fastgrad._dispatch import adaptable, backend_for
 from fastgrad._ops.arrays import as_grad, as_index
-from fastgrad._ops.selection import Question, order_statistics, order_statistics_grad
+from fastgrad._ops.selection import Question, order_statistics_grad
+from fastgrad._ops.statistic import statistic
 from fastgrad._order import LOWER, MIDPOINT
 
 MODES = {"avg": MIDPOINT, "min": LOWER}
@@ -27,7 +28,8 @@ def nanmedian(
     Parameters
     ----------
     x : array_like
-        Bools, integers or floats. The masked entries of a masked array are skipped.
+        Bools, integers or floats, or a sequence of arrays of them. Masked entries are skipped, a
+        table's nulls are NaNs, and a quantity gives a result in its unit.
     axis : int, sequence of int or None
         The axes to reduce. None reduces all.
     keepdims : bool
@@ -37,7 +39,8 @@ def nanmedian(
     return_index : bool
         Also return the positions that `nanmedian_grad` needs.
     where : array_like of bool, optional
-        Entries where this is false are skipped. It broadcasts to `x`.
+        Entries where this is false or masked are skipped. It broadcasts to `x`, by name if both
+        are xarray's.
     nodata : number, optional
         Entries equal to this are skipped.
 
@@ -57,8 +60,9 @@ def nanmedian(
     array([2.5, 8. ])
     """
     check_option(mode, "mode", MODES)
-    question = Question(0.5, MODES[mode], True, 2 if return_index else 1, weighted=False)
-    return order_statistics(x, question, axis, keepdims, where, nodata)
+    outputs = 2 if as_flag(return_index, "return_index") else 1
+    question = Question(0.5, MODES[mode], True, outputs, weighted=False)
+    return statistic(x, question, axis, keepdims, where, nodata)
 
 
 def median(
@@ -89,8 +93,9 @@ def median(
     array([nan,  8.])
     """
     check_option(mode, "mode", MODES)
-    question = Question(0.5, MODES[mode], False, 2 if return_index else 1, weighted=False)
-    return order_statistics(x, question, axis, keepdims, where, nodata)
+    outputs = 2 if as_flag(return_index, "return_index") else 1
+    question = Question(0.5, MODES[mode], False, outputs, weighted=False)
+    return statistic(x, question, axis, keepdims, where, nodata)
 
 
 @adaptable("out_grad", "median_index")

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastgrad import _host
-from fastgrad._arguments import check_option
+from fastgrad._arguments import as_flag, check_option
 from fastgrad._dispatch import CUDA, TORCH, adaptable, backend_for, is_instance, origin
 from fastgrad._dtypes import FLOAT64, FLOATS, ORDERED, check_dtype
 from fastgrad._ops.arrays import as_grad, as_index
-from fastgrad._ops.selection import Question, order_statistics, order_statistics_grad
+from fastgrad._ops.selection import Question, order_statistics_grad
+from fastgrad._ops.statistic import statistic
 from fastgrad._order import METHODS
 
 
@@ -52,8 +53,9 @@ def nanquantile(
     array([ 2., 18.])
     """
     check_option(method, "method", METHODS)
-    question = Question(as_q(q), METHODS[method], True, 3 if return_index else 1)
-    return order_statistics(x, question, axis, keepdims, where, nodata)
+    outputs = 3 if as_flag(return_index, "return_index") else 1
+    question = Question(as_q(q), METHODS[method], True, outputs)
+    return statistic(x, question, axis, keepdims, where, nodata)
 
 
 def quantile(
@@ -85,8 +87,9 @@ def quantile(
     array([2.5, nan])
     """
     check_option(method, "method", METHODS)
-    question = Question(as_q(q), METHODS[method], False, 3 if return_index else 1)
-    return order_statistics(x, question, axis, keepdims, where, nodata)
+    outputs = 3 if as_flag(return_index, "return_index") else 1
+    question = Question(as_q(q), METHODS[method], False, outputs)
+    return statistic(x, question, axis, keepdims, where, nodata)
 
 
 @adaptable("out_grad", "index", "weight")

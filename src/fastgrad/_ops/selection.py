@@ -1,14 +1,13 @@
-"""What the medians and quantiles share: missing data, the shapes of results, and the gradient."""
+"""What the medians and quantiles share: arguments, the shapes of results, and the gradient."""
 
 import math
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._arguments import as_axes, as_shape
 from fastgrad._backend import Array, Backend, Selected, Selection, Shape
-from fastgrad._dispatch import adaptable, backend_for, is_instance, unwrap
+from fastgrad._dispatch import adaptable, backend_for, is_masked
 from fastgrad._dtypes import (
     BOOL,
     BOOLS,
@@ -20,10 +19,11 @@ from fastgrad._dtypes import (
     is_half,
     kind,
 )
-from fastgrad._host import refuse_unit
+from fastgrad._host import as_where, split_mask
 from fastgrad._ops.arrays import contiguous
+from fastgrad._ops.missing import as_nodata, check_where, nodata_bits
 from fastgrad._order import interpolates
-from fastgrad._shapes import broadcasts_to, reduced_shape
+from fastgrad._shapes import reduced_shape
 
 
 class Question(NamedTuple):
@@ -41,55 +41,17 @@ def result_dtype(dtype: np.dtype, method: int) -> np.dtype:
     return FLOAT64 if interpolates(method) and kind(dtype) != "f" else dtype
 
 
-def as_nodata(nodata: Any) -> Any:
-    """`nodata` as a Python number, or None."""
-    if type(nodata) is np.ndarray and nodata.ndim == 0:
-        nodata = nodata[()]
-    if isinstance(nodata, np.generic) and kind(nodata.dtype) in ORDERED.kinds:
-        nodata = float(nodata) if kind(nodata.dtype) == "f" else int(nodata)
-    if nodata is not None and not isinstance(nodata, numbers.Real):
-        raise TypeError(f"nodata is {nodata!r}; expected a real number")
-    return nodata
-
-
-def nodata_bits(nodata: Any, dtype: np.dtype) -> int | None:
-    """The bits of the number `nodata` in native `dtype`, or None if no value can match it."""
-    if nodata is None or nodata != nodata:
-        return None
-    if kind(dtype) == "f":
-        try:
-            with np.errstate(over="ignore"):
-                held = np.array(float(nodata)).astype(dtype)
-        except OverflowError:
-            return None
-        if math.isinf(held) and not math.isinf(nodata):
-            return None
-    else:
-        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        if not low <= nodata <= high or nodata != int(nodata):
-            return None
-        held = np.array(int(nodata), dtype)
-    return int(held.view(f"u{dtype.itemsize}"))
-
-
-def check_where(shape: Shape, x_shape: Shape) -> None:
-    if not broadcasts_to(shape, x_shape):
-        raise ValueError(f"where has shape {shape}; expected one that broadcasts to {x_shape}")
-
-
 def prepare(
     backend: Backend, x: Any, question: Question, axis: Any, where: Any, nodata: Any
 ) -> tuple[Array, Array | None, Selection, bool]:
     """The arguments of `Backend.select`, and whether `x` was a masked array."""
-    masked = type(x) is not np.ndarray and is_instance(x := unwrap(x), "numpy.ma", "MaskedArray")
-    mask = None
+    masked, mask = type(x) is not np.ndarray and is_masked(x), None
     if masked:
-        refuse_unit(x, "x")
-        x, mask = x.data, None if x.mask is np.ma.nomask else np.ma.getmask(x)
+        x, mask = split_mask(x)
     x = backend.asarray(x, "x")
     dtype, axes = check_dtype(x.dtype, "x", ORDERED), as_axes(axis, x.ndim)
     if where is not None:
-        where = backend.asarray(where, "where")
+        where = as_where(where) if isinstance(x, np.ndarray) else backend.asarray(where, "where")
         check_dtype(where.dtype, "where", BOOLS)
         check_where(where.shape, x.shape)
     if mask is not None:
@@ -114,14 +76,15 @@ def allocate(
     )
 
 
-def deliver(backend: Backend, out: Selected, any_empty: bool) -> Any:
+def deliver(backend: Backend, out: Selected, question: Question, any_empty: bool) -> Any:
     values = backend.export(out.values)
     if out.empty is not None:
         values = np.ma.MaskedArray(values, np.broadcast_to(out.empty, values.shape).copy())
     elif any_empty and kind(out.values.dtype) != "f":
+        option = 'method="linear" or "midpoint"' if question.weighted else 'mode="avg"'
         raise ValueError(
             f"x has a slice with no values, and the result's dtype {out.values.dtype} has no NaN; "
-            "expected a value in every slice, a method that interpolates, or a masked array"
+            f"expected a value in every slice, an x of floats, or {option}"
         )
     if not out.values.ndim and isinstance(values, np.ndarray):
         values = values[()]
@@ -152,7 +115,7 @@ def order_statistics(
     x, where, selection, masked = prepare(backend, x, question, axis, where, nodata)
     kept = reduced_shape(x.shape, selection.axes, keepdims)
     out = allocate(backend, x.dtype, kept, question, masked)
-    return deliver(backend, out, _select(backend, out, x, where, selection))
+    return deliver(backend, out, question, _select(backend, out, x, where, selection))
 
 
 def _count_quantiles(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: bool) -> int:
@@ -195,6 +158,8 @@ def order_statistics_grad(
     grad, index = contiguous(backend, grad), contiguous(backend, index)
     if not x_grad.size or not backend.select_grad(work, grad, index, weight, axes):
         _check_pairs(backend.to_host(index), name, math.prod(shape[a] for a in axes))
+        if x_grad.size:  # the kernel stopped at a bad pair, whatever is there now
+            raise IndexError(f"{name} was changed while it was being read")
     if work is not x_grad:
         backend.copy(x_grad, work)
     return backend.export(x_grad)

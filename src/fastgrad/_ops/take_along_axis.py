@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from fastgrad._arguments import as_axis, as_int, as_shape
+from fastgrad._arguments import as_axis, as_flag, as_int, as_shape
 from fastgrad._backend import Lookup, Shape
 from fastgrad._dispatch import adaptable, backend_for
 from fastgrad._ops.arrays import as_index
@@ -84,9 +84,8 @@ def take_along_axis_grad(
 
 
 def along_axis(x_shape: Shape, index_shape: Shape, axis: Any, broadcast: bool = True) -> Lookup:
-    return _remembered(
-        x_shape, index_shape, axis if axis is None else as_int(axis, "axis"), bool(broadcast)
-    )
+    axis = axis if axis is None else as_int(axis, "axis")
+    return _remembered(x_shape, index_shape, axis, as_flag(broadcast, "broadcast"))
 
 
 def axis_rule(x_shape: Shape, index_shape: Shape, axis: int | None, broadcast: bool) -> Lookup:

@@ -11,7 +11,7 @@ from torch import Tensor
 from fastgrad._adapters.torch.operator import Operator
 from fastgrad._adapters.torch.tensors import first_tensor, follow, to_array, to_tensor, together
 from fastgrad._adapters.torch.writing import write_out
-from fastgrad._arguments import as_int, as_ints, as_shape, check_option
+from fastgrad._arguments import as_flag, as_int, as_ints, as_shape, check_option
 from fastgrad._backend import Array, Backend, Lookup, Shape
 from fastgrad._dispatch import backend_for
 from fastgrad._ops import indexing
@@ -169,7 +169,8 @@ def _scatter_grad_backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor]:
 
 
 def _along(axis: Any, broadcast: bool = True) -> tuple[str, int | None]:
-    return BROADCAST if broadcast else EXACT, None if axis is None else as_int(axis, "axis")
+    form = BROADCAST if as_flag(broadcast, "broadcast") else EXACT
+    return form, None if axis is None else as_int(axis, "axis")
 
 
 def _rows(batch_dims: Any) -> tuple[str, int]:
@@ -178,7 +179,12 @@ def _rows(batch_dims: Any) -> tuple[str, int]:
 
 def _gather_grad(out_grad: Any, index: Any, x_shape: Any, how: Any, deterministic: bool) -> Tensor:
     shape = list(as_ints(x_shape, "x_shape"))
-    return gather_grad(*together(out_grad=out_grad, index=index), *how, shape, bool(deterministic))
+    return gather_grad(
+        *together(out_grad=out_grad, index=index),
+        *how,
+        shape,
+        as_flag(deterministic, "deterministic"),
+    )
 
 
 def _scatter(
@@ -187,7 +193,7 @@ def _scatter(
     check_option(reduce, "reduce", indexing.REDUCTIONS)
     x = follow(x, "x", first_tensor(x, index, value))
     value, index = follow(value, "value", x, x.dtype), follow(index, "index", x)
-    how = *how, reduce, bool(deterministic)
+    how = *how, reduce, as_flag(deterministic, "deterministic")
     if out is None:
         return scatter(x, value, index, *how)
 

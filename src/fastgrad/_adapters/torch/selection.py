@@ -13,8 +13,9 @@ from fastgrad._adapters.torch.operator import Operator
 from fastgrad._adapters.torch.tensors import follow, to_array, to_tensor, together
 from fastgrad._arguments import as_axes, as_ints
 from fastgrad._ops import selection
+from fastgrad._ops.missing import as_nodata
 from fastgrad._ops.quantile import as_q
-from fastgrad._ops.selection import Question, as_nodata
+from fastgrad._ops.selection import Question
 from fastgrad._order import interpolates
 from fastgrad._shapes import reduced_shape
 
@@ -39,7 +40,7 @@ def select(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The results, their positions if it `locates`, and their weights if it is also `weighted`."""
     outputs = 1 + locates + (locates and weighted)
-    question = Question(as_q(q if q_axis else q[0]), method, skip_nan, outputs)
+    question = Question(as_q(q if q_axis else q[0]), method, skip_nan, outputs, weighted)
     found = selection.order_statistics(
         to_array(x), question, axis, keepdims, to_array(where), nodata
     )
@@ -119,10 +120,9 @@ def order_statistics(
 ) -> Any:
     (x,), (q, method, skip_nan, outputs, weighted) = together(x=x), question
     where = where if where is None else follow(where, "where", x)
-    nodata = nodata if nodata is None or type(nodata) in (int, float) else as_nodata(nodata)
     qs, q_axis = (list(q), True) if isinstance(q, tuple) else ([q], False)
     locates = outputs > 1 or (x.requires_grad and torch.is_grad_enabled())
-    options = _as_axis(axis), bool(keepdims), method, skip_nan, nodata, weighted, locates
+    options = _as_axis(axis), keepdims, method, skip_nan, as_nodata(nodata), weighted, locates
     results = select(x, where, qs, q_axis, *options)
     return results[0] if outputs == 1 else results[:outputs]
 

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from fastgrad._adapters.torch.operator import on_torch_threads
 from fastgrad._adapters.torch.tensors import follow, to_array
+from fastgrad._ops.arrays import check_distinct
 
 
 def _is_watched(tensor: Tensor) -> bool:
@@ -36,6 +37,8 @@ def write_out(
         raise TypeError(f"out has dtype {out.dtype}; expected x's, {x.dtype}")
     if out.shape != x.shape:
         raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(x.shape)}")
+    if not out.is_contiguous() and not torch.compiler.is_compiling():
+        check_distinct(tuple(out.shape), out.stride(), 1)
     if torch.compiler.is_compiling() or any(map(_is_watched, [*tensors, out])):
         return out.copy_(compute())
     on_torch_threads(in_place)(*map(to_array, [*tensors, out]))

@@ -14,7 +14,7 @@ class Sample:
     def __init__(self, numbers: np.ndarray, depth: int) -> None:
         self.depth, self.rows = depth, numbers.size
         spread = np.arange(min(self.rows, _SAMPLE)) * (int(0.618 * self.rows) | 1) % self.rows
-        self.positions = np.sort(numbers.flat[spread])
+        self.positions = np.sort(numbers.squeeze().flat[spread])  # `flat` takes 32 axes
 
     def crowding(self, threads: int, shift: int = 0) -> int:
         """How many threads' worth of terms go to the hottest destination: a power of two.

@@ -22,7 +22,7 @@ from fastgrad._keys import Code
 SPOILED = -1  # the count of a slice that holds a NaN which nothing skips
 SLACK = 3 * VECTOR_BYTES  # how far past its last key `encode_run` may write
 
-_FLOAT, _SWAPPED, _NODATA, _WHERE, _INVERTED, _SPOILS = (1 << bit for bit in range(6))
+_FLOAT, _BOOL, _SWAPPED, _NODATA, _WHERE, _INVERTED, _SPOILS = (1 << bit for bit in range(7))
 _AHEAD = 2048
 
 
@@ -37,6 +37,8 @@ def _read(
         magnitude = bits & values.largest
         nan = magnitude > code.infinity
         key = blend(bits, zero - magnitude, magnitude)
+    elif traits & _BOOL:  # any byte but 0 is true
+        key = ((bits == 0) + 1) ^ code.flip
     else:
         key = bits ^ code.flip
     if traits & _NODATA:
@@ -109,6 +111,7 @@ def encoder(body: kernel, problem: Problem, key_format: str) -> int:
     floating = kind(dtype) == "f"
     traits = (
         _FLOAT * floating
+        | _BOOL * (kind(dtype) == "b")
         | _SWAPPED * (not dtype.isnative)
         | _NODATA * (selection.nodata is not None)
         | _WHERE * problem.masked

@@ -66,7 +66,8 @@ def describe(
     code = code_for(x.dtype, selection.nodata)
     dropped = -1 if where is None else int(not selection.keep)
     nans = SKIPPED if selection.skip_nan else SPOILS
-    rules = (2 ** (8 * size - 1) - 1, *code, int(selection.nodata is not None), dropped, nans)
+    has_nodata, is_bool = int(selection.nodata is not None), int(x.dtype == BOOL)
+    rules = (2 ** (8 * size - 1) - 1, *code, has_nodata, dropped, nans, is_bool)
     q = queue.upload(np.array(selection.q, FLOAT64))
     keys = queue.empty((q.size, slices, 2), np.dtype(f"i{size}"))
     counts = queue.empty((slices,), INT64)
@@ -93,9 +94,11 @@ def read_key(
     within: Walk, rules: tuple[int, ...], x: Any, where: Any, a: int, b: int, position: int
 ) -> tuple[int, int]:
     """The key of one entry of the slice at `a` and `b`, and whether it is `PRESENT`."""
-    largest, infinity, flip, nodata, has_nodata, dropped, nans = rules
+    largest, infinity, flip, nodata, has_nodata, dropped, nans, is_bool = rules
     c, d, _ = offsets(within, position)
     bits = np.int64(x[a + c])
+    if is_bool and bits:  # any byte but 0 is true
+        bits = np.int64(1)
     key, state = bits ^ flip, PRESENT
     if infinity:
         key = -(bits & largest) if bits < 0 else bits

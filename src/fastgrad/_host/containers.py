@@ -1,0 +1,187 @@
+"""Taking a container apart, into an array with or without a mask, and a unit."""
+
+import sys
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._arguments import warn
+from fastgrad._dispatch import DASK, HOST, PYTHON, TORCH, is_instance, is_masked, origin, unwrap
+from fastgrad._host import tables
+from fastgrad._host.rounding import MIXED, check_exact, could_have_rounded
+from fastgrad._host.units import Unit, split_unit
+
+_LEAVES = (int, float, complex, str, bytes, type(None), np.generic, range)  # nothing is inside
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_MAX_RANK = 64
+_INSTEAD = {
+    "mask": "its plain data instead, such as .filled(...) or .data",
+    "unit": "its plain values instead, such as .value or .magnitude",
+}
+
+
+def would_drop(extra: str, name: str, value: Any) -> TypeError:
+    return TypeError(
+        f"{name} is or holds an array whose {extra} would be dropped; pass {_INSTEAD[extra]} "
+        f"({name} is a {type(value).__name__})"
+    )
+
+
+def _is_sequence(value: Any) -> bool:
+    """Whether NumPy would read `value` an item at a time."""
+    if isinstance(value, list | tuple):
+        return True
+    if isinstance(value, (*_LEAVES, Mapping)) or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS):
+        return False
+    try:
+        memoryview(value)
+    except TypeError:
+        return hasattr(value, "__len__") and hasattr(value, "__getitem__")
+    return False
+
+
+def _plain_types(value: Any) -> set[type] | None:
+    """The types of the numbers, if `value` is only lists of them and of plain arrays.
+
+    It looks a level at a time, and only at the types of numbers: lists can be long.
+    """
+    found: set[type] = set()
+    level = [value]
+    for _ in range(_MAX_RANK + 1):
+        types = set(map(type, level))
+        leaves = {kind for kind in types if issubclass(kind, _LEAVES)}
+        found |= leaves
+        if types == leaves:
+            break
+        if not all(kind is np.ndarray or issubclass(kind, list | tuple) for kind in types - leaves):
+            return None
+        if np.ndarray in types:
+            found |= {item.dtype.type for item in level if type(item) is np.ndarray}
+        nested = {id(item): item for item in level if isinstance(item, list | tuple)}
+        level = list(chain.from_iterable(nested.values()))
+    return found
+
+
+def is_plain(value: Any) -> bool:
+    """Whether NumPy would find no mask, unit or null to lose."""
+    return isinstance(value, _LEAVES) or _plain_types(value) is not None
+
+
+def _with_mask(array: Any, mask: Any) -> np.ndarray:
+    if mask is None or mask is np.ma.nomask:
+        return np.ma.MaskedArray(array)
+    return np.ma.MaskedArray(array, np.broadcast_to(np.asarray(mask, bool), array.shape))
+
+
+class Reader(NamedTuple):
+    """How to read one argument."""
+
+    name: str
+    null: float | None = np.nan  # what stands for a table's nulls; None refuses them
+    exact: bool = True  # whether to refuse a mix of dtypes that rounds an integer
+    depth: int = 0
+
+    def unpack(self, value: Any) -> tuple[Any, Unit | None]:
+        """A plain or masked array, and its unit. Tensors, Dask and CUDA arrays stay as they are."""
+        value, unit = split_unit(unwrap(value))
+        if type(value) is np.ndarray or origin(value) not in (HOST, PYTHON):
+            return value, unit
+        array, inner_unit = self._open(value)
+        return array, unit or inner_unit
+
+    def _open(self, value: Any) -> tuple[Any, Unit | None]:
+        if is_instance(value, "astropy.utils.masked", "Masked"):
+            data, mask = value.unmasked, value.mask
+        elif is_masked(value) or is_instance(value, "astropy.nddata", "NDData"):
+            data, mask = value.data, value.mask
+        elif tables.is_table(value):
+            return tables.read(value, self.name, self.null, self.exact), None
+        elif _is_sequence(value):
+            return self._read_sequence(value)
+        else:
+            return self._read_array(value)
+        array, unit = self.unpack(data)
+        return _with_mask(array, mask), unit
+
+    def _convert(self, value: Any) -> np.ndarray:
+        try:
+            return np.asanyarray(value)
+        except ValueError as error:
+            raise ValueError(f"{self.name} cannot be read as an array: {error}") from None
+
+    def _read_array(self, value: Any) -> tuple[Any, Unit | None]:
+        array = self._convert(value)
+        if not isinstance(getattr(value, "unit", getattr(value, "units", None)), str | None):
+            raise would_drop("unit", self.name, value)
+        mask = getattr(value, "mask", None)
+        if not (mask is None or callable(mask) or is_masked(array)):  # as netCDF4's array is
+            raise would_drop("mask", self.name, value)
+        if is_instance(value, "paddle", "Tensor"):
+            array = _from_paddle(value, array, self.name)
+        return self.unpack(np.asarray(array) if array is value else array)
+
+    def _read_sequence(self, sequence: Any) -> tuple[Any, Unit | None]:
+        items = sequence if isinstance(sequence, list | tuple) else list(sequence)
+        if (types := _plain_types(items)) is not None:
+            array = self._convert(items)
+            if not (self.exact and could_have_rounded(types, array)):
+                return array, None
+        if self.depth == _MAX_RANK:
+            raise ValueError(f"{self.name} cannot be read as an array: it is nested too deeply")
+        return self._replace(depth=self.depth + 1)._stack(items)
+
+    def _stack(self, items: Any) -> tuple[Any, Unit | None]:
+        """The items, masks included, in the first one's unit."""
+        arrays, units = map(list, zip(*map(self.unpack, items), strict=True))
+        unit = units[0]
+        if any((own is None) != (unit is None) for own in units):
+            raise TypeError(f"{self.name} mixes items with a unit and without; give each a unit")
+        try:
+            arrays = [self._fetched(array) for array in arrays]
+        except (RuntimeError, TypeError):
+            if unit or any(origin(array) != TORCH for array in arrays):
+                raise
+            return sys.modules["torch"].stack(arrays), None  # they need a gradient, say
+        if unit:
+            arrays = [own.convert(array, unit) for array, own in zip(arrays, units, strict=True)]
+
+        masked = any(map(is_masked, arrays))
+        data = [np.asarray(array) for array in arrays]
+        stack = self._convert(data)
+        if self.exact:
+            for array in arrays:
+                present = array.compressed() if is_masked(array) else array
+                check_exact(present, stack.dtype, self.name, MIXED)
+        if masked:
+            stack = _with_mask(stack, [np.ma.getmaskarray(array) for array in arrays])
+        return stack, unit
+
+    def _fetched(self, array: Any) -> Any:
+        """A sequence gives a NumPy array, whatever its items are."""
+        if origin(array) == HOST:
+            return array
+        if origin(array) != DASK:
+            return np.asarray(array)
+        computed, unit = self.unpack(array.compute())
+        if unit:
+            raise would_drop("unit", self.name, array)
+        return computed
+
+
+def _from_paddle(tensor: Any, array: np.ndarray, name: str) -> np.ndarray:
+    """Paddle hands over a tensor that needs a gradient, and floats that NumPy lacks as integers."""
+    if not tensor.stop_gradient and sys.modules["paddle"].is_grad_enabled():
+        warn(
+            f"{name} is a Paddle tensor that needs a gradient, but the gradient stops here: the "
+            "result is not a tensor. Pass its .detach() if that is meant"
+        )
+    declared = str(tensor.dtype).rpartition(".")[2].lower()
+    if declared == "bfloat16":
+        import ml_dtypes
+
+        return array.view(ml_dtypes.bfloat16)
+    if "float" in declared and array.dtype.kind != "f":
+        raise TypeError(f"{name} has dtype {tensor.dtype}; expected a float of 16 bits or more")
+    return array

@@ -1,0 +1,81 @@
+"""The two ways to say which entries a statistic skips: `nodata` and `where`."""
+
+import math
+import numbers
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fastgrad import _host
+from fastgrad._arguments import warn
+from fastgrad._backend import Shape
+from fastgrad._dispatch import TORCH, is_labelled, origin
+from fastgrad._dtypes import BOOL, ORDERED, kind
+from fastgrad._shapes import broadcasts_to
+
+
+def as_nodata(nodata: Any) -> Any:
+    """`nodata` as a Python number, or None. Files hold it as an array of one element."""
+    if nodata is None or type(nodata) in (int, float):
+        return nodata
+    if isinstance(nodata, numbers.Real) and not isinstance(nodata, np.generic):
+        return nodata
+    array = _host.asarray(nodata.tolist() if origin(nodata) == TORCH else nodata, "nodata")
+    if array.size != 1 or (kind(array.dtype) not in ORDERED.kinds and array.dtype.kind != "f"):
+        raise TypeError(f"nodata is {nodata!r}; expected one real number")
+    return array.item() if array.dtype.kind in "biu" else float(array.item())
+
+
+def held_as(nodata: Any, dtype: np.dtype) -> np.ndarray | None:
+    """The number `nodata` in native `dtype`, or None if no value can match it."""
+    if nodata is None or nodata != nodata:
+        return None
+    if kind(dtype) != "f":
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        fits = low <= nodata <= high and nodata == int(nodata)
+        return np.array(int(nodata), dtype) if fits else None
+    try:
+        with np.errstate(over="ignore"):
+            held = np.array(float(nodata)).astype(dtype)
+    except OverflowError:
+        return None
+    return None if math.isinf(held) and not math.isinf(nodata) else held
+
+
+def nodata_bits(nodata: Any, dtype: np.dtype) -> int | None:
+    held = held_as(nodata, dtype)
+    return None if held is None else int(held.view(f"u{dtype.itemsize}"))
+
+
+def check_where(shape: Shape, x_shape: Shape) -> None:
+    if not broadcasts_to(shape, x_shape):
+        raise ValueError(f"where has shape {shape}; expected one that broadcasts to {x_shape}")
+
+
+def _has_names(dims: tuple[Any, ...]) -> bool:
+    """xarray calls axes that were given no name dim_0, dim_1 and so on."""
+    return not all(re.fullmatch(r"dim_\d+", str(dim)) for dim in dims)
+
+
+def _is_ambiguous(shape: Shape, x_shape: Shape) -> bool:
+    """Whether these lengths could be matched to the axes of `x` in more than one way."""
+    wanted, offered = Counter(n for n in shape if n != 1), Counter(x_shape)
+    return math.prod(math.perm(offered[n], count) for n, count in wanted.items()) > 1
+
+
+def match_dimensions(where: Any, x: Any, x_shape: Shape) -> Any:
+    """The data of an xarray `where`: by name if `x` has names too, and else by position."""
+    if is_labelled(x) and set(where.dims) <= set(x.dims):
+        ordered = where.transpose(*[dim for dim in x.dims if dim in where.dims]).data
+        return ordered[(*[slice(None) if dim in where.dims else None for dim in x.dims], ...)]
+    if is_labelled(x) and _has_names(x.dims) and _has_names(where.dims):
+        raise ValueError(f"where has dimensions {where.dims}; expected only those of x, {x.dims}")
+    if broadcasts_to(where.shape, x_shape) and _is_ambiguous(where.shape, x_shape):
+        warn(
+            f"where has dimensions {where.dims}, but x has no names. They go with the last axes of "
+            f"its shape {x_shape} by position, although they would fit in another way too. "
+            "Check their order, and then pass where.data"
+        )
+    return where.data
