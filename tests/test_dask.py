@@ -33,6 +33,12 @@ class Chunked(Host):
 @pytest.fixture(params=["whole slices", "passes"])
 def strategy(request, monkeypatch):
     monkeypatch.setattr(selection, "_WORTH_COUNTING", 0 if request.param == "passes" else 2**60)
+    monkeypatch.setattr(selection, "_SMALL_BYTES", 0)
+
+
+@pytest.fixture
+def nothing_is_small(monkeypatch):
+    monkeypatch.setattr(selection, "_SMALL_BYTES", 0)
 
 
 @pytest.mark.parametrize("name", ["median", "nanquantile"])
@@ -46,7 +52,7 @@ def test_order_statistics_on_the_table(strategy, name):
 
 
 @pytest.mark.parametrize("dtype", ["?", "u2", ">f4", "f8", "i8", "u8"])
-def test_passes_over_long_slices(dtype):
+def test_passes_over_long_slices(nothing_is_small, dtype):
     make = Maker(np.dtype(dtype).newbyteorder("="))
     x, where = make.ordered(3, 200, 300).astype(dtype), make.mask(300)
     device = Chunked(130)
@@ -61,13 +67,79 @@ def test_uneven_and_empty_chunks(strategy):
         assert_same(fastgrad.nanmedian(lazy, axis).compute(), fastgrad.nanmedian(x, axis))
 
 
+@pytest.mark.parametrize("chunks", [(0, 0, 0, 1), (1, 0), (0, 1, 0)])
+def test_one_row_among_empty_chunks(strategy, chunks):
+    row = np.array([[21, 22, 23]], "f4")
+    x, index = (da.from_array(a, (chunks, (1, 2))) for a in (row, np.array([[2, 0, 1]])))
+    assert fastgrad.nanmedian(x, 1).compute().tolist() == [22]
+    assert fastgrad.nanmedian(x, 0).compute().tolist() == [21, 22, 23]
+    where, rows = da.from_array(row > 21, x.chunks), da.from_array(row.repeat(4, 0), 1)
+    assert fastgrad.nanmedian(rows, 1, where=where).compute().tolist() == [22.5] * 4
+    assert fastgrad.take_along_axis(x, index).compute().tolist() == [[23, 21, 22]]
+    assert fastgrad.take_along_axis(x, [[0, 0, 0]], 0).compute().tolist() == [[21, 22, 23]]
+
+
+@pytest.mark.parametrize("least", [60, 20, 99])
+def test_unknown_sizes_off_the_axis(strategy, least):
+    x = np.arange(70, dtype="f4").reshape(10, 7)[:, ::-1]
+    lazy, kept = da.from_array(x, 3), x[x[:, 0] > least]
+    lazy = lazy[lazy[:, 0] > least]
+    for where in (lambda x: None, lambda x: x % 3 > 0, lambda x: np.arange(7) > 1):
+        options = {"return_index": True, "keepdims": True}
+        got = fastgrad.nanquantile(lazy, [0.1, 0.5], 1, where=where(lazy), **options)
+        want = fastgrad.nanquantile(kept, [0.1, 0.5], 1, where=where(kept), **options)
+        assert_same(dask.compute(*got), want)
+    for index in (lambda x: x.astype(int) % 5, lambda x: np.array([[6, 0]])):
+        got = fastgrad.take_along_axis(lazy, index(lazy)).compute()
+        assert_same(got, fastgrad.take_along_axis(kept, index(kept)))
+
+
+def test_unknown_sizes_that_do_not_go_together():
+    x = da.arange(12.0, chunks=6).reshape(4, 3)
+    first, second = x[x[:, 0] != 0], x[x[:, 0] != 9]
+    with pytest.raises(ValueError, match="x has chunks of unknown size along axis 0"):
+        fastgrad.nanmedian(first, 1, where=np.ones((3, 3), bool))
+    with pytest.raises(ValueError, match="index has chunks of unknown size along axis 0"):
+        fastgrad.take_along_axis(x, first.astype(int))
+    with pytest.raises(ValueError, match=r"call compute_chunk_sizes\(\) on both"):
+        fastgrad.nanmedian(first, 1, where=second > 0).compute()
+
+
+def declared_as(dtype, x):
+    return da.from_array(x, 300).map_blocks(np.positive, meta=np.array((), dtype))
+
+
+@pytest.mark.parametrize("declared", ["f8", "i2", "i8", ">f4"])
+def test_chunks_that_lack_the_declared_dtype(strategy, declared):
+    x = declared_as(declared, np.arange(100, 1101, dtype="f4"))
+    assert dask.compute(*fastgrad.nanmedian(x, return_index=True))[1].tolist() == [500, 500]
+    assert fastgrad.nanmedian(x).compute() == 600
+
+
+def test_nodata_is_rounded_to_the_dtype_of_the_chunks(strategy):
+    x = declared_as("f8", np.array([-999.9] * 700 + [5], "f4"))
+    assert_same(fastgrad.nanmedian(x, nodata=-999.9).compute(), np.float64(5))
+
+
+def test_packed_chunks_are_never_truncated(monkeypatch):
+    x = declared_as("i2", np.arange(1001) / 8)
+    assert fastgrad.nanmedian(x, mode="min").compute() == 62.5
+    monkeypatch.setattr(selection, "_SMALL_BYTES", 0)
+    with pytest.raises(TypeError, match=r'pass x.astype\("float64"\)'):
+        fastgrad.nanmedian(x).compute()
+    assert fastgrad.nanmedian(x.astype("float64")).compute() == 62.5
+
+
 def test_masked_chunks(strategy):
     x = np.ma.masked_greater(np.arange(24, dtype="u1").reshape(3, 8), 11)
     got = fastgrad.nanmedian(da.from_array(x, 2), 1, mode="min").compute()
     assert got.tolist() == [3, 9, None]
+    lazy = da.from_array(x, 2)
+    assert fastgrad.nanmedian(lazy, where=lazy > 8).compute() == 10
+    assert fastgrad.nanmedian(da.from_array(x.data, 2), where=x > 8).compute() == 10
 
 
-def test_nothing_runs_before_compute():
+def test_nothing_runs_before_compute(nothing_is_small):
     def fail(block):
         raise RuntimeError("computed")
 
@@ -111,7 +183,7 @@ def test_what_dask_arrays_cannot_do():
         fastgrad.nanmedian(x[x > 2])
 
 
-def test_on_a_cluster_of_two_processes():
+def test_on_a_cluster_of_two_processes(nothing_is_small):
     x = Maker("f4").ordered(6, 100, 200)
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):

@@ -15,7 +15,9 @@ from fastgrad._adapters.dask.arrays import axis_names
 from fastgrad._backend import Shape
 from fastgrad._cpu.selection import digits
 from fastgrad._cpu.selection.digits import KEY, POSITION, Digit
+from fastgrad._dtypes import native
 from fastgrad._ops import selection
+from fastgrad._ops.missing import as_nodata, held_as
 from fastgrad._ops.selection import Question
 from fastgrad._shapes import contiguous_strides, reduced_shape
 from fastgrad._threads import serial
@@ -37,10 +39,34 @@ def _plan_digits(x: da.Array, axes: Shape, question: Question) -> list[Digit]:
     return plan
 
 
+def _as_declared(chunk: Any, dtype: np.dtype, nodata: Any) -> tuple[Any, Any]:
+    """The passes were planned for the dtype that the array declares, which a chunk may not have."""
+    if native(chunk.dtype) == native(dtype):
+        return chunk, nodata
+    with np.errstate(all="ignore"):
+        cast = chunk.astype(dtype)
+    if not np.array_equal(np.ma.filled(cast, 0), np.ma.filled(chunk, 0), equal_nan=True):
+        raise TypeError(
+            f"x declares the dtype {dtype}, which cannot hold the values of its chunks of "
+            f'{chunk.dtype}; pass x.astype("{np.promote_types(chunk.dtype, dtype)}")'
+        )
+    held = held_as(nodata, native(chunk.dtype))
+    return cast, nodata if held is None else as_nodata(held)
+
+
 def _count(
-    x: Any, where: Any, origin: np.ndarray, searches: Any, digit: Digit, steps: Shape, **asked: Any
+    x: Any,
+    where: Any,
+    origin: np.ndarray,
+    searches: Any,
+    digit: Digit,
+    steps: Shape,
+    declared: np.dtype,
+    nodata: Any,
+    **asked: Any,
 ) -> np.ndarray:
-    x, where, chosen, _ = selection.prepare(_cpu, x, where=where, **asked)
+    x, nodata = _as_declared(x, declared, nodata)
+    x, where, chosen, _ = selection.prepare(_cpu, x, where=where, nodata=nodata, **asked)
     with serial():
         counts = digits.count_digits(x, where, chosen, searches, digit, origin.item(), steps)
     return counts.reshape(*reduced_shape(x.shape, chosen.axes, True), counts.shape[-1])
@@ -51,7 +77,7 @@ def _conclude(searches: np.ndarray, like: np.ndarray, **asked: Any) -> Any:
     question, kept = asked["question"], searches.shape[:-1]
     out = selection.allocate(_cpu, x.dtype, kept, question, masked)
     lacking = digits.conclude(out, searches, x.dtype, chosen)
-    return selection.deliver(_cpu, out, lacking)
+    return selection.deliver(_cpu, out, question, lacking)
 
 
 def select_in_passes(
@@ -62,7 +88,8 @@ def select_in_passes(
     lengths = tuple(n if a in axes else 1 for a, n in enumerate(x.shape))
     steps = tuple(s * (a in axes) for a, s in enumerate(contiguous_strides(lengths, 1)))
     starts = [
-        np.cumsum((0, *chunks[:-1])) * step for chunks, step in zip(x.chunks, steps, strict=True)
+        np.cumsum((0, *chunks[:-1])) * step if step else np.zeros(len(chunks), np.int64)
+        for chunks, step in zip(x.chunks, steps, strict=True)
     ]
     origins = da.from_array(sum(np.ix_(*starts)), chunks=1)
     qs, searches = tuple(np.ravel(question.q).tolist()), None
@@ -81,6 +108,7 @@ def select_in_passes(
             meta=np.empty((0,) * (x.ndim + 1), np.int64),
             digit=digit,
             steps=steps,
+            declared=x.dtype,
             **asked,
         )
         searches = da.blockwise(

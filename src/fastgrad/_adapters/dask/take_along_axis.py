@@ -6,7 +6,15 @@ import dask.array as da
 import numpy as np
 
 import fastgrad
-from fastgrad._adapters.dask.arrays import follow, with_whole_slices
+from fastgrad._adapters.dask.arrays import (
+    check_sized,
+    follow,
+    nominal_shape,
+    paired,
+    unsized_axes,
+    with_whole_slices,
+)
+from fastgrad._arguments import as_axis
 from fastgrad._dtypes import INTEGERS, MOVABLE, check_dtype
 from fastgrad._host import asarray
 from fastgrad._ops.take_along_axis import along_axis
@@ -23,10 +31,17 @@ def take_along_axis(x: Any, index: Any, axis: Any = -1, *, broadcast: bool = Tru
     dtype = check_dtype(asarray(x._meta, "x").dtype, "x", MOVABLE)
     if index.size:
         check_dtype(asarray(index._meta, "index").dtype, "index", INTEGERS)
-    lookup = along_axis(x.shape, index.shape, axis, broadcast)
-    (axis,) = lookup.picked
-    window = [slice(None if a == axis else n) for a, n in enumerate(lookup.shape)]
-    x = with_whole_slices(x.reshape(lookup.x_shape)[tuple(window)], (axis,))
+    if axis is None:
+        check_sized(x, "x", range(x.ndim))
+        x, axis = x.reshape(-1), 0
+    axis = as_axis(axis, x.ndim)
+    check_sized(x, "x", [axis])
+    if index.ndim == x.ndim:
+        index = paired(index, "index", x, [a for a in range(x.ndim) if a != axis])
+    lookup = along_axis(nominal_shape(x), nominal_shape(index), axis, broadcast)
+    whole = [axis, *unsized_axes(x)]
+    window = [slice(None if a in whole else n) for a, n in enumerate(lookup.shape)]
+    x = with_whole_slices(x[tuple(window)], (axis,))
     # The axis that is picked along has a name of its own in x, and so does not reach the result.
     axes = list(range(x.ndim))
     x_axes = [-1 if a == axis else a for a in axes]
