@@ -1,23 +1,15 @@
-"""Threads, processes, caches and other CPUs, each in a process of its own."""
+"""First calls, caches and other CPUs, each in a process of its own."""
 
 import os
 import platform
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import fastgrad
+from tests.processes import WORK, output, run, start
 
-ROOT = Path(__file__).parents[1]
-WORK = """
-import numpy as np, fastgrad
-x = np.arange(3e6, dtype="f4").reshape(1000, 3000)
-def work(shift):
-    return bool((fastgrad.nanmedian(x + shift, 1) == x[:, 1499] + (shift + 0.5)).all())
-"""
 COUNT_COMPILES = f"""
 from numba.core import event
 with event.install_recorder("numba:run_pass") as recorder:
@@ -27,52 +19,81 @@ print(len(recorder.buffer))
 """
 
 
-def start(arguments, **environment):
-    environment = {**os.environ, **environment}
-    return subprocess.Popen(
-        [sys.executable, *arguments], cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True
-    )
-
-
-def output(process):
-    try:
-        text = process.communicate(timeout=1500)[0]
-    finally:
-        process.kill()
-    assert process.returncode == 0, text
-    return text.strip()
-
-
-def run(code, **environment):
-    return output(start(["-c", code], **environment))
-
-
-@pytest.mark.parametrize("layer", ["omp", "workqueue", "tbb"])
-def test_threads_and_pools_after_a_parallel_call(tmp_path, layer):
-    # TBB's wheel puts its library where the loader does not look.
-    environment = {"NUMBA_THREADING_LAYER": layer, "LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
-    if start(["-c", "import numba; numba.get_num_threads()"], **environment).wait():
-        pytest.skip(f"{layer} is not installed")
-    script = tmp_path / "pools.py"
-    script.write_text(f"""{WORK}
-if __name__ == "__main__":
-    import multiprocessing, numba
-    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-    assert work(0)
-    with ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(work, range(64)))
-    for method in {{"fork", "spawn"}} & set(multiprocessing.get_all_start_methods()):
-        with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
-            assert all(pool.map(work, range(4)))
-    print(numba.threading_layer())
-""")
-    assert output(start([script], **environment)).endswith(layer)
-
-
 def test_two_processes_fill_a_cache_and_a_third_compiles_nothing(tmp_path):
     both = [start(["-c", COUNT_COMPILES], NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
     assert sum(int(output(process)) for process in both) > 0
     assert run(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
+
+
+def test_damaged_files_are_replaced_and_those_of_other_builds_pruned(tmp_path):
+    code = "import fastgrad; print(fastgrad.take_along_axis([5, 6], [1]))"
+    run(code, NUMBA_CACHE_DIR=str(tmp_path))
+    indexes, data = sorted(tmp_path.rglob("*.nbi")), sorted(tmp_path.rglob("*.nbc"))
+    damage = {indexes[0]: b"", data[1]: data[1].read_bytes()[:999], data[2]: bytes(999)}
+    build = data[0].name.split("-")[0][-32:-16]
+    stale = [
+        data[0].with_name(name)
+        for name in (f"a.b_{'0' * 16}-7.py311.nbi", data[0].name.replace(build, "0" * 16))
+    ]
+    others = [
+        data[0].with_name(name)
+        for name in ("a.b-7.py311.nbi", f"a.b_{build}{'0' * 16}-7.py311.nbi")
+    ]
+    for path in (*damage, *stale, *others):
+        path.write_bytes(damage.get(path, b""))
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == "[6]"
+    assert all(path.stat().st_size > len(content) for path, content in damage.items())
+    assert {*tmp_path.rglob("*.nb?")} == {*indexes, *data, *others}
+
+
+# Runs `disturb` once, on whichever thread first comes to import the module, and then dawdles.
+AT_IMPORT = """
+import os, signal, sys, threading, time
+class Hook:
+    def find_spec(self, name, *rest):
+        if name == {module!r}:
+            sys.meta_path.remove(self)
+            disturb()
+            time.sleep(0.3)
+sys.meta_path.insert(0, Hook())
+"""
+# In the import of Numba, in its loading of a kernel, and as its threads start.
+first_call_stages = pytest.mark.parametrize(
+    "module", ["numba.core.cpu", "numba.cpython.heapq", "numba.np.ufunc.workqueue"]
+)
+
+
+@first_call_stages
+def test_ctrl_c_during_a_first_call(module):
+    code = f"""{WORK}{AT_IMPORT.format(module=module)}
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def disturb():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+try:
+    work(0)
+except KeyboardInterrupt:
+    print("interrupted", work(1))
+"""
+    assert run(code, NUMBA_THREADING_LAYER="workqueue") == "interrupted True"
+
+
+@first_call_stages
+def test_a_fork_during_the_first_call_of_another_thread(module):
+    code = f"""{WORK}{AT_IMPORT.format(module=module)}
+reached = threading.Event()
+disturb = reached.set
+threading.Thread(target=work, args=[0]).start()
+assert reached.wait(600)
+if not os.fork():
+    signal.alarm(300)
+    os._exit(0 if work(1) else 1)
+print(os.wait()[1])
+"""
+    assert run(code, NUMBA_THREADING_LAYER="workqueue") == "0"
+
+
+def test_a_first_call_as_python_exits():
+    assert run(f"{WORK}import atexit; atexit.register(lambda: print(work(0)))") == "True"
 
 
 def test_no_cache_folder_is_writable(tmp_path):
@@ -111,11 +132,13 @@ except ImportError as error:
 
 def test_warmup_leaves_nothing_common_to_compile():
     code = """
-import numpy as np, fastgrad
+import numba, numpy as np, fastgrad
+from itertools import product
 from fastgrad._cpu import compiler
 fastgrad.warmup(["float32"])
 compiler.compile_cached = None
-for shape in (5, 9), (25, 3000), (3000, 3000):
+for shape, threads in product([(5, 9), (25, 3000), (3000, 3000)], [numba.get_num_threads(), 1]):
+    numba.set_num_threads(threads)
     x, index = np.ones(shape, "f4"), np.zeros(shape, int)
     for axis in 0, 1, None:
         fastgrad.nanmedian_grad(*fastgrad.nanmedian(x, axis, return_index=True), shape, axis)
