@@ -11,6 +11,7 @@ from fastgrad._dtypes import number_format, word_format
 _move1, _move2, _move4, _move8, _move16, _move32 = (mover(2**n) for n in range(6))
 _FEW_COLUMNS = 8
 _ROWS_AHEAD = 8
+_COLUMNS_AHEAD = 16
 
 
 @inline
@@ -116,6 +117,11 @@ def copy_block(
         for first in range(0, columns, 2 * half):
             column = min(first, columns - 2 * half)
             to, origin = out + column * size, source + column * step
+            if abs(step) > 2 * rows * size:
+                for ahead in range(
+                    _COLUMNS_AHEAD, min(_COLUMNS_AHEAD + 2 * half, columns - column)
+                ):
+                    prefetch_bytes(origin + ahead * step, min(rows * size, 16 * LINE))
             for start in range(0, rows, half):
                 row = min(start, rows - half)
                 transpose(to + row * out_pitch, out_pitch, origin + row * size, step)

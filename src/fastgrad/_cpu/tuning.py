@@ -51,6 +51,7 @@ NETWORK_ALONG_ROWS = {2: 448, 4: 176, 8: 100}
 NETWORK_ACROSS_ROWS = {2: 1024, 4: 576, 8: 160}
 PANEL_BYTES = 2**14
 PANEL_ROW_BYTES = 512
+GROUP_BYTES = 2**19  # neighbouring slices that are read together stay in cache up to this size
 BRACKET_LENGTH = 2**16  # across rows, or for few slices; otherwise four times as long
 FEW_QUANTILES = 16  # more get no brackets, and share one scan for their positions
 BRACKET_SIGMAS = 4.0

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._cpu import tuning
-from fastgrad._cpu.blocks import prefetch_bytes
 from fastgrad._cpu.compiler import inline, kernel
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Floats, Integers, Pointer, Table, retype
 from fastgrad._cpu.ir.simd import Vector, blend, largest, load, smallest, splat, store
@@ -14,7 +13,14 @@ from fastgrad._cpu.runtime import Launch
 from fastgrad._cpu.selection.encode import encode_column, encoder
 from fastgrad._cpu.selection.finish import Request, ranks, request_of
 from fastgrad._cpu.selection.network import program, sort_column
-from fastgrad._cpu.selection.slices import Problem, Slices, odd_lines, slices_of
+from fastgrad._cpu.selection.slices import (
+    Problem,
+    Slices,
+    odd_lines,
+    prefetch_part,
+    prefetch_share,
+    slices_of,
+)
 from fastgrad._cpu.walk import Walk, offsets, run_length
 from fastgrad._dtypes import kind
 from fastgrad._keys import Code, code_for
@@ -27,7 +33,7 @@ class Lanes(NamedTuple):
     code: Code
     width: int  # slices in a panel
     pitch: int  # elements between the rows of a panel
-    share: int  # of a panel's rows, for each of its slices, in 65536ths
+    share: int  # for `prefetch_part`
     height: int  # rows in a column, with padding
     steps: Table
     step_count: int
@@ -54,17 +60,6 @@ def _position(
         rank += (load(_row(first, i)) == key) & (load(_row(second, i)) == key)
         position -= rank >= 0
     return position
-
-
-@inline
-def _prefetch(job: Lanes, panel: Pointer, lane: int, lanes: int) -> None:
-    """Ask for a share of the next panel while this one is sorted."""
-    along, across, size = job.slices.within.run, job.slices.kept.run, job.slices.itemsize
-    if across.a == size:
-        for row in range(lane * job.share >> 16, (lane + lanes) * job.share >> 16):
-            prefetch_bytes(panel + row * along.a, job.width * size)
-    elif along.a == size and across.a <= 2 * along.length * size:
-        prefetch_bytes(panel + lane * across.a, lanes * across.a)
 
 
 @kernel
@@ -102,7 +97,7 @@ def select_lanes(
         least, most = n, 0  # these only widen, so that the loop over counts is predicted
         upcoming = x + offsets(slices.kept, last)[0]
         for lane in range(0, last - first, lanes):
-            _prefetch(job, upcoming, lane, lanes)
+            prefetch_part(slices, upcoming, width, job.share, lane, lanes)
             source = panel + lane * size, mask + lane, n, pitch
             call(job.encode, (column,) + source + (filler, job.code))
             call(job.sort, (column, job.steps, job.step_count))
@@ -176,7 +171,7 @@ def plan(problem: Problem) -> Launch:
         code_for(problem.dtype, selection.nodata),
         width,
         pitch,
-        -(-problem.within.run.length * 2**16 // width),
+        prefetch_share(problem, width),
         height,
         steps,
         len(steps),

@@ -23,15 +23,19 @@ from fastgrad._cpu.selection.slices import (
     Problem,
     group_size,
     odd_lines,
+    prefetch_part,
+    prefetch_share,
     stage,
     stage_bytes,
     staged,
 )
+from fastgrad._cpu.walk import offsets
 
 
 class Rows(NamedTuple):
     runs: Runs
     group: int
+    share: int  # for `prefetch_part`, or 0 for no prefetching
     buffer_bytes: int
     stage_bytes: int
     table: HashTable
@@ -63,9 +67,12 @@ def select_rows(
     for unit in range(start, stop):
         chosen = unit * job.group, min((unit + 1) * job.group, slices.kept.size)
         stage(slices, x, where, chosen, (0, n), space)
+        upcoming = x + offsets(slices.kept, chosen[1])[0]
         for which in range(chosen[0], chosen[1]):
             source, mask = staged(slices, x, where, chosen, (0, n), space, which)
             count[0] = read_keys(runs, keys, source, mask, n)
+            if job.share:
+                prefetch_part(slices, upcoming, job.group, job.share, which - chosen[0], 1)
             if count[0] > 0:
                 for nth in range(request.quantiles):
                     lower, upper, _ = ranks(count[0], request.q[nth], request.method)
@@ -96,7 +103,9 @@ def plan(problem: Problem, threads: int) -> Launch:
     ends, table, finder = 2 * len(problem.selection.q), HashTable(), 0
     if problem.locates and len(problem.selection.q) > tuning.FEW_QUANTILES:
         table, finder = hash_table(min(ends, n)), find_all.compile(keys=f"i{key_size(problem)}")
-    job = Rows(runs, group, buffer, staging, table, finder)
+    prefetches = problem.across and group * n * problem.dtype.itemsize <= tuning.GROUP_BYTES
+    share = prefetch_share(problem, group) if prefetches else 0
+    job = Rows(runs, group, share, buffer, staging, table, finder)
     scratch = 2 * buffer + staging + table.bytes + 8 + search_bytes(ends)
     body = select_rows.compile(keys=f"i{key_size(problem)}")
     return Launch(body, job, -(-slices // group), problem.work, scratch)

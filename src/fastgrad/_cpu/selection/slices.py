@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgrad._backend import Selection, Shape
 from fastgrad._cpu import tuning
-from fastgrad._cpu.blocks import block_copier
+from fastgrad._cpu.blocks import block_copier, prefetch_bytes
 from fastgrad._cpu.compiler import inline, kernel
 from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Pointer
 from fastgrad._cpu.ir.structs import Function, call
@@ -85,8 +85,29 @@ def group_size(problem: Problem, length: int) -> int:
     """How many slices to read together, `length` elements of each, because they share lines."""
     if not problem.across:
         return 1
-    fitting = tuning.BATCH_BYTES // (length * problem.dtype.itemsize)
-    return max(1, min(2 * LINE // abs(problem.kept.run.a), problem.kept.run.length, fitting))
+    slice_bytes, gap = length * problem.dtype.itemsize, abs(problem.kept.run.a)
+    # Wider rows waste less of their first and last lines, but pay only while they stay in cache.
+    cached = min(tuning.PANEL_ROW_BYTES // gap, tuning.GROUP_BYTES // slice_bytes)
+    fitting = tuning.BATCH_BYTES // slice_bytes
+    return max(1, min(max(2 * LINE // gap, cached), problem.kept.run.length, fitting))
+
+
+def prefetch_share(problem: Problem, width: int) -> int:
+    """How many rows of a group `width` slices wide fall to each slice, in 65536ths."""
+    return -(-problem.within.run.length * 2**16 // width)
+
+
+@inline
+def prefetch_part(
+    slices: Slices, group: Pointer, width: int, share: int, first: int, count: int
+) -> None:
+    """Ask for the part of the next group that falls to `count` slices of this one."""
+    along, across, size = slices.within.run, slices.kept.run, slices.itemsize
+    if across.a == size:
+        for row in range(first * share >> 16, (first + count) * share >> 16):
+            prefetch_bytes(group + row * along.a, width * size)
+    elif along.a == size and across.a <= 2 * along.length * size:
+        prefetch_bytes(group + first * across.a, count * across.a)
 
 
 @inline
