@@ -92,7 +92,7 @@ def draw(
             margin = job.margin[0] * (math.sqrt(max(count, 0) * q * (1 - q)) + 2)
             search[2 * nth] = min(max(int(q * count - margin), 0), job.samples - 1)
             search[2 * nth + 1] = min(max(int(q * count + margin), 0), job.samples - 1)
-        call(runs.quickselect, (keys, spare, job.samples, search, ends, runs.rounds))
+        call(runs.quickselect, (keys, spare, job.samples, search, ends, runs.rounds, keys))
         for nth in range(request.quantiles):
             bracket = brackets + (unit * request.quantiles + nth) * _BRACKET_BYTES
             bracket[LOW] = search[ends + 2 * nth] if search[2 * nth] > 0 else ~keys.largest
@@ -162,7 +162,7 @@ def sift(
             halved, pivot, left = quantiles > 2 and n > 2 * keys.lanes, 0, 0
             if halved:
                 pivot = (head + job.middle * _BRACKET_BYTES)[LOW]
-                left = split_keys(halves, keys, n, pivot)
+                left = split_keys(halves, keys, n, pivot, source + n * slices.itemsize)
                 store(halves + n * size, splat(keys, keys.largest))
             for nth in range(own, own + quantiles):
                 bracket = brackets + nth * _BRACKET_BYTES
@@ -205,7 +205,7 @@ def settle(
         if upper >= before and lower < before + pooled and pooled:
             search[0], search[1] = max(lower - before, 0), min(upper - before, pooled - 1)
             pool = pools + unit * job.capacity * spare.itemsize
-            call(runs.quickselect, (pool, spare, pooled, search, 2, runs.rounds))
+            call(runs.quickselect, (pool, spare, pooled, search, 2, runs.rounds, pool))
         for end in range(2):
             rank = upper if end else lower
             if rank < before:

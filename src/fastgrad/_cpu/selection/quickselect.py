@@ -1,7 +1,7 @@
 """Finding the keys at several ranks, by partitioning vectors back and forth between two buffers."""
 
 from fastgrad._cpu.compiler import inline, kernel, specialise
-from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Integers, Pointer, retype
+from fastgrad._cpu.ir.pointers import VECTOR_BYTES, Integers, Pointer, prefetch, retype
 from fastgrad._cpu.ir.simd import (
     blend,
     count_true,
@@ -47,10 +47,11 @@ def _fill(sample: Pointer, keys: Pointer, n: int, vectors: int) -> None:
 
 
 @inline
-def split_keys(out: Pointer, keys: Pointer, n: int, pivot: int) -> int:
+def split_keys(out: Pointer, keys: Pointer, n: int, pivot: int, upcoming: Pointer) -> int:
     """Move keys under `pivot` to the front of `out` and the rest to its back; count the first.
 
     Each vector is stored whole at both ends. What does not belong lands in the gap between them.
+    Memory would be idle meanwhile, so half as many bytes are fetched from `upcoming`.
     """
     lanes, size = keys.lanes, keys.itemsize
     odd = n & (lanes - 1)
@@ -61,6 +62,7 @@ def split_keys(out: Pointer, keys: Pointer, n: int, pivot: int) -> int:
     front = count_true(under)
     back = out + (n - lanes - odd) * size
     for i in range(odd, n, lanes):
+        prefetch(upcoming + (i * size >> 1))
         vector = load(keys + i * size)
         under = vector < pivot
         vector = partition(vector, under)
@@ -84,9 +86,18 @@ def _aim(first: int, last: int, n: int, samples: int) -> int:
 
 @kernel
 def quickselect(
-    keys: Pointer, spare: Pointer, n: int, search: Integers, wanted: int, rounds: int
+    keys: Pointer,
+    spare: Pointer,
+    n: int,
+    search: Integers,
+    wanted: int,
+    rounds: int,
+    upcoming: Pointer,
 ) -> int:
-    """Fill in `search` for its `wanted` ranks, which come in any order. Both buffers are spoilt."""
+    """Fill in `search` for its `wanted` ranks, which come in any order. Both buffers are spoilt.
+
+    About a slice's bytes are prefetched from `upcoming`, which may be any address.
+    """
     ranks, found, smaller = search, search + 8 * wanted, search + 16 * wanted
     order, stack = search + 24 * wanted, search + 32 * wanted
     sample = retype(stack + 8 * _FRAME * wanted, keys)
@@ -121,7 +132,8 @@ def quickselect(
             else:
                 pivot = (low >> 1) + (high >> 1) + 1
             pivot = min(max(pivot, low + 1), high)
-            middle = start + split_keys(target + start * size, segment, length, pivot)
+            middle = start + split_keys(target + start * size, segment, length, pivot, upcoming)
+            upcoming += length * size >> 1
             depth += 1
             cut = first
             for i in range(first, last):

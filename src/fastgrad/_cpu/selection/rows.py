@@ -77,7 +77,8 @@ def select_rows(
                 for nth in range(request.quantiles):
                     lower, upper, _ = ranks(count[0], request.q[nth], request.method)
                     search[2 * nth], search[2 * nth + 1] = lower, upper
-                call(runs.quickselect, (keys, spare, n, search, ends, runs.rounds))
+                ahead = upcoming if slices.dense else source
+                call(runs.quickselect, (keys, spare, n, search, ends, runs.rounds, ahead))
             flags |= write_results(runs, which, count, found, values, weight, empty)
             if not index.address:
                 continue
