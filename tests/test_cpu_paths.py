@@ -27,7 +27,7 @@ SELECTIONS = {
 MOVERS = {
     "tiles": {"TILE_BYTES": 16, "BLOCK_STRIP_BYTES": 8, "SUM_COLUMNS": 3, "SUM_PART": 8},
     "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
-    "streams": {"STREAM_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
+    "streams": {"STREAM_BYTES": 0, "STREAM_GRIDS_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
     "far apart": {
         "SHARED_REACH": 0,
         "CACHED_BYTES": 0,
@@ -147,6 +147,17 @@ def test_vector_copies(tune, dtype, streams):
         host.check("gather_nd", x, make.index((600, 1), 67))
         host.check("scatter_nd_grad", x, x, make.index((67, 1), 67), x)
     host.check("meshgrid", *map(make.bits, (41, 37, 5, 3)))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+def test_streamed_fills_from_every_address(tune, dtype):
+    tune(**MOVERS["streams"])
+    x, column = Maker(dtype).bits(3, 1100), Maker(dtype).bits(3, 1)
+    for offset in range(65):
+        out = np.empty(offset + x.nbytes, np.uint8)[offset:].view(dtype).reshape(x.shape)
+        out[...], want = x, x.copy()
+        want[:, 1:-1] = column
+        assert_same(fastgrad.set_value(out, np.s_[:, 1:-1], column, out=out), want)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i2", "c8"])

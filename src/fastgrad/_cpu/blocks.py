@@ -109,6 +109,14 @@ def copy_block(
         for row in range(rows):
             to, vector = out + row * out_pitch, repeat(source + row * pitch)
             i = 0
+            if streams and length >= 16 * LINE and to.address % size == 0:
+                store(to, vector)
+                store(to + VECTOR_BYTES, vector)
+                i = -to.address % LINE
+                while i <= length - LINE:
+                    stream(to + i, vector)
+                    stream(to + (i + VECTOR_BYTES), vector)
+                    i = opaque(i + LINE)
             while i < length - VECTOR_BYTES:
                 store(to + i, vector)
                 i = opaque(i + VECTOR_BYTES)

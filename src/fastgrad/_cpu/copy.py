@@ -95,9 +95,11 @@ def _plan(
 ) -> Copier:
     steps = broadcast_strides(source_shape, source_strides, len(shape))
     dims = merge(sorted(zip(shape, strides, steps, strict=True), key=lambda dim: -abs(dim[1])))
-    # A copy fills the caches with two arrays. A broadcast is most often one grid for each axis.
-    arrays = 2 if source_shape == shape else len(shape)
-    streams = arrays * math.prod(shape) * dtype.itemsize >= 2 * tuning.STREAM_BYTES
+    written = math.prod(shape) * dtype.itemsize
+    if source_shape == shape:
+        streams = written >= tuning.STREAM_BYTES
+    else:  # a broadcast reads next to nothing, and is most often one grid for each axis
+        streams = len(shape) * written > tuning.STREAM_GRIDS_BYTES
     plan = _patterned if _repeats_short_runs(dims, dtype.itemsize) else _tiled
     return plan(dims, dtype, source_dtype, streams)
 

@@ -19,7 +19,8 @@ FASTEST_WORK = 2**35  # bytes a second, which one thread seldom exceeds
 # Copies
 TILE_BYTES = 2**15
 LEAST_TILE_BYTES = 2**10  # smaller ones cost more to find than to copy twice
-STREAM_BYTES = 2**23  # a result this large, or grids twice as large in all, go past the caches
+STREAM_BYTES = 2**23  # a result this large goes past the caches,
+STREAM_GRIDS_BYTES = 2**25  # and so do grids that together outgrow a common last-level cache
 SHORT_RUN_BYTES = 256  # a broadcast with shorter runs is built once, then repeated
 PATTERN_BYTES = 2**14
 OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in cache
@@ -48,7 +49,7 @@ SUM_PART = 2**17  # elements. Changing it, or SUM_COLUMNS, changes the order of 
 
 # Selection, by the length of a slice and the bytes in a key
 NETWORK_ALONG_ROWS = {2: 448, 4: 176, 8: 100}
-NETWORK_ACROSS_ROWS = {2: 1024, 4: 576, 8: 160}
+NETWORK_ACROSS_ROWS = {2: 1024, 4: 416, 8: 160}
 PANEL_BYTES = 2**14
 PANEL_ROW_BYTES = 512
 GROUP_BYTES = 2**19  # neighbouring slices that are read together stay in cache up to this size
