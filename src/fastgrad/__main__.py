@@ -1,6 +1,8 @@
 """Run each operation and gradient, check it against NumPy, and print the speed-ups."""
 
 import argparse
+import functools
+import math
 import sys
 import timeit
 from collections.abc import Callable, Iterator
@@ -85,21 +87,26 @@ def _equal(got: Any, want: Any) -> bool:
     return np.array_equal(got, want, equal_nan=True)
 
 
-def _seconds(call: Callable[[], Any], repeat: int) -> float:
-    return min(timeit.repeat(call, number=1, repeat=repeat))
+def _best_times(with_numpy: Callable[[], Any], calls: list[Callable[[], Any]]) -> list[float]:
+    """In turns, so that a busy moment hits all alike. NumPy gets fewer where it is slow."""
+    best = [math.inf] * (1 + len(calls))
+    for turn in range(10):
+        for i, call in enumerate([with_numpy, *calls]):
+            if i > 0 or turn < 2 or best[0] < 3 * best[1]:
+                best[i] = min(best[i], timeit.timeit(call, number=1))
+    return best
 
 
-def _run(job: Job, on_gpu: bool) -> tuple[Any, float]:
-    """fastgrad's result and its best time. Transfers to and from a card are not timed."""
-    function, options = getattr(fastgrad, job.name), job.options or {}
-    if not on_gpu:
-        result = function(*job.arguments, **options)
-        return result, _seconds(lambda: function(*job.arguments, **options), 10)
+def _prepare(job: Job, device: str) -> tuple[Any, Callable[[], Any]]:
+    """fastgrad's result, and the call to time. Transfers to and from a card are not timed."""
+    function = functools.partial(getattr(fastgrad, job.name), **job.options or {})
+    if device == "CPU":
+        return function(*job.arguments), lambda: function(*job.arguments)
     from fastgrad._cuda.driver import cuda
 
     arguments = _map_arrays(lambda array: cuda.to_device(array.copy()), job.arguments)
-    result = _map_arrays(lambda array: array.copy_to_host(), function(*arguments, **options))
-    return result, _seconds(lambda: (function(*arguments, **options), cuda.synchronize()), 10)
+    result = _map_arrays(lambda array: array.copy_to_host(), function(*arguments))
+    return result, lambda: (function(*arguments), cuda.synchronize())
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -116,10 +123,11 @@ def main(argv: list[str] | None = None) -> int:
     wrong = 0
     for job in jobs(side):
         print(f"{job.name:22}", end="", flush=True)
-        want, baseline = job.with_numpy(), _seconds(job.with_numpy, 2)
-        print(f"{baseline * 1e3:10.2f}", end="", flush=True)
-        for device in devices:
-            got, seconds = _run(job, device == "GPU")
+        want = job.with_numpy()
+        results, calls = zip(*[_prepare(job, device) for device in devices], strict=True)
+        baseline, *times = _best_times(job.with_numpy, list(calls))
+        print(f"{baseline * 1e3:10.2f}", end="")
+        for got, seconds in zip(results, times, strict=True):
             right = _equal(got, want)
             wrong += not right
             verdict = "equal" if right else "WRONG"

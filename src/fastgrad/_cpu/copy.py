@@ -98,8 +98,9 @@ def _plan(
     written = math.prod(shape) * dtype.itemsize
     if source_shape == shape:
         streams = written >= tuning.STREAM_BYTES
-    else:  # a broadcast reads next to nothing, and is most often one grid for each axis
-        streams = len(shape) * written > tuning.STREAM_GRIDS_BYTES
+    else:  # a broadcast reads next to nothing. Unless it is a fill, expect a grid for each axis.
+        grids = len(shape) if any(steps) else 1
+        streams = grids * written > tuning.STREAM_GRIDS_BYTES
     plan = _patterned if _repeats_short_runs(dims, dtype.itemsize) else _tiled
     return plan(dims, dtype, source_dtype, streams)
 
