@@ -12,7 +12,7 @@ from .race import Result
 def draw(results: list[Result], path: Path) -> None:
     figure = Figure(figsize=(10, 1.2 + 0.17 * len(results)), layout="constrained")
     axes = figure.subplots()
-    for peer, marker in zip(INSTALLED, "osD^vP", strict=False):
+    for peer, marker in zip(INSTALLED, "osXD^vP", strict=False):
         rows = [row for row, result in enumerate(results) if peer in result.peers]
         axes.scatter(
             [results[row].peers[peer] for row in rows], rows, 18, marker=marker, label=peer

@@ -1,6 +1,5 @@
 """Timing every workload beside every installed peer."""
 
-import contextlib
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .benchmarks import copies, indexing, selection
-from .benchmarks.contest import INSTALLED, UNSUPPORTED, Workload, best_time, best_times
+from .benchmarks.contest import Workload, best_time, best_times
 
 WORKLOADS = selection.WORKLOADS + indexing.WORKLOADS + copies.WORKLOADS
 
@@ -37,11 +36,8 @@ def _copy_time(traffic: int) -> float:
 def race() -> Iterator[Result]:
     for workload in WORKLOADS:
         contest = workload.build(1)
-        calls = {"fastgrad": contest.bind("fastgrad")}
+        calls = contest.bind_all()
         assert contest.agrees(calls["fastgrad"]()), f"a wrong result for {workload}"
-        for name in INSTALLED:
-            with contextlib.suppress(*UNSUPPORTED):
-                calls[name] = contest.bind(name)
         for name, recipe in contest.recipes.items():
             calls[name] = lambda recipe=recipe, arrays=contest.arrays: recipe(np, *arrays)
         times = best_times(calls)

@@ -20,7 +20,7 @@ import fastgrad
 from fastgrad._machine import describe_cpu
 
 from . import chart, race
-from .benchmarks import copies, indexing, memory, pipelines, selection, sweeps
+from .benchmarks import busy, copies, indexing, lopsided, memory, pipelines, selection, sweeps
 from .benchmarks.contest import INSTALLED, Call, best_time, best_times, noise
 
 ROOT = Path(__file__).parents[1]
@@ -129,6 +129,35 @@ def tiny() -> str:
     return table(["on an (8, 16) array", "µs", "times one `np.take_along_axis`"], lines)
 
 
+def small() -> str:
+    def lead(shape: tuple[int, ...], axis: int | None) -> str:
+        times = best_times(selection.medians(selection.readings(shape), axis).bind_all(), 2)
+        ours, fastest = times.pop("fastgrad"), min(times, key=times.__getitem__)
+        return f"{figure(times[fastest] / ours)} ({fastest})"
+
+    rows = [
+        [f"{n:,}", lead((n,), None), lead((25, n // 25), 0), lead((n // 100, 100), 1)]
+        for n in (100, 1000, 3000, 10_000, 30_000, 100_000, 1_000_000)
+    ]
+    return table(["elements", "whole array", "stack of 25", "rows of 100"], rows)
+
+
+def lopsided_jobs() -> str:
+    rows = []
+    for name, build in lopsided.JOBS.items():
+        job = build()
+        ours, theirs = in_turns(job.call, job.yardstick)
+        rows.append([name, figure(ours * 1e6), job.yardstick_name, figure(theirs * 1e6)])
+    return table(["job", "µs", "yardstick", "µs"], rows)
+
+
+def busy_machine() -> str:
+    rows = [
+        [name, *(figure(busy.slowdown(name, size)) for size in busy.SIZES)] for name in busy.CALLS
+    ]
+    return table(["call", *busy.SIZES], rows)
+
+
 def sweep() -> str:
     def summary(size: int, points: Iterable[tuple[float, str]]) -> list[object]:
         points = sorted(points)
@@ -220,8 +249,23 @@ def frameworks() -> str:
     )
 
 
-# The last one changes how memory is allocated, for the rest of the process.
-SECTIONS = {f.__name__: f for f in (first_call, frameworks, scratch, sweep, options, tiny, peers)}
+# The order matters: importing Paddle limits the threads of later subprocesses, and `peers` changes
+# how memory is allocated for the rest of the process.
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        first_call,
+        busy_machine,
+        frameworks,
+        scratch,
+        sweep,
+        options,
+        tiny,
+        small,
+        lopsided_jobs,
+        peers,
+    )
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m asv_bench.report", description=__doc__)

@@ -1,5 +1,6 @@
 """One job, as fastgrad and each peer would spell it, and how to time them fairly."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -13,7 +14,7 @@ import numpy as np
 Call = Callable[[], Any]
 Shape = tuple[int, ...]
 
-PEERS = ("numpy", "bottleneck", "numbagg", "torch", "jax", "paddle")
+PEERS = ("numpy", "bottleneck", "reducers", "numbagg", "torch", "jax", "paddle")
 INSTALLED = [name for name in PEERS if importlib.util.find_spec(name)]
 # How a peer says that it lacks a dtype or an option.
 UNSUPPORTED = (NotImplementedError, RuntimeError, TypeError, ValueError, KeyError)
@@ -47,6 +48,14 @@ class Contest:
             call = functools.partial(spelling, module, *map(adopt or np.asarray, self.arrays))
         call()
         return call
+
+    def bind_all(self) -> dict[str, Call]:
+        """fastgrad's call, and that of each installed peer that can do the job."""
+        calls = {"fastgrad": self.bind("fastgrad")}
+        for name in INSTALLED:
+            with contextlib.suppress(*UNSUPPORTED):
+                calls[name] = self.bind(name)
+        return calls
 
     def agrees(self, result: Any) -> bool:
         want = (self.expected or self.spellings["numpy"])(np, *self.arrays)

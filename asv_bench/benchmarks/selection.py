@@ -57,7 +57,8 @@ def medians(x: np.ndarray, axis: Axis, name: str = "nanmedian") -> Contest:
     def with_torch(torch: Any, x: Any) -> Any:
         return getattr(torch, name)(x) if axis is None else getattr(torch, name)(_last(x, axis), -1)
 
-    spellings = dict.fromkeys(("fastgrad", "numpy", "bottleneck", "jax", "paddle"), spelt)
+    alike = "fastgrad", "numpy", "bottleneck", "reducers", "jax", "paddle"
+    spellings = dict.fromkeys(alike, spelt)
     spellings |= {
         "torch": with_torch,
         "numbagg": lambda numbagg, x: numbagg.nanmedian(x, axis=axis),
@@ -70,7 +71,7 @@ def quantiles(x: np.ndarray, axis: Axis, name: str = "nanquantile", q: float = 0
     def spelt(library: Any, x: Any) -> Any:
         return getattr(library, name)(x, q, axis=axis)
 
-    spellings = dict.fromkeys(("fastgrad", "numpy", "numbagg", "jax"), spelt)
+    spellings = dict.fromkeys(("fastgrad", "numpy", "reducers", "jax"), spelt)
     spellings["numbagg"] = lambda numbagg, x: numbagg.nanquantile(x, q, axis=axis)
     spellings["torch"] = lambda torch, x: getattr(torch, name)(_last(x, axis), q, -1)
     length = x.size if axis is None else math.prod(x.shape[a] for a in np.ravel(axis))
@@ -112,7 +113,8 @@ def _on_shape(
         x = readings(scaled(shape, grows, factor), dtype, 0.1 * function.startswith("nan"))
         return (medians if "median" in function else quantiles)(x, axis, function)
 
-    return Workload(function, f"{name} {shape}, axis {axis}, {dtype}", 8, build)
+    target = 5 if name in ("channels", "rows") else 8
+    return Workload(function, f"{name} {shape}, axis {axis}, {dtype}", target, build)
 
 
 def _training(function: str, shape: Shape, axis: int, q: float | None) -> Workload:
