@@ -106,16 +106,6 @@ DEVICE_LAYOUTS = {
 LAYOUTS = {**DEVICE_LAYOUTS, "unaligned": _unaligned, "swapped": _swapped, "read-only": _read_only}
 
 
-def map_arrays(function, value):
-    if isinstance(value, np.ndarray):
-        return function(value)
-    if isinstance(value, dict):
-        return {name: map_arrays(function, item) for name, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map_arrays(function, item) for item in value)
-    return value
-
-
 def assert_same(got, want, computed=False):
     """Same dtype, shape and bits. `computed` frees the payload of a NaN and the sign of a zero."""
     if want is None or isinstance(want, tuple):

@@ -1,7 +1,14 @@
+import gc
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.devices import DEVICES
+
+# Workers fill the cores, so a thread that spins takes its time from another test.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+gc.set_threshold(100_000)  # compilers make many objects that live long
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -10,22 +17,33 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(params=DEVICES, ids=lambda device: device.name)
-def device(request):
+def device(request, monkeypatch):
+    """The CPU's plain loops, its tuned engine, and CUDA's general kernels."""
+    request.param.force_path(monkeypatch)
     return request.param
 
 
 @pytest.fixture
 def tune(monkeypatch):
     """Set thresholds of the CPU back end, to force a path on small arrays."""
-    from fastgrad._cpu import runtime, tuning
+    from fastgrad._cpu import limits
+    from fastgrad._cpu.fast import launch, tuning
 
     def set_all(**thresholds):
         for name, value in thresholds.items():
-            monkeypatch.setattr(tuning, name, value)
-        runtime.forget_plans()
+            monkeypatch.setattr(limits if hasattr(limits, name) else tuning, name, value)
+        launch.forget_plans()
 
     yield set_all
-    runtime.forget_plans()
+    launch.forget_plans()
+
+
+@pytest.fixture(autouse=True)
+def no_trials(monkeypatch):
+    """The path that a test takes must not depend on the calls of those before it."""
+    from fastgrad._cpu import limits
+
+    monkeypatch.setattr(limits, "TRIAL_TOTAL", 0)
 
 
 @pytest.fixture(autouse=True)

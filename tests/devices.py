@@ -1,18 +1,29 @@
 """Calling fastgrad on NumPy arrays that are moved to a device and back."""
 
+import math
 import os
 
 import numpy as np
 
 import fastgrad
+from fastgrad.__main__ import map_arrays
 from tests import reference
-from tests.arrays import DEVICE_LAYOUTS, LAYOUTS, assert_same, map_arrays
+from tests.arrays import DEVICE_LAYOUTS, LAYOUTS, assert_same
 
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 
 
 class Host:
-    name, layouts = "cpu", LAYOUTS
+    kind, layouts = "cpu", LAYOUTS
+
+    def __init__(self, plain=False):
+        self.plain, self.name = plain, f"{self.kind}_plain" if plain else self.kind
+
+    def force_path(self, monkeypatch):
+        from fastgrad._cpu import limits
+
+        for name in ("PLAIN_CALL", "PLAIN_SUM"):
+            monkeypatch.setattr(limits, name, math.inf if self.plain else -1)
 
     def put(self, array):
         return array
@@ -39,7 +50,12 @@ class Host:
 class Cuda(Host):
     """The simulator or a card. Arrays keep their strides."""
 
-    name, layouts = "cuda", DEVICE_LAYOUTS
+    kind, layouts = "cuda", DEVICE_LAYOUTS
+
+    def force_path(self, monkeypatch):
+        from fastgrad._cuda import tuning
+
+        monkeypatch.setattr(tuning, "PLAIN_ELEMENTS", math.inf if self.plain else 0)
 
     def put(self, array):
         from fastgrad._cuda.driver import array_at, cuda
@@ -57,11 +73,11 @@ class Cuda(Host):
         return cuda.devicearray.DeviceNDArray(view.shape, view.strides, view.dtype, gpu_data=memory)
 
     def get(self, result):
-        from fastgrad import _cuda
+        from fastgrad._cuda.backend import backend_for
 
         if result is None:
             return None
-        backend = _cuda.backend_for(result) if hasattr(result, "__cuda_ndarray__") else None
+        backend = backend_for(result) if hasattr(result, "__cuda_ndarray__") else None
         assert backend or isinstance(result, np.ndarray)
         return backend.to_host(backend.asarray(result, "result")) if backend else result
 
@@ -74,4 +90,5 @@ def has_card():
     return not SIMULATED and cuda.is_available()
 
 
-DEVICES = [Cuda()] if SIMULATED else [Host(), Cuda()] if has_card() else [Host()]
+HOSTS = [Host(plain=True), Host()]
+DEVICES = [Cuda()] if SIMULATED else [*HOSTS, Cuda()] if has_card() else HOSTS

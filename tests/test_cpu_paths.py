@@ -1,14 +1,15 @@
-"""Each CPU algorithm, forced on arrays small enough for the reference, on one thread and on all."""
+"""Each tuned path, forced on arrays small enough for the reference, on one thread and on all."""
 
 import numba
 import numpy as np
 import pytest
 
 import fastgrad
-from fastgrad._cpu import runtime
-from fastgrad._cpu.scatter import strips
-from fastgrad._cpu.selection import brackets
-from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same, map_arrays
+from fastgrad.__main__ import map_arrays
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.move.scatter import strips
+from fastgrad._cpu.fast.select import brackets
+from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
 from tests.devices import Host
 from tests.table import ROWS
 
@@ -43,6 +44,11 @@ MOVERS = {
         "SEGMENTS_TILE_BYTES": 256,
     },
 }
+
+
+@pytest.fixture(autouse=True)
+def tuned_engine(monkeypatch):
+    host.force_path(monkeypatch)
 
 
 @pytest.fixture
@@ -284,10 +290,8 @@ def test_same_bits_on_any_number_of_threads(pretend_threads):
     ],
 )
 def test_large_work_splits_for_64_threads(monkeypatch, pretend_threads, call):
-    launches, run = [], runtime.Launch.__call__
+    launches, run = [], Launch.__call__
     pretend_threads(64)
-    monkeypatch.setattr(
-        runtime.Launch, "__call__", lambda self, *a: launches.append(self) or run(self, *a)
-    )
+    monkeypatch.setattr(Launch, "__call__", lambda self, *a: launches.append(self) or run(self, *a))
     call(np.zeros((4096, 2048), "f4"), np.zeros((4096, 2048), "i8"))
     assert max(launches, key=lambda launch: launch.work).units >= 64

@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 
 import fastgrad
-from fastgrad._adapters.dask import selection
+from fastgrad._dask import selection
 from tests.arrays import Maker, assert_same
 from tests.devices import Host
 from tests.table import BY_NAME

@@ -12,7 +12,7 @@ from numpy.exceptions import AxisError
 from numpy.lib.stride_tricks import sliding_window_view
 
 import fastgrad
-from fastgrad import _cpu
+from fastgrad._cpu import backend
 from tests.arrays import Maker, assert_same
 from tests.devices import Host
 
@@ -110,14 +110,14 @@ def test_advice_is_in_the_words_of_the_function(adopt):
 
 
 def test_a_pair_that_is_mended_after_the_kernel_saw_it(monkeypatch):
-    index, kernel = np.array([[0, 0], [9, 9], [1, 1]]), _cpu.select_grad
+    index, kernel = np.array([[0, 0], [9, 9], [1, 1]]), backend.select_grad
 
     def as_another_thread_would(*arguments):
         passed = kernel(*arguments)
         index[1] = 0
         return passed
 
-    monkeypatch.setattr(_cpu, "select_grad", as_another_thread_would)
+    monkeypatch.setattr(backend, "select_grad", as_another_thread_would)
     with pytest.raises(IndexError, match="median_index was changed while it was being read"):
         fastgrad.nanmedian_grad(np.ones(3), index, (3, 2), 1)
 

@@ -17,8 +17,9 @@ makers = st.integers(0, 2**32).map(lambda seed: Maker("f4", seed))
 layouts = st.sampled_from([np.asarray, *LAYOUTS.values()])
 
 
-@pytest.fixture(autouse=True, params=["plain", "tuned"])
-def paths(request, tune):
+@pytest.fixture(autouse=True, params=["plain", "default", "tuned"])
+def paths(request, tune, monkeypatch):
+    Host(plain=request.param == "plain").force_path(monkeypatch)
     if request.param == "tuned":
         tune(PARALLEL_WORK=0, PIECE_WORK=1, OVERLAY_BYTES=0, LEAST_TILE_BYTES=0, TILE_BYTES=40)
         tune(CACHED_BYTES=0, FAR_BYTES=0, SHARED_WORK=0)

@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -26,24 +27,46 @@ def test_two_processes_fill_a_cache_and_a_third_compiles_nothing(tmp_path):
 
 
 def test_damaged_files_are_replaced_and_those_of_other_builds_pruned(tmp_path):
-    code = "import fastgrad; print(fastgrad.take_along_axis([5, 6], [1]))"
+    code = """
+import fastgrad
+for x in [5.0, 6.0], [5j, 6j], [True, False]:
+    fastgrad.take_along_axis(x, [1])
+print(fastgrad.gather_nd([5, 6], [[1]]))
+"""
     run(code, NUMBA_CACHE_DIR=str(tmp_path))
     indexes, data = sorted(tmp_path.rglob("*.nbi")), sorted(tmp_path.rglob("*.nbc"))
     damage = {indexes[0]: b"", data[1]: data[1].read_bytes()[:999], data[2]: bytes(999)}
-    build = data[0].name.split("-")[0][-32:-16]
+    build, variant = textwrap.wrap(data[0].name.split("-")[0][-32:], 16)
     stale = [
         data[0].with_name(name)
         for name in (f"a.b_{'0' * 16}-7.py311.nbi", data[0].name.replace(build, "0" * 16))
     ]
     others = [
         data[0].with_name(name)
-        for name in ("a.b-7.py311.nbi", f"a.b_{build}{'0' * 16}-7.py311.nbi")
+        for name in ("a.b-7.py311.nbi", data[0].name.replace(variant, "0" * 16))
     ]
     for path in (*damage, *stale, *others):
         path.write_bytes(damage.get(path, b""))
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == "[6]"
     assert all(path.stat().st_size > len(content) for path, content in damage.items())
     assert {*tmp_path.rglob("*.nb?")} == {*indexes, *data, *others}
+
+
+def test_an_edit_recompiles_only_the_kernels_that_can_see_it(tmp_path):
+    package = shutil.copytree(Path(fastgrad.__file__).parent, tmp_path / "fastgrad")
+    code = "import fastgrad; fastgrad.gather_nd([5], [[0]]); fastgrad.meshgrid([5, 6], [7, 8])"
+
+    def compiled_after(edited):
+        with (package / edited).open("a") as source:
+            source.write("# an edit\n")
+        before = {*tmp_path.rglob("*.nbc")}
+        run(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "kernels"))
+        return {path.name.split(".")[0] for path in {*tmp_path.rglob("*.nbc")} - before}
+
+    assert compiled_after("_ops/gather_nd.py") == {"gather_nd", "meshgrid"}
+    assert compiled_after("_cpu/meshgrid.py") == {"meshgrid"}
+    assert compiled_after("_cpu/fast/move/gather.py") == set()
+    assert "gather_nd" in compiled_after("_core/positions.py")
 
 
 # Runs `disturb` once, on whichever thread first comes to import the module, and then dawdles.
@@ -134,10 +157,12 @@ def test_warmup_leaves_nothing_common_to_compile():
     code = """
 import numba, numpy as np, fastgrad
 from itertools import product
-from fastgrad._cpu import compiler
+from fastgrad._cpu import cache, limits
 fastgrad.warmup(["float32"])
-compiler.compile_cached = None
-for shape, threads in product([(5, 9), (25, 3000), (3000, 3000)], [numba.get_num_threads(), 1]):
+cache._renamed = None
+shapes = [(5, 9), (40, 100), (25, 3000), (3000, 3000)]
+trials = [limits.TRIAL_TOTAL, 0]
+for limits.TRIAL_TOTAL, shape, threads in product(trials, shapes, [numba.get_num_threads(), 1]):
     numba.set_num_threads(threads)
     x, index = np.ones(shape, "f4"), np.zeros(shape, int)
     for axis in 0, 1, None:
@@ -149,7 +174,7 @@ for shape, threads in product([(5, 9), (25, 3000), (3000, 3000)], [numba.get_num
     fastgrad.gather_nd_grad(fastgrad.gather_nd(x, index[:, :1]), index[:, :1], shape)
     fastgrad.gather_nd_grad(x, np.arange(len(x))[:, None], shape)
 """
-    run(code)
+    run(code, PYTHONWARNINGS="error::UserWarning,error::RuntimeWarning")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 features")

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import fastgrad
-from tests.arrays import INTEGERS, LAYOUTS, Maker, map_arrays
+from fastgrad.__main__ import map_arrays
+from tests.arrays import INTEGERS, LAYOUTS, Maker
 from tests.devices import SIMULATED
 from tests.table import BY_NAME, ROWS
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import fastgrad
-from fastgrad._cpu import pool, runtime, tuning
+from fastgrad._cpu import limits, pool
+from fastgrad._cpu.fast import launch
 from tests.processes import WORK, output, run, start
 
 several_cores = pytest.mark.skipif(
@@ -19,16 +20,16 @@ import os
 os.sched_getaffinity, os.cpu_count = lambda pid: range(4), lambda: 4
 {WORK}
 def threads(call=lambda: work(0)):
-    import numba
-    from fastgrad._cpu import pool, runtime
-    loop, seen = runtime._parallel, []
-    def spy(words, threads, *rest):
-        seen.append((numba.get_num_threads(), threads))
-        return loop()(words, threads, *rest)
-    runtime._parallel = lambda: spy
+    from fastgrad._cpu import pool
+    from fastgrad._cpu.fast import launch
+    loop, seen = launch._parallel, []
+    def spy(team, task):
+        seen.append((team, launch.Task(*memoryview(task).cast("q")).threads))
+        return loop()(team, task)
+    launch._parallel = lambda: spy
     with pool.ledger.suspended():
         call()
-    runtime._parallel = loop
+    launch._parallel = loop
     return max(seen, default=(1, 1))
 """
 
@@ -80,7 +81,7 @@ assert threads(lambda: fastgrad.set_value(tensor, ..., 1, out=tensor)) == (1, 1)
 
 
 def test_a_rare_stall_is_paid_from_savings():
-    ledger, stall = pool.Ledger(), 0.4 * tuning.MOST_SAVINGS
+    ledger, stall = pool.Ledger(), 0.4 * limits.MOST_SAVINGS
     for now in range(10):
         ledger.record(-stall, now)
         assert not ledger.rests(0, now)
@@ -88,20 +89,21 @@ def test_a_rare_stall_is_paid_from_savings():
 
 
 def test_threads_rest_in_proportion_to_a_stall():
-    ledger, stall = pool.Ledger(), 1.5 * tuning.MOST_SAVINGS
+    ledger, stall = pool.Ledger(), 1.5 * limits.MOST_SAVINGS
     ledger.record(1000, 0)  # a quiet past does not count for long
     ledger.record(-stall, 0)
-    rest = stall * tuning.REST_PER_STALL
+    rest = stall * limits.REST_PER_STALL
     assert ledger.rests(2**20, 0.9 * rest)
     assert not ledger.rests(2**20, 1.1 * rest)
     assert not ledger.rests(2**40, 0)
     ledger.record(-3600, 10)  # the process was stopped
-    assert not ledger.rests(0, 10 + tuning.LONGEST_REST)
+    assert not ledger.rests(0, 10 + limits.LONGEST_REST)
 
 
 @several_cores
 def test_a_launch_that_stalls_keeps_the_next_call_on_its_thread(monkeypatch):
-    x, loop, speedups = np.ones((1000, 1000), "f4"), runtime._parallel(), []
+    pool._start()
+    x, loop, speedups = np.ones((1000, 1000), "f4"), launch._parallel(), []
 
     def stalling(*arguments):
         flags, speedup = loop(*arguments)
@@ -111,8 +113,8 @@ def test_a_launch_that_stalls_keeps_the_next_call_on_its_thread(monkeypatch):
     monkeypatch.setattr(numba, "get_num_threads", lambda: 2)
     monkeypatch.setattr(pool, "thread_limit", lambda: 2)
     monkeypatch.setattr(pool, "ledger", pool.Ledger())
-    monkeypatch.setattr(tuning, "LONGEST_REST", 3600)
-    monkeypatch.setattr(runtime, "_parallel", lambda: stalling)
+    monkeypatch.setattr(limits, "LONGEST_REST", 3600)
+    monkeypatch.setattr(launch, "_parallel", lambda: stalling)
     for _ in range(3):
         assert (fastgrad.nanmedian(x, 1) == 1).all()
     assert len(speedups) == 1

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import fastgrad
-from fastgrad._adapters.torch.tensors import to_array, to_tensor
-from tests.arrays import BFLOAT16, Maker
+import fastgrad.torch
+from fastgrad.torch._tensors import to_array, to_tensor
+from tests.arrays import BFLOAT16, Maker, assert_same
 from tests.devices import Host
 from tests.table import ROWS
 
@@ -87,7 +89,7 @@ def test_the_table(row):
 
 @every_call
 def test_first_and_second_gradients(call):
-    assert torch.autograd.gradcheck(call, leaf(), nondet_tol=1e-12)
+    assert torch.autograd.gradcheck(call, leaf(), nondet_tol=1e-12, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(call, leaf(), nondet_tol=1e-12)
 
 
@@ -139,24 +141,6 @@ f = torch.compile(lambda x: fastgrad.nanmedian(x, 0), fullgraph=True, backend="e
 assert f(torch.arange(4.0)) == 1.5
 """
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@every_call
-def test_function_transforms(call):
-    want = value_and_grad(call, leaf())[1]
-    torch.testing.assert_close(torch.func.grad(lambda x: call(x).square().sum())(leaf()), want)
-    with pytest.raises((NotImplementedError, RuntimeError), match="jvp"):
-        torch.func.jvp(call, (leaf().detach(),), (want,))
-
-
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
-def test_gradient_through_vmap():
-    def total(x):
-        return torch.vmap(fastgrad.nanmedian)(x).sum()
-
-    x = leaf()
-    want = torch.autograd.grad(fastgrad.nanmedian(x, 1).sum(), x)[0]
-    torch.testing.assert_close(torch.func.grad(total)(x), want)
 
 
 @every_call
@@ -243,10 +227,10 @@ def test_other_arguments_follow_a_tensor():
 
 
 def test_the_deterministic_setting_reaches_the_kernels(monkeypatch):
-    from fastgrad._ops import indexing
+    from fastgrad._ops import gather
 
-    seen, scatter = [], indexing._scatter_into
-    monkeypatch.setattr(indexing, "_scatter_into", lambda *a: seen.append(a[-1]) or scatter(*a))
+    seen, scatter = [], gather.scatter_into
+    monkeypatch.setattr(gather, "scatter_into", lambda *a: seen.append(a[-1]) or scatter(*a))
     for setting in (True, False):
         torch.use_deterministic_algorithms(setting)
         CALLS["gather_nd"](leaf()).sum().backward()
@@ -269,3 +253,29 @@ loader = torch.utils.data.DataLoader([1, 2, 3], num_workers=2, collate_fn=median
 assert [value.item() for value in loader] == [1, 2, 3]
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=200)
+
+
+def test_a_tensor_that_needs_no_gradient_goes_round_autograd(monkeypatch):
+    monkeypatch.delattr(torch.autograd.Function, "apply")
+    monkeypatch.delattr(torch._ops.OpOverload, "__call__")
+    for call in CALLS.values():
+        assert call(leaf().detach()).grad_fn is None
+        with torch.no_grad():
+            assert call(leaf()).grad_fn is None
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_the_torch_module_always_returns_tensors(row):
+    for args, kwargs in islice(row.samples(Maker("f4")), 4):
+        got, want = (getattr(m, row.name)(*args, **kwargs) for m in (fastgrad.torch, fastgrad))
+        for tensor, array in zip(*map(tree_leaves, (got, want)), strict=True):
+            assert tensor is None or torch.is_tensor(tensor)
+            assert_same(to_array(tensor), array, computed=True)
+
+
+def test_the_torch_module_stacks_a_list_of_tensors():
+    assert set(fastgrad.torch.__all__) == set(fastgrad.__all__) - {"warmup"}
+    x = leaf()
+    want = value_and_grad(lambda x: fastgrad.nanmedian(x, 0), x)
+    got = value_and_grad(lambda x: fastgrad.torch.nanmedian(list(x), axis=0), x)
+    torch.testing.assert_close(got, want)

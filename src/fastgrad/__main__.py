@@ -75,10 +75,13 @@ def jobs(side: int) -> Iterator[Job]:
     yield Job("scatter_nd_grad", (grad, x, rows, x), lambda: (grad.copy(), grad[rows[:, 0]]), add)
 
 
-def _map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return type(value)(_map_arrays(function, item) for item in value)
-    return function(value) if hasattr(value, "shape") else value
+def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `function` to the arrays, of any device, in nested lists, tuples and dicts."""
+    if isinstance(value, dict):
+        return {name: map_arrays(function, item) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map_arrays(function, item) for item in value)
+    return function(value) if hasattr(value, "shape") and not np.isscalar(value) else value
 
 
 def _equal(got: Any, want: Any) -> bool:
@@ -104,8 +107,8 @@ def _prepare(job: Job, device: str) -> tuple[Any, Callable[[], Any]]:
         return function(*job.arguments), lambda: function(*job.arguments)
     from fastgrad._cuda.driver import cuda
 
-    arguments = _map_arrays(lambda array: cuda.to_device(array.copy()), job.arguments)
-    result = _map_arrays(lambda array: array.copy_to_host(), function(*arguments))
+    arguments = map_arrays(lambda array: cuda.to_device(array.copy()), job.arguments)
+    result = map_arrays(lambda array: array.copy_to_host(), function(*arguments))
     return result, lambda: (function(*arguments), cuda.synchronize())
 
 

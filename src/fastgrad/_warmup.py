@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import fastgrad
-from fastgrad._dtypes import ORDERED, SUMMABLE, kind, native
-from fastgrad._setup import load
-from fastgrad._threads import serial
+from fastgrad._core.dtypes import ORDERED, SUMMABLE, kind, native
+from fastgrad._core.setup import load
+from fastgrad._core.threads import serial
+from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad
+from fastgrad._ops.median import nanmedian, nanmedian_grad
+from fastgrad._ops.meshgrid import meshgrid, meshgrid_grad
+from fastgrad._ops.quantile import nanquantile
+from fastgrad._ops.set_value import set_value, set_value_grad
+from fastgrad._ops.take_along_axis import take_along_axis, take_along_axis_grad
 
 
 def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
@@ -28,9 +33,10 @@ def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
     """
     given: Any = [dtypes] if isinstance(dtypes, str | type | np.dtype) else dtypes
     for dtype in map(np.dtype, given):
-        # Small arrays, large ones on one thread and large ones on all take different paths.
-        small, large = (np.zeros(s, dtype) for s in ((8, 8), (2**13 // dtype.itemsize, 2**10)))
-        _run_all(small)
+        # Small arrays, short slices, and long ones on one thread and on all take different paths.
+        for shape in (8, 8), (64, 2**11), (2**11, 64):
+            _run_all(np.zeros(shape, dtype))
+        large = np.zeros((2**13 // dtype.itemsize, 2**10), dtype)
         with serial():
             _run_all(large)
         with load("fastgrad._cpu.pool").ledger.suspended():
@@ -52,28 +58,28 @@ def _indices(x: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
 
 def _move(x: np.ndarray) -> None:
     index, rows = _indices(x)
-    fastgrad.meshgrid(x[:, 0], x[0])
-    fastgrad.set_value(x, 0, x[0])
-    fastgrad.take_along_axis(x, index)
+    meshgrid(x[:, 0], x[0])
+    set_value(x, 0, x[0])
+    take_along_axis(x, index)
     for coordinates in rows:
-        fastgrad.gather_nd(x, coordinates)
+        gather_nd(x, coordinates)
 
 
 def _add(grad: np.ndarray) -> None:
     index, rows = _indices(grad)
-    fastgrad.meshgrid_grad([grad, grad])
-    fastgrad.set_value_grad(grad, ..., ())
-    fastgrad.take_along_axis_grad(grad, index, grad.shape)
+    meshgrid_grad([grad, grad])
+    set_value_grad(grad, ..., ())
+    take_along_axis_grad(grad, index, grad.shape)
     for coordinates in rows:
-        fastgrad.gather_nd_grad(fastgrad.gather_nd(grad, coordinates), coordinates, grad.shape)
+        gather_nd_grad(gather_nd(grad, coordinates), coordinates, grad.shape)
     height, width = grad.shape
     for depth in (height, 2 * height):  # a spread index, and a larger result, have their own paths
-        fastgrad.gather_nd_grad(grad, np.arange(height)[:, None], (depth, width))
+        gather_nd_grad(grad, np.arange(height)[:, None], (depth, width))
 
 
 def _select(x: np.ndarray) -> None:
     for axis in (0, 1, None):
-        fastgrad.nanmedian(x, axis)
-        fastgrad.nanquantile(x, 0.1, axis)
-        median, index = fastgrad.nanmedian(x, axis, return_index=True)
-    fastgrad.nanmedian_grad(median, index, x.shape)
+        nanmedian(x, axis)
+        nanquantile(x, 0.1, axis)
+        median, index = nanmedian(x, axis, return_index=True)
+    nanmedian_grad(median, index, x.shape)

@@ -3,6 +3,7 @@
 python -m tests.cuda.compile_launches LAUNCHES
 """
 
+import gc
 import importlib
 import json
 import re
@@ -20,23 +21,30 @@ def numba_type(description):
     types = cuda.types
     if isinstance(description, list):
         return types.BaseTuple.from_types([numba_type(item) for item in description])
-    scalar = getattr(types, description.removesuffix("[]").replace("bool", "boolean"))
-    return scalar[::1] if description.endswith("[]") else scalar
+    name, is_array, commas = description.partition("[")
+    scalar = getattr(types, name.replace("bool", "boolean"))
+    return types.Array(scalar, commas.count(",") + 1, "C") if is_array else scalar
 
 
 def build(kernel, arguments):
     """Return the PTX, after making a cubin for each architecture."""
     from numba.cuda import codegen, dispatcher
+    from numba.cuda.cudadrv import driver
 
     oldest = SimpleNamespace(compute_capability=ARCHITECTURES[0])
     dispatcher.get_current_device = lambda: oldest
     codegen.CUDACodeLibrary._ensure_cc = lambda self, cc: cc or oldest.compute_capability
     types = tuple(map(numba_type, arguments))
     library = dispatcher._Kernel(kernel.py_func, types, **kernel.targetoptions)._codelibrary
-    for architecture in ARCHITECTURES:
-        cubin = library.get_cubin(architecture)
-        assert bytes(getattr(cubin, "code", cubin)).startswith(b"\x7fELF")
-    return library.get_asm_str(ARCHITECTURES[-1])
+    # The newest is linked as a launch would be. The others are assembled from one PTX, in a
+    # fraction of the time.
+    ptx, cubins = library.get_asm_str(ARCHITECTURES[0]), [library.get_cubin(ARCHITECTURES[-1])]
+    for architecture in ARCHITECTURES[:-1]:
+        linker = driver._Linker(cc=architecture, lto=False)
+        linker.add_ptx(ptx.encode())
+        cubins.append(linker.complete())
+    assert all(bytes(getattr(cubin, "code", cubin)).startswith(b"\x7fELF") for cubin in cubins)
+    return ptx
 
 
 def compile_launch(line):
@@ -55,6 +63,7 @@ def compile_launch(line):
 
 
 def main(path):
+    gc.set_threshold(100_000)  # as in conftest.py
     lines = Path(path).read_text().splitlines()
     with ProcessPoolExecutor(2) as pool:
         names = set(pool.map(compile_launch, lines))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastgrad._cuda import queue, tuning
+from fastgrad._cuda import backend, queue, tuning  # noqa: F401  (backend imports every kernel)
 
 FACTORIES = {}
 LAUNCHES = set()
@@ -21,9 +21,8 @@ def describe(argument):
     if isinstance(argument, tuple):
         return [describe(item) for item in argument]
     if hasattr(argument, "__cuda_ndarray__"):
-        assert argument.ndim == 1
         assert argument.size, "a card's launch needs an address"
-        return f"{argument.dtype.name}[]"
+        return f"{argument.dtype.name}[{',' * (argument.ndim - 1)}]"
     assert type(argument) in (int, float, bool), argument
     return np.asarray(argument).dtype.name
 

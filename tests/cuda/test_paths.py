@@ -25,6 +25,21 @@ def tune(monkeypatch):
     return lambda **values: [monkeypatch.setattr(tuning, *item) for item in values.items()]
 
 
+@pytest.fixture(autouse=True)
+def general_kernels(monkeypatch):
+    cuda.force_path(monkeypatch)
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_plain_kernels_on_the_table(tune, row):
+    tune(PLAIN_ELEMENTS=2**10)
+    for args, kwargs in [*row.samples(Maker("f4")), *islice(row.samples(Maker("f8")), 1)]:
+        cuda.check(row.name, *args, **kwargs, computed=row.computed)
+    for error, words, (args, kwargs) in row.errors:
+        with pytest.raises(error, match=words):
+            cuda.call(row.name, *args, **kwargs)
+
+
 @pytest.mark.parametrize("path", SELECTIONS)
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i8"])
 def test_selection_paths(tune, path, dtype):
@@ -92,7 +107,8 @@ def test_many_axes_that_do_not_merge():
 
 
 def test_unaligned_arrays():
-    from tests.arrays import LAYOUTS, map_arrays
+    from fastgrad.__main__ import map_arrays
+    from tests.arrays import LAYOUTS
 
     for row in ROWS:
         for sample in islice(row.samples(Maker("f4")), 2):
@@ -103,7 +119,7 @@ def test_unaligned_arrays():
 @pytest.mark.parametrize("name", ["f2", "bf2"])
 @pytest.mark.skipif(not SIMULATED, reason="calls device functions from Python")
 def test_half_floats_convert_exactly(name):
-    from fastgrad._cuda.formats import format_of
+    from fastgrad._cuda.general.formats import format_of
     from tests.arrays import BFLOAT16
     from tests.reference import rounded
 

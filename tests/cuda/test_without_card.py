@@ -7,7 +7,7 @@ import pytest
 
 import fastgrad
 from tests.devices import SIMULATED
-from tests.test_runtime import output, run, start
+from tests.processes import output, run, start
 
 pytest.importorskip("numba_cuda")
 pytestmark = pytest.mark.skipif(SIMULATED, reason="this starts the simulated run")

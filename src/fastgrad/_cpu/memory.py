@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from fastgrad._backend import Shape
+from fastgrad._core.backend import Shape
 
 LINE = 64  # bytes in a cache line
 _ALIGNED_FROM = 2**16

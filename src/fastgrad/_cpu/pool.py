@@ -4,15 +4,16 @@ import contextlib
 import functools
 import multiprocessing
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
 
-from fastgrad._cpu import tuning
-from fastgrad._setup import undisturbed
-from fastgrad._threads import may_use_threads, thread_limit
+from fastgrad._core.setup import undisturbed
+from fastgrad._core.threads import may_use_threads, thread_limit
+from fastgrad._cpu import limits
 
 
 class Ledger:
@@ -24,17 +25,17 @@ class Ledger:
     """
 
     def __init__(self) -> None:
-        self.savings, self.rest_ends, self.suspensions = tuning.MOST_SAVINGS, 0.0, 0
+        self.savings, self.rest_ends, self.suspensions = limits.MOST_SAVINGS, 0.0, 0
 
     def record(self, saved: float, now: float) -> None:
-        self.savings = min(self.savings + saved, tuning.MOST_SAVINGS)
+        self.savings = min(self.savings + saved, limits.MOST_SAVINGS)
         if self.savings < 0:
             self.savings = 0.0
-            self.rest_ends = now + min(-saved * tuning.REST_PER_STALL, tuning.LONGEST_REST)
+            self.rest_ends = now + min(-saved * limits.REST_PER_STALL, limits.LONGEST_REST)
 
     def rests(self, work: int, now: float) -> bool:
         """A job that would outlast the rest does not sit it out."""
-        return now + work / tuning.FASTEST_WORK < self.rest_ends and not self.suspensions
+        return now + work / limits.FASTEST_WORK < self.rest_ends and not self.suspensions
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
@@ -47,6 +48,8 @@ class Ledger:
 
 
 ledger = Ledger()
+# The workqueue layer aborts the process if two threads launch at once. The second runs serially.
+_launching = threading.Lock()
 
 
 @functools.cache
@@ -77,27 +80,33 @@ def _allowed(in_numba: int) -> int:
 
 def threads_for(work: int) -> int:
     """How many threads should share a job that touches `work` bytes."""
-    if work < tuning.PARALLEL_WORK or not may_use_threads():
+    if work < limits.PARALLEL_WORK or not may_use_threads():
         return 1
     if ledger.rests(work, time.perf_counter()):
         return 1
-    if _start() == "workqueue" and work < tuning.SLOW_LAUNCH_WORK:
+    if _start() == "workqueue" and work < limits.SLOW_LAUNCH_WORK:
         return 1
-    return min(_allowed(numba.get_num_threads()), max(2, work // tuning.PIECE_WORK))
+    return min(_allowed(numba.get_num_threads()), max(2, work // limits.PIECE_WORK))
 
 
-def run_parallel(loop: Callable[..., tuple[int, float]], *arguments: Any) -> int:
-    """Run a parallel loop that returns its flags, and its speed-up over one thread."""
+def run_parallel(launch: Callable[..., tuple[int, float]], *arguments: Any) -> int | None:
+    """Run a parallel loop, or return None if another call has the threads.
+
+    `launch(threads, *arguments)` returns the loop's result, and its speed-up over one thread.
+    """
     in_numba = numba.get_num_threads()
     allowed = _allowed(in_numba)
+    if not _launching.acquire(blocking=False):
+        return None
     try:
         if allowed < in_numba:  # or the threads with no work would wake, and spin
             numba.set_num_threads(allowed)
         start = time.perf_counter()
-        flags, speedup = loop(*arguments)
+        result, speedup = launch(allowed, *arguments)
         end = time.perf_counter()
     finally:
+        _launching.release()
         if allowed < in_numba:
             numba.set_num_threads(in_numba)
     ledger.record((end - start) * (speedup - 1), end)
-    return flags
+    return result

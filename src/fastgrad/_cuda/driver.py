@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._backend import Shape
-from fastgrad._shapes import contiguous_strides
+from fastgrad._core.backend import Shape
+from fastgrad._core.shapes import contiguous_strides
 
 try:
     import numba_cuda  # noqa: F401

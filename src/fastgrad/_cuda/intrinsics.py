@@ -5,13 +5,14 @@ from typing import Any
 
 from llvmlite import ir
 
+from fastgrad._core.networks import sorting
+from fastgrad._core.rebinding import rebound
 from fastgrad._cuda.driver import SIMULATED, cuda
-from fastgrad._networks import sorting
 
 device = cuda.jit(device=True)
 
 if SIMULATED:
-    from fastgrad._order import times
+    from fastgrad._core.order import times
 
     def move(out: Any, i: int, source: Any, j: int) -> None:
         out[i] = source[j]
@@ -68,3 +69,9 @@ else:
             return types.none(keys), emit
 
         return sort
+
+
+@functools.cache
+def device_copy(function: Any) -> Any:
+    """One of the plain Python functions of `_core`, for kernels to call."""
+    return rebound(function, device, times=times)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._backend import Shape
+from fastgrad._core.backend import Shape
+from fastgrad._core.origins import is_instance
+from fastgrad._core.shapes import contiguous_strides
 from fastgrad._cuda.driver import array_at, cuda, device_of, interface_of, on_device, stream_of
 from fastgrad._cuda.views import View, view_of
-from fastgrad._dispatch import is_instance
-from fastgrad._shapes import contiguous_strides
 
 
 class Library:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastgrad import _host
+from fastgrad._core.dtypes import INT64, MOVABLE, check_dtype
+from fastgrad._core.origins import CUDA, PYTHON, mixed, origin, unwrap
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import interface_of, on_device, stream_of, wait_for
 from fastgrad._cuda.libraries import Library
 from fastgrad._cuda.views import View, byte_range, view_of
-from fastgrad._dispatch import CUDA, PYTHON, mixed, origin, unwrap
-from fastgrad._dtypes import INT64, MOVABLE, check_dtype
 
 
 class Queue:
@@ -22,6 +22,8 @@ class Queue:
         self.empty, self.export = library.empty, library.export
 
     def asarray(self, value: Any, name: str, dtype: np.dtype | None = None) -> View:
+        if isinstance(value, View):
+            return value
         value = unwrap(value)
         if origin(value) == PYTHON:
             array = _host.asarray(value, name, dtype)

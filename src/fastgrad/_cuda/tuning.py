@@ -6,6 +6,8 @@ LEAST_BLOCKS = 128  # Numba warns of a smaller grid
 MOST_BLOCKS = 2**16
 BUSY_BLOCKS = 2**11  # enough to fill a card
 
+PLAIN_ELEMENTS = 2**10  # a plain kernel may give one thread this many
+
 SUM_TERMS = 16  # for one thread, before a sum is worth another block
 SORT_CHUNK = 64  # items that one thread moves in a pass of the stable sort
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fastgrad._backend import Key, Shape
+from fastgrad._core.backend import Key, Shape
+from fastgrad._core.shapes import contiguous_strides, merge, window_of
 from fastgrad._cuda.driver import array_at, interface_of
-from fastgrad._shapes import contiguous_strides, merge, window_of
 
 
 class Flags(NamedTuple):
@@ -78,6 +78,10 @@ class View:
         dtype = np.dtype(dtype or self.dtype)
         low, high = byte_range(self)
         return array_at(self.pointer + low, ((high - low) // dtype.itemsize,), dtype, self.owner)
+
+    def shaped(self, shape: Shape, dtype: Any = None) -> Any:
+        """The array for a plain kernel, from a contiguous view."""
+        return array_at(self.pointer, shape, np.dtype(dtype or self.dtype), self.owner)
 
     @property
     def origin(self) -> int:

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fastgrad._core.shapes import Dim, merge
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device
-from fastgrad._shapes import Dim, merge
 
 # The size and the first offset in each array; then each axis and its strides, the last one first.
 Walk: TypeAlias = tuple[tuple[int, ...], ...]

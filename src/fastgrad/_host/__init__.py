@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._dispatch import HOST, PYTHON, TORCH, is_masked, mixed, origin, unwrap
+from fastgrad._core.origins import HOST, PYTHON, TORCH, is_masked, mixed, origin, unwrap
 from fastgrad._host.containers import Reader, is_plain, would_drop
 
 

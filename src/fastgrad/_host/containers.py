@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._arguments import warn
-from fastgrad._dispatch import DASK, HOST, PYTHON, TORCH, is_instance, is_masked, origin, unwrap
+from fastgrad._core.arguments import warn
+from fastgrad._core.origins import DASK, HOST, PYTHON, TORCH, is_instance, is_masked, origin, unwrap
 from fastgrad._host import tables
 from fastgrad._host.rounding import MIXED, check_exact, could_have_rounded
 from fastgrad._host.units import Unit, split_unit

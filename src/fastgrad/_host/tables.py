@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._dispatch import is_instance
+from fastgrad._core.origins import is_instance
 from fastgrad._host.rounding import MIXED, NULLS, check_exact
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._dispatch import is_instance, is_masked
+from fastgrad._core.origins import is_instance, is_masked
 
 
 class Unit(NamedTuple):

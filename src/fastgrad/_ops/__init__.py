@@ -1,1 +1,1 @@
-"""The public functions: docstrings, checks and shape rules. No kernels."""
+"""The public functions, and the primitives behind them: checks, shapes and rules. No kernels."""

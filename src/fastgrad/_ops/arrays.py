@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._backend import Array, Backend, Shape
-from fastgrad._dispatch import PYTHON, origin
-from fastgrad._dtypes import INT64, INTEGERS, SUMMABLE, Family, check_dtype, native
-from fastgrad._shapes import assigned_shape, overlaps_itself
+from fastgrad._core.backend import Array, Backend, Shape
+from fastgrad._core.dtypes import INT64, INTEGERS, SUMMABLE, Family, check_dtype, native
+from fastgrad._core.origins import PYTHON, origin
+from fastgrad._core.shapes import assigned_shape, overlaps_itself
 
 
 def clone(backend: Backend, array: Array, shape: Shape | None = None) -> Array:
@@ -37,7 +37,8 @@ def as_index(backend: Backend, value: Any, name: str = "index") -> Array:
     index = backend.asarray(value, name)
     if index.size == 0:
         return backend.empty(index.shape, INT64)
-    check_dtype(index.dtype, name, INTEGERS)
+    if index.dtype is not INT64:
+        check_dtype(index.dtype, name, INTEGERS)
     return index
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad._arguments import as_flag, check_option
-from fastgrad._dispatch import adaptable, backend_for
-from fastgrad._ops.arrays import as_grad, as_index
-from fastgrad._ops.selection import Question, order_statistics_grad
+from fastgrad._core.arguments import as_shape, check_option
+from fastgrad._core.order import LOWER, MIDPOINT
+from fastgrad._ops.primitive import public
+from fastgrad._ops.select_grad import select_grad
 from fastgrad._ops.statistic import statistic
-from fastgrad._order import LOWER, MIDPOINT
 
 MODES = {"avg": MIDPOINT, "min": LOWER}
 
 
+@public("x", "where")
 def nanmedian(
     x: Any,
     axis: int | Sequence[int] | None = None,
@@ -60,11 +60,11 @@ def nanmedian(
     array([2.5, 8. ])
     """
     check_option(mode, "mode", MODES)
-    outputs = 2 if as_flag(return_index, "return_index") else 1
-    question = Question(0.5, MODES[mode], True, outputs, weighted=False)
-    return statistic(x, question, axis, keepdims, where, nodata)
+    options = axis, keepdims, MODES[mode], return_index, where, nodata
+    return statistic(x, 0.5, *options, skip_nan=True, weighted=False)
 
 
+@public("x", "where")
 def median(
     x: Any,
     axis: int | Sequence[int] | None = None,
@@ -93,12 +93,11 @@ def median(
     array([nan,  8.])
     """
     check_option(mode, "mode", MODES)
-    outputs = 2 if as_flag(return_index, "return_index") else 1
-    question = Question(0.5, MODES[mode], False, outputs, weighted=False)
-    return statistic(x, question, axis, keepdims, where, nodata)
+    options = axis, keepdims, MODES[mode], return_index, where, nodata
+    return statistic(x, 0.5, *options, skip_nan=False, weighted=False)
 
 
-@adaptable("out_grad", "median_index")
+@public("out_grad", "median_index")
 def nanmedian_grad(
     out_grad: Any, median_index: Any, x_shape: Any, axis: int | Sequence[int] | None = None
 ) -> Any:
@@ -126,7 +125,4 @@ def nanmedian_grad(
     >>> fastgrad.nanmedian_grad(1.0, index, (3,))
     array([0.5, 0. , 0.5])
     """
-    backend = backend_for(out_grad, median_index)
-    grad = as_grad(backend, out_grad, "out_grad")
-    index = as_index(backend, median_index, "median_index")
-    return order_statistics_grad(backend, grad, index, None, x_shape, axis)
+    return select_grad(out_grad, median_index, None, as_shape(x_shape, "x_shape"), axis)

@@ -3,14 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad._arguments import check_option
-from fastgrad._backend import Shape
-from fastgrad._dispatch import adaptable, backend_for
-from fastgrad._dtypes import MOVABLE, check_dtype
+from fastgrad._core.arguments import check_option
+from fastgrad._core.backend import Backend, Shape
+from fastgrad._core.dtypes import MOVABLE, check_dtype
 from fastgrad._ops.arrays import as_grad, sum_to
+from fastgrad._ops.libraries import library_for
+from fastgrad._ops.primitive import (
+    Call,
+    Grad,
+    Namespace,
+    Operand,
+    Primitive,
+    Spec,
+    batch_shape,
+    public,
+)
 
 
-@adaptable("*xs")
+@public("*xs")
 def meshgrid(*xs: Any, indexing: str = "ij") -> tuple[Any, ...]:
     """Repeat each input over the grid that all of them span.
 
@@ -33,18 +43,16 @@ def meshgrid(*xs: Any, indexing: str = "ij") -> tuple[Any, ...]:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
-    backend = backend_for(*xs)
-    arrays = [backend.asarray(x, f"xs[{i}]") for i, x in enumerate(xs)]
-    shape, alongs = grid_layouts([x.shape for x in arrays], indexing)
-    grids = []
-    for i, x in enumerate(arrays):
-        grid = backend.empty(shape, check_dtype(x.dtype, f"xs[{i}]", MOVABLE))
-        backend.copy(grid, x.reshape(alongs[i]))
-        grids.append(backend.export(grid))
-    return tuple(grids)
+    library = library_for(xs)
+    lines = library.asarrays({f"xs[{i}]": x for i, x in enumerate(xs)})
+    axes = _axes(len(lines), indexing)
+    shape = tuple([_length(lines[i], i) for i in axes])
+    for i, axis in enumerate(axes):
+        lines[i] = library.apply(expand, (lines[i].reshape(_along(shape, axis)), shape))
+    return tuple(lines)
 
 
-@adaptable("[out_grads]")
+@public("[out_grads]")
 def meshgrid_grad(out_grads: Sequence[Any], indexing: str = "ij") -> tuple[Any, ...]:
     """Sum the gradient of each grid over every axis but its own.
 
@@ -69,13 +77,18 @@ def meshgrid_grad(out_grads: Sequence[Any], indexing: str = "ij") -> tuple[Any, 
         out_grads = list(out_grads)
     except TypeError:
         raise TypeError(f"out_grads is {out_grads!r}; expected a sequence of arrays") from None
-    backend = backend_for(*out_grads)
-    grads = [
-        g if g is None else as_grad(backend, g, f"out_grads[{i}]") for i, g in enumerate(out_grads)
-    ]
-    alongs = grad_layouts([g if g is None else g.shape for g in grads], indexing)
-    sums = [g if g is None else sum_to(backend, g, alongs[i]) for i, g in enumerate(grads)]
-    return tuple([s if s is None else backend.export(s.reshape((s.size,))) for s in sums])
+    library = library_for(out_grads)
+    used = [i for i, grad in enumerate(out_grads) if grad is not None]
+    grads = library.asarrays({f"out_grads[{i}]": out_grads[i] for i in used})
+    axes = _axes(len(out_grads), indexing)
+    for i, grad in zip(used, grads, strict=True):
+        shape, grid = tuple(grad.shape), tuple(grads[0].shape)
+        if shape != grid or len(shape) != len(axes):
+            expected = grid if shape != grid else f"{len(axes)} axes"
+            raise ValueError(f"out_grads[{i}] has shape {shape}; expected {expected}")
+        along = _along(shape, axes[i])
+        out_grads[i] = library.apply(contract, (grad, along)).reshape(along[:1])
+    return tuple(out_grads)
 
 
 def _axes(count: int, indexing: str) -> Sequence[int]:
@@ -84,26 +97,59 @@ def _axes(count: int, indexing: str) -> Sequence[int]:
     return (1, 0, *range(2, count)) if indexing == "xy" and count > 1 else range(count)
 
 
-def _along(shape: Shape, axes: Sequence[int]) -> list[Shape]:
-    return [(shape[axis],) + (1,) * (len(shape) - axis - 1) for axis in axes]
+def _length(x: Any, i: int) -> int:
+    if len(x.shape) > 1:
+        raise ValueError(f"xs[{i}] has shape {tuple(x.shape)}; expected at most one axis")
+    return x.shape[0] if x.shape else 1
 
 
-def grid_layouts(shapes: list[Shape], indexing: str) -> tuple[Shape, list[Shape]]:
-    """The grid's shape, and the one in which each input broadcasts to it."""
-    for i, shape in enumerate(shapes):
-        if len(shape) > 1:
-            raise ValueError(f"xs[{i}] has shape {shape}; expected at most one axis")
-    axes = _axes(len(shapes), indexing)
-    grid = tuple([shapes[axis][0] if shapes[axis] else 1 for axis in axes])
-    return grid, _along(grid, axes)
+def _along(grid: Shape, axis: int) -> Shape:
+    """The shape in which an input broadcasts to the grid."""
+    return (grid[axis],) + (1,) * (len(grid) - axis - 1)
 
 
-def grad_layouts(shapes: list[Shape | None], indexing: str) -> list[Shape]:
-    """The shape that each gradient is summed to."""
-    grid = None
-    for i, shape in enumerate(shapes):
-        grid = shape if grid is None else grid
-        if shape is not None and (shape != grid or len(shape) != len(shapes)):
-            expected = grid if shape != grid else f"{len(shapes)} axes"
-            raise ValueError(f"out_grads[{i}] has shape {shape}; expected {expected}")
-    return _along(grid or (0,) * len(shapes), _axes(len(shapes), indexing))
+@Primitive
+def expand(backend: Backend, x: Operand, shape: Shape) -> Operand:
+    """Broadcast `x` into a new array."""
+    x = backend.asarray(x, "xs")
+    grid = backend.empty(shape, check_dtype(x.dtype, "an array of xs", MOVABLE))
+    backend.meshgrid(grid, x)
+    return backend.export(grid)
+
+
+@Primitive
+def contract(backend: Backend, grad: Grad, shape: Shape) -> Operand:
+    """Sum `grad` down to a shape that broadcasts to its own."""
+    return backend.export(sum_to(backend, as_grad(backend, grad, "an array of out_grads"), shape))
+
+
+@expand.rule("results")
+def _(call: Call) -> Spec:
+    return Spec(call.shape, call.x.dtype)
+
+
+@contract.rule("results")
+def _(call: Call) -> Spec:
+    return Spec(call.shape, call.grad.dtype)
+
+
+@expand.rule("gradient")
+def _(xp: Namespace, call: Call, grad: Any) -> Any:
+    return contract(grad, call.x.shape)
+
+
+@contract.rule("gradient")
+def _(xp: Namespace, call: Call, grad: Any) -> Any:
+    return expand(grad, call.grad.shape)
+
+
+@expand.rule("batched")
+def _(xp: Namespace, call: Call) -> Any:
+    x = call.x.reshape(batch_shape(call.x.shape, len(call.shape)))
+    return expand(x, (x.shape[0], *call.shape))
+
+
+@contract.rule("batched")
+def _(xp: Namespace, call: Call) -> Any:
+    size, *grid = call.grad.shape
+    return contract(call.grad, batch_shape((size, *call.shape), len(grid)))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from fastgrad import _host
-from fastgrad._arguments import warn
-from fastgrad._backend import Shape
-from fastgrad._dispatch import TORCH, is_labelled, origin
-from fastgrad._dtypes import BOOL, ORDERED, kind
-from fastgrad._shapes import broadcasts_to
+from fastgrad._core.arguments import warn
+from fastgrad._core.backend import Shape
+from fastgrad._core.dtypes import BOOL, ORDERED, kind
+from fastgrad._core.origins import TORCH, is_labelled, origin
+from fastgrad._core.shapes import broadcasts_to
 
 
 def as_nodata(nodata: Any) -> Any:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from fastgrad._dispatch import adaptable, backend_for
-from fastgrad._ops.arrays import as_index
-from fastgrad._ops.indexing import scatter, scatter_grad
-from fastgrad._ops.take_along_axis import along_axis
+from fastgrad._core.arguments import as_flag, check_option
+from fastgrad._core.reducers import REDUCERS
+from fastgrad._ops.lookup import along
+from fastgrad._ops.primitive import public
+from fastgrad._ops.scatter import scatter, scatter_grad
 
 
-@adaptable("x", "index", "value")
+@public("x", "index", "value")
 def put_along_axis(
     x: Any,
     index: Any,
@@ -45,13 +46,12 @@ def put_along_axis(
     >>> fastgrad.put_along_axis([1, 1, 1], [0, 2, 2], [10, 20, 30], reduce="add")
     array([11,  1, 51])
     """
-    backend = backend_for(x, index, value)
-    x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup = along_axis(x.shape, index.shape, axis)
-    return scatter(backend, x, index, value, lookup, reduce, out, deterministic)
+    check_option(reduce, "reduce", REDUCERS)
+    deterministic = as_flag(deterministic, "deterministic")
+    return scatter(x, value, index, *along(axis), reduce, deterministic, out=out)
 
 
-@adaptable("out_grad", "x", "index", "value")
+@public("out_grad", "x", "index", "value")
 def put_along_axis_grad(
     out_grad: Any,
     x: Any,
@@ -82,7 +82,5 @@ def put_along_axis_grad(
     >>> fastgrad.put_along_axis_grad([1.0, 2.0, 3.0], [0.0, 0.0, 0.0], [2, 2], [7.0, 8.0])
     (array([1., 2., 0.]), array([0., 3.]))
     """
-    backend = backend_for(out_grad, x, index, value)
-    x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup = along_axis(x.shape, index.shape, axis)
-    return scatter_grad(backend, out_grad, x, index, value, lookup, reduce)
+    check_option(reduce, "reduce", REDUCERS)
+    return scatter_grad(out_grad, x, value, index, *along(axis), reduce)

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastgrad import _host
-from fastgrad._arguments import as_flag, check_option
-from fastgrad._dispatch import CUDA, TORCH, adaptable, backend_for, is_instance, origin
-from fastgrad._dtypes import FLOAT64, FLOATS, ORDERED, check_dtype
-from fastgrad._ops.arrays import as_grad, as_index
-from fastgrad._ops.selection import Question, order_statistics_grad
+from fastgrad._core.arguments import as_shape, check_option
+from fastgrad._core.dtypes import FLOAT64, ORDERED, check_dtype
+from fastgrad._core.order import METHODS
+from fastgrad._core.origins import CUDA, TORCH, is_instance, origin
+from fastgrad._ops.primitive import public
+from fastgrad._ops.select_grad import select_grad
 from fastgrad._ops.statistic import statistic
-from fastgrad._order import METHODS
 
 
+@public("x", "where")
 def nanquantile(
     x: Any,
     q: Any,
@@ -53,11 +54,11 @@ def nanquantile(
     array([ 2., 18.])
     """
     check_option(method, "method", METHODS)
-    outputs = 3 if as_flag(return_index, "return_index") else 1
-    question = Question(as_q(q), METHODS[method], True, outputs)
-    return statistic(x, question, axis, keepdims, where, nodata)
+    options = axis, keepdims, METHODS[method], return_index, where, nodata
+    return statistic(x, as_q(q), *options, skip_nan=True, weighted=True)
 
 
+@public("x", "where")
 def quantile(
     x: Any,
     q: Any,
@@ -87,12 +88,11 @@ def quantile(
     array([2.5, nan])
     """
     check_option(method, "method", METHODS)
-    outputs = 3 if as_flag(return_index, "return_index") else 1
-    question = Question(as_q(q), METHODS[method], False, outputs)
-    return statistic(x, question, axis, keepdims, where, nodata)
+    options = axis, keepdims, METHODS[method], return_index, where, nodata
+    return statistic(x, as_q(q), *options, skip_nan=False, weighted=True)
 
 
-@adaptable("out_grad", "index", "weight")
+@public("out_grad", "index", "weight")
 def nanquantile_grad(
     out_grad: Any, index: Any, weight: Any, x_shape: Any, axis: int | Sequence[int] | None = None
 ) -> Any:
@@ -120,10 +120,10 @@ def nanquantile_grad(
     >>> fastgrad.nanquantile_grad(1.0, index, weight, (2,))
     array([0.25, 0.75])
     """
-    backend = backend_for(out_grad, index, weight)
-    grad = as_grad(backend, out_grad, "out_grad", FLOATS)
-    weight = backend.asarray(weight, "weight", FLOAT64)
-    return order_statistics_grad(backend, grad, as_index(backend, index), weight, x_shape, axis)
+    if weight is None or getattr(weight, "requires_grad", False):
+        fault = "is None" if weight is None else "requires grad"
+        raise TypeError(f"weight {fault}; expected a constant array, as nanquantile returns it")
+    return select_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
 
 
 def as_q(q: Any) -> float | tuple[float, ...]:
@@ -132,7 +132,7 @@ def as_q(q: Any) -> float | tuple[float, ...]:
         raise TypeError("q requires grad; expected a constant, as only x has a gradient")
     if origin(q) in (TORCH, CUDA) and hasattr(q, "tolist"):
         q = q.tolist()
-    several = isinstance(q, list | tuple)
+    several = isinstance(q, (list, tuple))
     if not all(type(value) in (int, float) for value in (q if several else [q])):
         array = _host.asarray(q, "q")
         check_dtype(array.dtype, "q", ORDERED)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from fastgrad._dispatch import adaptable, backend_for
-from fastgrad._ops.arrays import as_index
-from fastgrad._ops.gather_nd import by_rows
-from fastgrad._ops.indexing import scatter, scatter_grad
+from fastgrad._core.arguments import as_flag, check_option
+from fastgrad._core.reducers import REDUCERS
+from fastgrad._ops.lookup import rows
+from fastgrad._ops.primitive import public
+from fastgrad._ops.scatter import scatter, scatter_grad
 
 
-@adaptable("x", "index", "value")
+@public("x", "index", "value")
 def scatter_nd(
     x: Any,
     index: Any,
@@ -41,13 +42,12 @@ def scatter_nd(
     array([[1, 5],
            [3, 5]])
     """
-    backend = backend_for(x, index, value)
-    x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup = by_rows(x.shape, index.shape, batch_dims)
-    return scatter(backend, x, index, value, lookup, reduce, out, deterministic)
+    check_option(reduce, "reduce", REDUCERS)
+    deterministic = as_flag(deterministic, "deterministic")
+    return scatter(x, value, index, *rows(batch_dims), reduce, deterministic, out=out)
 
 
-@adaptable("out_grad", "x", "index", "value")
+@public("out_grad", "x", "index", "value")
 def scatter_nd_grad(
     out_grad: Any, x: Any, index: Any, value: Any, batch_dims: int = 0, *, reduce: str | None = None
 ) -> tuple[Any, Any]:
@@ -72,7 +72,5 @@ def scatter_nd_grad(
     >>> fastgrad.scatter_nd_grad([1.0, 1.0], [5.0, 5.0], [[0], [1]], [5.0, 9.0], reduce="max")
     (array([0.5, 0. ]), array([0.5, 1. ]))
     """
-    backend = backend_for(out_grad, x, index, value)
-    x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup = by_rows(x.shape, index.shape, batch_dims)
-    return scatter_grad(backend, out_grad, x, index, value, lookup, reduce)
+    check_option(reduce, "reduce", REDUCERS)
+    return scatter_grad(out_grad, x, value, index, *rows(batch_dims), reduce)

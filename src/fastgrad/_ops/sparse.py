@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._backend import Array, Key, Lookup
-from fastgrad._shapes import contiguous_strides
+from fastgrad._core.backend import Array, Key, Lookup
+from fastgrad._core.shapes import contiguous_strides
 
 # What NumPy's indexing takes for each row of an index, and for each element, in elements copied.
 _ROW_COST, _ELEMENT_COST = 64, 4

@@ -5,25 +5,38 @@ from typing import Any
 import numpy as np
 
 from fastgrad import _host
-from fastgrad._arguments import as_flag
-from fastgrad._dispatch import HOST, TORCH, is_labelled, origin
+from fastgrad._core.arguments import as_flag
+from fastgrad._core.order import interpolates
+from fastgrad._core.origins import HOST, TORCH, is_labelled, origin
 from fastgrad._host.containers import Reader
 from fastgrad._ops.missing import match_dimensions
-from fastgrad._ops.selection import Question, order_statistics
-from fastgrad._order import interpolates
+from fastgrad._ops.primitive import Quantiles
+from fastgrad._ops.select import select
 
 
-def statistic(x: Any, question: Question, axis: Any, keepdims: Any, where: Any, nodata: Any) -> Any:
+def statistic(
+    x: Any,
+    q: Quantiles,
+    axis: Any,
+    keepdims: Any,
+    method: int,
+    return_index: Any,
+    where: Any,
+    nodata: Any,
+    *,
+    skip_nan: bool,
+    weighted: bool,
+) -> Any:
+    locates, keepdims = as_flag(return_index, "return_index"), as_flag(keepdims, "keepdims")
     array, unit = x, None
     if type(x) is not np.ndarray and origin(x) != TORCH:
         # A result between two integers is rounded to a float in any case.
-        array, unit = Reader("x", exact=not interpolates(question.method)).unpack(x)
+        array, unit = Reader("x", exact=not interpolates(method)).unpack(x)
     if where is not None and type(where) is not np.ndarray:
         if is_labelled(where):
             where = match_dimensions(where, x, tuple(array.shape))
         if origin(where) == HOST:
             where = _host.as_where(where)
-    found = order_statistics(array, question, axis, as_flag(keepdims, "keepdims"), where, nodata)
-    if unit is None or not unit.on_results:
-        return found
-    return unit.attach(found) if question.outputs == 1 else (unit.attach(found[0]), *found[1:])
+    found = select(array, where, q, axis, keepdims, method, skip_nan, nodata, weighted, locates)
+    values = unit.attach(found[0]) if unit is not None and unit.on_results else found[0]
+    return (values, *found[1 : 2 + weighted]) if locates else values

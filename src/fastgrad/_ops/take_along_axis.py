@@ -1,17 +1,14 @@
 """`take_along_axis` and its gradient."""
 
-import functools
-import math
 from typing import Any
 
-from fastgrad._arguments import as_axis, as_flag, as_int, as_shape
-from fastgrad._backend import Lookup, Shape
-from fastgrad._dispatch import adaptable, backend_for
-from fastgrad._ops.arrays import as_index
-from fastgrad._ops.indexing import gather, gather_grad
+from fastgrad._core.arguments import as_flag, as_shape
+from fastgrad._ops.gather import gather, gather_grad
+from fastgrad._ops.lookup import along
+from fastgrad._ops.primitive import public
 
 
-@adaptable("x", "index")
+@public("x", "index")
 def take_along_axis(x: Any, index: Any, axis: int | None = -1, *, broadcast: bool = True) -> Any:
     """Pick elements of `x` by their positions along one axis.
 
@@ -38,13 +35,11 @@ def take_along_axis(x: Any, index: Any, axis: int | None = -1, *, broadcast: boo
     array([[30, 10],
            [60, 50]])
     """
-    backend = backend_for(x, index)
-    x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup = along_axis(x.shape, index.shape, axis, broadcast)
-    return backend.export(gather(backend, x, index, lookup))
+    form, option = along(axis, broadcast)
+    return gather(x, index, form, option)
 
 
-@adaptable("out_grad", "index")
+@public("out_grad", "index")
 def take_along_axis_grad(
     out_grad: Any,
     index: Any,
@@ -77,38 +72,5 @@ def take_along_axis_grad(
     >>> fastgrad.take_along_axis_grad([1.0, 2.0, 4.0], [2, 0, 2], (3,))
     array([2., 0., 5.])
     """
-    backend = backend_for(out_grad, index)
-    index, shape = as_index(backend, index), as_shape(x_shape, "x_shape")
-    lookup = along_axis(shape, index.shape, axis, broadcast)
-    return backend.export(gather_grad(backend, out_grad, index, lookup, shape, deterministic))
-
-
-def along_axis(x_shape: Shape, index_shape: Shape, axis: Any, broadcast: bool = True) -> Lookup:
-    axis = axis if axis is None else as_int(axis, "axis")
-    return _remembered(x_shape, index_shape, axis, as_flag(broadcast, "broadcast"))
-
-
-def axis_rule(x_shape: Shape, index_shape: Shape, axis: int | None, broadcast: bool) -> Lookup:
-    if axis is None:
-        x_shape, axis = (math.prod(x_shape),), 0
-    axis = as_axis(axis, len(x_shape))
-    if len(index_shape) != len(x_shape):
-        raise ValueError(f"index has shape {index_shape}; expected as many axes as x, {x_shape}")
-    shape = list(index_shape)
-    for a, (n, m) in enumerate(zip(x_shape, index_shape, strict=True)):
-        if a == axis:
-            continue
-        if broadcast and m == 1:
-            shape[a] = n
-        elif n not in (1, m) if broadcast else m > n:
-            rule = "broadcasts with" if broadcast else "is no larger than"
-            raise ValueError(
-                f"index has shape {index_shape}; expected one that {rule} x's, {x_shape}, "
-                f"off axis {axis}"
-            )
-    x_axes = tuple(None if a == axis or n == 1 else a for a, n in enumerate(x_shape))
-    index_axes = tuple(None if m == 1 else a for a, m in enumerate(index_shape))
-    return Lookup(tuple(shape), x_shape, (axis,), x_axes, index_axes)
-
-
-_remembered = functools.lru_cache(256)(axis_rule)
+    shape, deterministic = as_shape(x_shape, "x_shape"), as_flag(deterministic, "deterministic")
+    return gather_grad(out_grad, index, *along(axis, broadcast), shape, deterministic)

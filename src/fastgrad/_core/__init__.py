@@ -1,0 +1,1 @@
+"""What every layer shares: shapes, dtypes, scalar formulas, and the back ends' protocol."""

@@ -1,0 +1,144 @@
+"""What the operations ask of a back end: the `_cpu` package, or a `_cuda.Backend`."""
+
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+Shape: TypeAlias = tuple[int, ...]
+Key: TypeAlias = tuple[Any, ...]
+
+# A back end's own array. Operations use only `shape`, `strides` (in bytes), `ndim`, `size`,
+# `dtype`, `flags.c_contiguous`, `flags.writeable`, basic indexing, and a `reshape` that needs no
+# copy: of a contiguous array, or one that adds and drops axes of length 1.
+Array: TypeAlias = Any
+
+# How an index picks: along an axis, broadcasting against x or not, or by rows of coordinates.
+BROADCAST, EXACT, ROWS = "broadcast", "exact", "rows"
+
+# A `reduce` that is the gradient of plain writes: each place that is written moves to the value
+# that is written there last, and leaves a zero. Other values become zero.
+UNWRITE = "unwrite"
+
+
+class Lookup(NamedTuple):
+    """How an index pairs elements of `x` with the values that are gathered or scattered."""
+
+    shape: Shape  # of the values
+    x_shape: Shape  # flat for `axis=None`
+    picked: tuple[int, ...]  # the axes of x that the index chooses along
+    x_axes: tuple[int | None, ...]  # per axis of the values, the axis of x that moves with it
+    index_axes: tuple[int | None, ...]  # likewise; several coordinates lie along the last axis
+    by_rows: bool = False  # as in `gather_nd`; or else each element of the index is a position
+
+    @property
+    def bounds(self) -> Shape:
+        return tuple(self.x_shape[axis] for axis in self.picked)
+
+
+class Selection(NamedTuple):
+    """Which order statistics to take from each slice."""
+
+    axes: tuple[int, ...]  # ascending
+    q: tuple[float, ...]
+    method: int  # a constant of `_core.order`
+    skip_nan: bool
+    nodata: int | None  # the bits of the value to skip, unsigned and in native byte order
+    keep: bool  # the value of `where` that keeps an entry: false for the mask of a masked array
+
+
+class Selected(NamedTuple):
+    """Contiguous arrays for `select` to fill; one that is not wanted is None."""
+
+    values: Array  # (q, slices); zero for an empty slice where the dtype has no NaN
+    pairs: Array | None  # (q, slices, 2) int64
+    weight: Array | None  # (q, slices) float64
+    empty: Array | None  # (slices,) bool: no entry remained, not even a NaN
+
+
+class Backend(Protocol):
+    """Arrays and kernels of one kind of device.
+
+    Inputs have any strides. They are in native byte order unless a method says otherwise, and
+    never overlap an output. Only the first four kernels are given an empty output.
+    """
+
+    def asarray(self, value: Any, name: str, dtype: np.dtype | None = None) -> Array:
+        """Adopt the argument `name`, cast to `dtype` as assignment would, or raise TypeError."""
+
+    def export(self, array: Array) -> Any:
+        """Turn an array from `empty`, perhaps reshaped, into the caller's kind of array."""
+
+    def empty(self, shape: Shape, dtype: np.dtype) -> Array: ...
+
+    def constant(self, value: float, dtype: np.dtype) -> Array:
+        """A 0-d array, only to be read."""
+
+    def to_host(self, array: Array) -> np.ndarray:
+        """Only to word an error message."""
+
+    def address(self, array: Array) -> int: ...
+
+    def may_overlap(self, a: Array, b: Array) -> bool: ...
+
+    def copy(self, out: Array, source: Array) -> None:
+        """Broadcast `source` into `out`, converting byte order, or between halves and float32."""
+
+    def meshgrid(self, grid: Array, x: Array) -> None:
+        """As `copy`, into a contiguous array that is one of as many grids as it has axes."""
+
+    def set_value(self, out: Array, x: Array, key: Key, value: Array) -> None:
+        """`copy(out, x)`, then `copy(out[key], value)`. `out` is contiguous, `key` has a `...`."""
+
+    def set_value_grad(self, x_grad: Array, out_grad: Array, key: Key) -> Array:
+        """`set_value(x_grad, out_grad, key, 0)`. Returns `out_grad[key]`, or a copy of it."""
+
+    def sum_axes(self, out: Array, source: Array) -> None:
+        """Sum `source`, not empty, down to contiguous `out`, whose shape broadcasts to it."""
+
+    def in_range(self, index: Array, bounds: Shape) -> bool:
+        """Whether all of `index`, not empty and of any byte order, lies in `[-bound, bound)`."""
+
+    def gather(self, out: Array, x: Array, index: Array, lookup: Lookup) -> bool:
+        """Fill contiguous `out`; false on a bad index. `x` and `index` have any byte order."""
+
+    def scatter(
+        self,
+        out: Array,
+        initial: Array | None,
+        index: Array,
+        values: Array,
+        lookup: Lookup,
+        reduce: str | None,
+        deterministic: bool,
+    ) -> bool:
+        """`copy(out, initial)` unless that is None, then scatter; false on a bad index.
+
+        `values` broadcasts to `lookup.shape`, which is not empty. Half floats are added into a
+        float32 `out`. `index` has any byte order. With `UNWRITE`, `values` is an output of that
+        very shape.
+        """
+
+    def select(self, out: Selected, x: Array, where: Array | None, selection: Selection) -> bool:
+        """Take order statistics of `x`, not empty and of any byte order.
+
+        `where` broadcasts to `x`. Where the dtype has no NaN, returns whether a slice was empty.
+        """
+
+    def select_grad(
+        self, x_grad: Array, out_grad: Array, index: Array, weight: Array | None, axes: Shape
+    ) -> bool:
+        """Zero `x_grad`, then share `out_grad` between each pair; false on a bad position.
+
+        All are contiguous and shaped as in `Selected`; `index` has any integer dtype. With no
+        `weight` there is one q, and the median's rule applies. With one, terms are added in order
+        of q, and half floats may be added into a float32 `x_grad`.
+        """
+
+    def mark_ties(self, out: Array, a: Array, b: Array) -> None:
+        """`out = a == b`, where NaNs are equal. All are contiguous; `out` is int32 or int64."""
+
+    def divide(self, grad: Array, counts: Array) -> None:
+        """Divide floats by integers in float64, in place. Both are contiguous."""
+
+    def keep_ties(self, grad: Array, ties: Array) -> None:
+        """Zero the floats that `mark_ties` did not mark. Both are contiguous."""

@@ -1,0 +1,29 @@
+"""Selection works on keys: signed integers, as wide as the values, that sort as the values do.
+
+A float's key is its magnitude's bits, negated if it is negative, so both zeros have the key 0. A
+signed integer is its own key. An unsigned one has its top bit flipped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgrad._core.dtypes import kind, native
+
+
+class Code(NamedTuple):
+    """How the values of one dtype become keys."""
+
+    infinity: int  # the largest magnitude that is not a NaN; 0 for integers
+    flip: int
+    nodata: int  # its key
+
+
+def code_for(dtype: np.dtype, nodata_bits: int | None) -> Code:
+    sign = 1 << (8 * dtype.itemsize - 1)
+    magnitude, negative = (nodata_bits or 0) % sign, (nodata_bits or 0) >= sign
+    if kind(dtype) == "f":
+        infinity = int(np.array(np.inf, native(dtype)).view(f"u{dtype.itemsize}"))
+        return Code(infinity, 0, -magnitude if negative else magnitude)
+    flip = 0 if kind(dtype) == "i" else -sign
+    return Code(0, flip, (magnitude - sign * negative) ^ flip)

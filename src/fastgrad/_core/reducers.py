@@ -1,0 +1,32 @@
+"""How a scattered value combines with the element that it meets."""
+
+from typing import Any, NamedTuple
+
+from fastgrad._core.dtypes import MOVABLE, ORDERED, SUMMABLE, Family
+
+WRITE, ADD, MIN, MAX = range(4)
+
+
+class Reducer(NamedTuple):
+    code: int  # for `combine`
+    dtypes: Family
+    compares: bool = False  # so that its gradient depends on the values
+
+
+REDUCERS = {
+    None: Reducer(WRITE, MOVABLE),
+    "add": Reducer(ADD, SUMMABLE),
+    "min": Reducer(MIN, ORDERED, compares=True),
+    "max": Reducer(MAX, ORDERED, compares=True),
+}
+
+
+def combine(reducer: int, old: Any, new: Any) -> Any:
+    """A NaN wins a comparison. Complex numbers never meet one, and `.real` lets them compile."""
+    if reducer == ADD:
+        return old + new
+    if reducer == MIN:
+        return old if old != old or old.real <= new.real else new
+    if reducer == MAX:
+        return old if old != old or old.real >= new.real else new
+    return new

@@ -1,0 +1,80 @@
+"""The few axes in which a kernel sees an array of any rank."""
+
+import functools
+import math
+from typing import NamedTuple
+
+from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.shapes import Dim, broadcast_strides, contiguous_strides, merge, reduced_shape
+
+
+def around(shape: Shape, first: int, stop: int) -> Shape:
+    """Three axes: those before `first`, those up to `stop`, and the rest."""
+    return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
+
+
+class Sections(NamedTuple):
+    x: Shape
+    picks: Shape  # the index
+    values: Shape
+
+
+def lookup_sections(lookup: Lookup) -> Sections | None:
+    """Each array in three axes, or None where `x` and the values differ off the picked axis."""
+    shape, x_shape, k = lookup.shape, lookup.x_shape, len(lookup.picked)
+    if lookup.by_rows:
+        rows = sum(axis is not None for axis in lookup.index_axes)
+        batch = len(x_shape) - k - (len(shape) - rows)
+        values = around(shape, batch, rows)
+        return Sections(around(x_shape, batch, batch + k), (*values[:2], k), values)
+    (axis,) = lookup.picked
+    off_axis = [a for a in range(len(shape)) if a != axis]
+    if len(shape) != len(x_shape) or any(
+        shape[a] != x_shape[a] or (shape[a] > 1 and lookup.x_axes[a] != a) for a in off_axis
+    ):
+        return None
+    values = around(shape, axis, axis + 1)
+    return Sections(around(x_shape, axis, axis + 1), values, values)
+
+
+@functools.lru_cache(256)
+def grid_sections(grid: Shape, line: Shape) -> Shape | None:
+    """The grid as (before, n, after), or None unless `line` runs along neighbouring axes."""
+    line = (1,) * (len(grid) - len(line)) + line
+    along = [axis for axis, n in enumerate(line) if n != 1]
+    first, stop = (along[0], along[-1] + 1) if along else (0, 0)
+    return around(grid, first, stop) if grid[first:stop] == line[first:stop] else None
+
+
+class WindowSteps(NamedTuple):
+    """Each axis of a window is its length, and its step in `x` and in the value, in elements."""
+
+    size: int
+    axes: tuple[Dim, ...]  # the last one first
+
+
+@functools.lru_cache(256)
+def window_steps(shape: Shape, strides: Shape, itemsize: int, value_shape: Shape) -> WindowSteps:
+    """For a view of a contiguous `x`, and a contiguous value that broadcasts to it."""
+    steps = broadcast_strides(value_shape, contiguous_strides(value_shape, 1), len(shape))
+    axes = merge(zip(shape, [stride // itemsize for stride in strides], steps, strict=True))
+    # A CUDA kernel is compiled for each length of a tuple, so lengths are rounded up.
+    padding = [(1, 0, 0)] * (-len(axes) % 4 if axes else 4)
+    return WindowSteps(math.prod(shape), (*reversed(axes), *padding))
+
+
+def slice_axes(
+    shape: Shape, strides: Shape, where_strides: Shape, axes: Shape, locates: bool
+) -> tuple[list[Dim], list[Dim]]:
+    """The axes between slices, and those within one, in the order to walk them.
+
+    Each has the strides of `x` and `where`. One between slices has the step in the results too.
+    """
+    places = contiguous_strides(reduced_shape(shape, axes, True), 1)
+    dims = list(zip(shape, strides, where_strides, places, strict=True))
+    kept: list[Dim] = [dim for axis, dim in enumerate(dims) if axis not in axes]
+    within: list[Dim] = [dims[axis][:3] for axis in axes]
+    # Positions count in C order, but values do not care.
+    for unordered in [kept] if locates else [kept, within]:
+        unordered.sort(key=lambda dim: -abs(dim[1]))
+    return merge(kept), merge(within)

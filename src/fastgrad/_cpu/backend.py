@@ -1,0 +1,52 @@
+"""This module is the `Backend` of NumPy's arrays."""
+
+import math
+
+from numpy import ndarray
+
+from fastgrad._core.backend import Lookup, Selection
+from fastgrad._cpu import elementwise, lookups, slices
+from fastgrad._cpu import meshgrid as grids
+from fastgrad._cpu import set_value as windows
+from fastgrad._cpu.choice import plain_or_fast
+from fastgrad._cpu.memory import address, constant, empty, export, may_overlap, to_host
+from fastgrad._host import asarray
+
+__all__ = ["address", "asarray", "constant", "empty", "export", "may_overlap", "to_host"]
+
+
+def _written(out: ndarray, *_: object) -> int:
+    return out.size
+
+
+def _gathered(out: ndarray, x: ndarray, index: ndarray, lookup: Lookup) -> int:
+    return out.size if x.size <= out.size or x.flags.c_contiguous else x.size
+
+
+def _scattered(
+    out: ndarray, initial: object, index: object, values: object, lookup: Lookup, *_: object
+) -> int:
+    return out.size + math.prod(lookup.shape)
+
+
+def _selected(out: object, x: ndarray, where: object, selection: Selection) -> int:
+    return x.size * len(selection.q)
+
+
+# Each kernel's name, its plain function, and how many elements that would pass over.
+copy = plain_or_fast("copy", elementwise.copy, _written)
+meshgrid = plain_or_fast("meshgrid", grids.fill_grid, _written)
+set_value = plain_or_fast("set_value", windows.write_window, _written)
+set_value_grad = plain_or_fast("set_value_grad", windows.cut_window, _written)
+# The order of additions differs between the two, so the shape alone must decide.
+sum_axes = plain_or_fast(
+    "sum_axes", grids.sum_axes, lambda out, source: source.size, by_size_alone=True
+)
+in_range = plain_or_fast("in_range", lookups.in_range, _written)
+gather = plain_or_fast("gather", lookups.gather, _gathered)
+scatter = plain_or_fast("scatter", lookups.scatter, _scattered)
+select = plain_or_fast("select", slices.select, _selected)
+select_grad = plain_or_fast("select_grad", slices.select_grad, _written)
+mark_ties = plain_or_fast("mark_ties", elementwise.mark_ties, _written)
+divide = plain_or_fast("divide", elementwise.divide, _written)
+keep_ties = plain_or_fast("keep_ties", elementwise.keep_ties, _written)

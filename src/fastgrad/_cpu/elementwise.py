@@ -1,0 +1,60 @@
+"""The plain steps that need no loop of their own: NumPy's serve."""
+
+import numpy as np
+
+from fastgrad._core.dtypes import FLOAT32, FLOAT64, is_half
+
+
+def _rounded_to_odd(doubles: np.ndarray) -> np.ndarray:
+    """To float32, in the one way that lets a second rounding act as if it were the first."""
+    singles = doubles.astype(FLOAT32)
+    bits = singles.view(np.uint32)
+    bits -= abs(singles) > abs(doubles)
+    bits |= (singles != doubles) & (doubles == doubles)
+    return singles
+
+
+def copy(out: np.ndarray, source: np.ndarray) -> None:
+    """A half float is rounded once. One that was widened gets its bits back, even if a NaN."""
+    if out.dtype == source.dtype:
+        out[...] = source
+        return
+    with np.errstate(all="ignore"):
+        narrows = out.dtype.name == "bfloat16" and source.dtype in (FLOAT32, FLOAT64)
+        if narrows and source.dtype == FLOAT64:
+            source = _rounded_to_odd(source)
+        np.copyto(out, source, casting="unsafe")
+        if narrows:
+            top_bits = source.view(np.uint32) >> np.uint32(16)
+            np.copyto(out.view(np.uint16), top_bits, casting="unsafe", where=np.isnan(source))
+
+
+def without_bools(out: np.ndarray) -> np.ndarray:
+    """The same memory, for a loop to write numbers to."""
+    return out.view(np.uint8) if out.dtype.kind == "b" else out
+
+
+def numbers(array: np.ndarray) -> np.ndarray:
+    """The values in a dtype that Numba has: native, with bools as 0 or 1 and halves as float32."""
+    dtype = array.dtype
+    if dtype.itemsize <= 2:
+        if is_half(dtype):
+            return array.astype(FLOAT32)
+        if dtype.kind == "b":
+            return np.asarray(array.view(np.uint8) != 0).view(np.uint8)
+    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+
+
+def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    with np.errstate(all="ignore"):
+        a, b = numbers(a).reshape(out.shape), numbers(b).reshape(out.shape)
+        out[...] = (a == b) | ((a != a) & (b != b))
+
+
+def divide(grad: np.ndarray, counts: np.ndarray) -> None:
+    with np.errstate(all="ignore"):
+        copy(grad, np.asarray(grad.astype(FLOAT64) / counts))
+
+
+def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:
+    np.copyto(grad, np.zeros((), grad.dtype), where=ties == 0)

@@ -1,0 +1,29 @@
+"""The engine's kernels, under their names in the `Backend` protocol."""
+
+from fastgrad._cpu.fast.move.copy import copy, meshgrid
+from fastgrad._cpu.fast.move.gather import gather
+from fastgrad._cpu.fast.move.indices import in_range
+from fastgrad._cpu.fast.move.overlay import set_value, set_value_grad
+from fastgrad._cpu.fast.move.scatter import scatter
+from fastgrad._cpu.fast.move.sum import sum_axes
+from fastgrad._cpu.fast.move.ties import divide, keep_ties, mark_ties
+from fastgrad._cpu.fast.select import select
+from fastgrad._cpu.fast.select.digits import compile_digits
+from fastgrad._cpu.fast.select.grad import select_grad
+
+__all__ = [
+    "compile_digits",
+    "copy",
+    "divide",
+    "gather",
+    "in_range",
+    "keep_ties",
+    "mark_ties",
+    "meshgrid",
+    "scatter",
+    "select",
+    "select_grad",
+    "set_value",
+    "set_value_grad",
+    "sum_axes",
+]

@@ -1,0 +1,83 @@
+"""Kernels and their helpers, compiled on first use."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import numba
+
+from fastgrad._cpu.cache import compile_cached
+from fastgrad._cpu.fast.pipeline import KernelCompiler, translate
+from fastgrad._cpu.fast.vector.builtins import with_own_builtins
+from fastgrad._cpu.fast.vector.pointers import PointerType
+from fastgrad._cpu.fast.vector.primitives import Builder, Definition, Value, variadic
+from fastgrad._cpu.fast.vector.structs import (
+    ChoiceType,
+    Compiled,
+    ConstantType,
+    FunctionType,
+    kind_of,
+    numba_type,
+)
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+# Annotations of a kernel's last parameters, which are fixed when it is compiled and not passed.
+Constant: TypeAlias = Annotated[int, ConstantType]
+Choice: TypeAlias = Annotated[Any, ChoiceType]
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "pipeline_class": KernelCompiler}
+
+
+def inline(function: Body) -> Body:
+    """A helper that becomes part of each kernel that calls it, where its constants are known."""
+
+    @functools.cache
+    def define(*arguments: Any) -> Definition:
+        result = translate(with_own_builtins(function), arguments)
+
+        def emit(b: Builder, *values: Value) -> Value:
+            b.context.add_linking_libs([result.library])
+            return b.context.call_internal_no_propagate(
+                b.builder, result.fndesc, result.signature, values
+            )[1]
+
+        return result.signature.return_type, emit
+
+    variadic(define, of=function)
+    return function
+
+
+class kernel:
+    """A serial loop over machine words, which any thread can run without the GIL.
+
+    `body.compile(x="f4", k=2)` gives one variant. It needs a format for each `Pointer`, a number
+    for each `Constant` and a NamedTuple for each `Choice`, and takes nothing else.
+    """
+
+    def __init__(self, body: Callable[..., int]) -> None:
+        self.body, self.name = body, body.__name__
+        parameters = inspect.signature(body).parameters.values()
+        self._parameters = {p.name: numba_type(p.annotation) for p in parameters}
+        passed = [t for t in self._parameters.values() if t not in (ConstantType, ChoiceType)]
+        self.type = FunctionType(tuple(map(kind_of, passed)))
+        self._variants: dict[tuple[Any, ...], tuple[Compiled, Any]] = {}
+
+    def compile(self, **choices: Any) -> Compiled:
+        key = tuple(choices.items())
+        if key not in self._variants:
+            signature = numba.int64(*self._argument_types(choices))
+            built = compile_cached(numba.cfunc, with_own_builtins(self.body), signature, **_OPTIONS)
+            self._variants.setdefault(key, (Compiled(self.name, built.address, self.type), built))
+        return self._variants[key][0]
+
+    def _argument_types(self, choices: dict[str, Any]) -> list[Any]:
+        makers = PointerType, ConstantType, ChoiceType
+        undecided = {name: maker for name, maker in self._parameters.items() if maker in makers}
+        if set(choices) != set(undecided):
+            raise TypeError(
+                f"{self.name} is compiled for {sorted(undecided)}; got {sorted(choices)}"
+            )
+        chosen = {name: maker(choices[name]) for name, maker in undecided.items()}
+        return list({**self._parameters, **chosen}.values())

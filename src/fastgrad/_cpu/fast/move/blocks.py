@@ -1,0 +1,197 @@
+"""Copying one strided block of rows and columns: the step that every other mover builds on.
+
+The planner knows the strides, and picks one of these kernels.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.dtypes import number_format, word_format
+from fastgrad._core.shapes import Dim
+from fastgrad._cpu.fast.compiler import Constant, inline, kernel
+from fastgrad._cpu.fast.move.runs import copy_bytes, prefetch_bytes, stream_line
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes, Pointer, as_bytes, opaque, shift
+from fastgrad._cpu.fast.vector.simd import repeat, store, stream, transpose
+from fastgrad._cpu.fast.vector.structs import Compiled, call
+from fastgrad._cpu.memory import LINE
+
+_FEW_COLUMNS = 8
+_ROWS_AHEAD = 8
+_COLUMNS_AHEAD = 16
+_LONG_RUN = 16 * LINE
+
+
+class CopyAxis(NamedTuple):
+    length: int
+    out: int = 0
+    source: int = 0
+
+
+@inline
+def _one_by_one(
+    out: Pointer, source: Pointer, rows: int, columns: int, down: CopyAxis, across: CopyAxis
+) -> None:
+    for row in range(rows):
+        to, origin = shift(out, row * down.out), shift(source, row * down.source)
+        for column in range(columns):
+            shift(to, column * across.out)[0] = shift(origin, column * across.source)[0]
+
+
+@kernel
+def copy_elements(
+    out: Pointer, source: Pointer, rows: int, columns: int, down: CopyAxis, across: CopyAxis
+) -> int:
+    _one_by_one(out, source, rows, columns, down, across)
+    return 0
+
+
+@kernel
+def convert_rows(
+    out: Pointer, source: Pointer, rows: int, columns: int, down: CopyAxis, across: CopyAxis
+) -> int:
+    for row in range(rows):
+        to, origin = shift(out, row * down.out), shift(source, row * down.source)
+        for column in range(columns):
+            to[column] = origin[column]
+    return 0
+
+
+@kernel
+def copy_rows(
+    out: Bytes, source: Bytes, rows: int, columns: int, down: CopyAxis, across: CopyAxis
+) -> int:
+    size = columns * across.out
+    ahead = _ROWS_AHEAD if abs(down.source) > 2 * size else rows
+    for row in range(rows):
+        origin = source + row * down.source
+        if row + ahead < rows:
+            prefetch_bytes(origin + ahead * down.source, min(size, _LONG_RUN))
+        copy_bytes(out + row * down.out, origin, size)
+    return 0
+
+
+@kernel
+def stream_rows(
+    out: Bytes, source: Bytes, rows: int, columns: int, down: CopyAxis, across: CopyAxis
+) -> int:
+    """As `copy_rows`, past the caches wherever a row has whole lines alone, or many."""
+    size = columns * across.out
+    ahead = _ROWS_AHEAD if abs(down.source) > 2 * size else rows
+    for row in range(rows):
+        to, origin = out + row * down.out, source + row * down.source
+        if row + ahead < rows:
+            prefetch_bytes(origin + ahead * down.source, min(size, _LONG_RUN))
+        head = -to.address % LINE
+        body, i = (size - head) & -LINE, 0
+        if body == size or body >= _LONG_RUN:
+            i = head
+            while i < head + body:
+                stream_line(to + i, origin + i)
+                i = opaque(i + LINE)
+            copy_bytes(to, origin, head)
+        copy_bytes(to + i, origin + i, size - i)
+    return 0
+
+
+@kernel
+def fill_rows(
+    out: Pointer,
+    source: Pointer,
+    rows: int,
+    columns: int,
+    down: CopyAxis,
+    across: CopyAxis,
+    streams: Constant,
+) -> int:
+    if columns < out.lanes:
+        _one_by_one(out, source, rows, columns, down, across)
+        return 0
+    size = columns * out.itemsize
+    for row in range(rows):
+        to, vector, i = as_bytes(out) + row * down.out, repeat(shift(source, row * down.source)), 0
+        if streams and size >= _LONG_RUN and to.address % out.itemsize == 0:
+            store(to, vector)
+            store(to + VECTOR_BYTES, vector)
+            i = -to.address % LINE
+            while i <= size - LINE:
+                stream(to + i, vector)
+                stream(to + (i + VECTOR_BYTES), vector)
+                i = opaque(i + LINE)
+        while i < size - VECTOR_BYTES:
+            store(to + i, vector)
+            i = opaque(i + VECTOR_BYTES)
+        store(to + (size - VECTOR_BYTES), vector)
+    return 0
+
+
+@kernel
+def transpose_tiles(
+    out: Pointer, source: Pointer, rows: int, columns: int, down: CopyAxis, across: CopyAxis
+) -> int:
+    """The source is dense down the rows. Tiles at the edges overlap their neighbours."""
+    height, width, size = out.lanes // 2, out.lanes, rows * out.itemsize
+    if rows < height or columns < width:
+        _one_by_one(out, source, rows, columns, down, across)
+        return 0
+    ahead = _COLUMNS_AHEAD if abs(across.source) > 2 * size else columns
+    for left in range(0, columns, width):
+        column = min(left, columns - width)
+        to, origin = out + column, shift(source, column * across.source)
+        for later in range(ahead, min(ahead + width, columns - column)):
+            prefetch_bytes(as_bytes(origin) + later * across.source, min(size, _LONG_RUN))
+        for top in range(0, rows, height):
+            row = min(top, rows - height)
+            transpose(shift(to, row * down.out), down.out, origin + row, across.source)
+    return 0
+
+
+class Block(NamedTuple):
+    copy: Annotated[Any, copy_elements]
+    down: CopyAxis
+    across: CopyAxis
+    turned: bool  # the kernel's rows are the caller's columns
+
+
+@inline
+def copy_block(block: Block, out: Bytes, source: Bytes, rows: int, columns: int) -> None:
+    if block.turned:
+        rows, columns = columns, rows
+    call(block.copy, out, source, rows, columns, block.down, block.across)
+
+
+def _vector_kernel(down: CopyAxis, across: CopyAxis, size: int, streams: bool) -> Compiled | None:
+    words, lanes = dict.fromkeys(("out", "source"), word_format(size)), VECTOR_BYTES // size
+    if across.out != size:
+        return None
+    if across.source == size:
+        return (stream_rows if streams else copy_rows).compile()
+    if across.source == 0 and across.length >= lanes:
+        return fill_rows.compile(**words, streams=streams)
+    if down.source == size and down.length >= lanes // 2 and across.length >= lanes:
+        return transpose_tiles.compile(**words)
+    return None
+
+
+def block(
+    rows: Dim,
+    columns: Dim,
+    dtype: np.dtype,
+    source_dtype: np.dtype | None = None,
+    streams: bool = False,
+) -> Block:
+    """Plan for blocks with these strides, and mostly of these lengths."""
+    down, across, size = CopyAxis(*rows), CopyAxis(*columns), dtype.itemsize
+    turned = across.length == 1 or (across.out != size and down.out == size)
+    if turned:
+        down, across = across, down
+    if source_dtype is None or source_dtype == dtype:
+        formats = dict.fromkeys(("out", "source"), word_format(size))
+        body = _vector_kernel(down, across, size, streams)
+    else:
+        formats = {"out": number_format(dtype), "source": number_format(source_dtype)}
+        dense = (across.out, across.source) == (size, source_dtype.itemsize)
+        body = convert_rows.compile(**formats) if dense else None
+    if body is None and across.length < _FEW_COLUMNS < down.length:
+        down, across, turned = across, down, not turned
+    return Block(body or copy_elements.compile(**formats), down, across, turned)

@@ -1,0 +1,113 @@
+"""The scatter: `put_along_axis`, `scatter_nd`, and the gradients of the gathers.
+
+Each unit owns its destinations and meets their terms in C order. So there are no atomics, and the
+bits do not depend on the number of threads.
+
+`strips` takes any scatter. Where rows of values go to the blocks of a large new result,
+`overwrite` and `segments` work in the order of the result, and so write it only once.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastgrad._core.backend import Lookup
+from fastgrad._core.shapes import broadcast_strides
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.move.actions import BY_REDUCE, TAKE, WRITE, Action
+from fastgrad._cpu.fast.move.copy import copy
+from fastgrad._cpu.fast.move.indices import number_blocks
+from fastgrad._cpu.fast.move.scatter import strips
+from fastgrad._cpu.fast.move.scatter.axes import CONSTANT, IN_PLACE, TWIN, RowList, sort_axes
+from fastgrad._cpu.fast.move.scatter.cut import leave_threads_idle
+from fastgrad._cpu.fast.move.scatter.overwrite import overwrite
+from fastgrad._cpu.fast.move.scatter.owners import Sample
+from fastgrad._cpu.fast.move.scatter.segments import reduce_segments
+from fastgrad._cpu.memory import address, in_native_order, optional_address
+from fastgrad._cpu.pool import threads_for
+
+
+def _pays_by_destination(rows: RowList, action: Action, start_from: int) -> bool:
+    size = rows.block_bytes
+    if start_from == IN_PLACE or action == TAKE or size > tuning.WIDE_BLOCK_BYTES:
+        return False
+    if action == WRITE:
+        return start_from == TWIN and size >= tuning.OVERWRITE_BLOCK_BYTES
+    return size >= tuning.SEGMENTS_BLOCK_BYTES and rows.blocks * size >= tuning.SEGMENTS_BYTES
+
+
+def _last_first(
+    index: np.ndarray, values: np.ndarray, lookup: Lookup
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reverse the turns, so that the last value for a place takes it and the others find zero."""
+    turns = tuple(axis for axis, x_axis in enumerate(lookup.x_axes) if x_axis is None)
+    of_index = tuple(a for axis in turns if (a := lookup.index_axes[axis]) is not None)
+    return (np.flip(index, of_index), np.flip(values, turns)) if turns else (index, values)
+
+
+def _by_destination(
+    out: np.ndarray,
+    initial: Any,
+    numbers: np.ndarray,
+    values: np.ndarray,
+    rows: RowList,
+    threads: int,
+    action: Action,
+) -> bool:
+    """Whether it was done so. Sums into one hot block are better shared by columns."""
+    if action == WRITE:
+        overwrite(out, initial, numbers, values, rows, threads)
+        return True
+    sample = Sample(numbers, rows.blocks)
+    if sample.crowding(threads) > 1:
+        return False
+    reduce_segments(out, initial, numbers, values, rows, threads, action, sample)
+    return True
+
+
+def scatter(
+    out: np.ndarray,
+    initial: np.ndarray | None,
+    index: np.ndarray,
+    values: np.ndarray,
+    lookup: Lookup,
+    reduce: str | None,
+    deterministic: bool,
+) -> bool:
+    index, action, start_from = in_native_order(index), BY_REDUCE[reduce], IN_PLACE
+    if initial is not None and initial.size == 1 and initial.dtype in (out.dtype, values.dtype):
+        initial, start_from = initial.astype(out.dtype, copy=False), CONSTANT
+    elif initial is not None and (initial.dtype, initial.strides) == (out.dtype, out.strides):
+        start_from = TWIN
+    if action == TAKE:
+        index, values = _last_first(index, values, lookup)
+    steps = values.strides
+    if values.shape != lookup.shape:
+        steps = broadcast_strides(values.shape, steps, len(lookup.shape))
+
+    work = out.itemsize * (3 * math.prod(lookup.shape) + out.size * (initial is not None))
+    threads, sample = threads_for(work), None
+    if work >= tuning.SHARED_WORK and index.size:
+        axes = sort_axes(lookup, (out.strides, index.strides, steps), out.itemsize, values.itemsize)
+        rows = (
+            axes.row_list
+            if axes.row_list and _pays_by_destination(axes.row_list, action, start_from)
+            else None
+        )
+        if rows or leave_threads_idle(axes, out.itemsize, threads):
+            if (numbers := number_blocks(index, lookup.bounds)) is None:
+                return False
+            if rows and _by_destination(out, initial, numbers, values, rows, threads, action):
+                return True
+            index, sample = numbers, Sample(numbers, axes.depth.length)
+
+    layouts = (out.dtype, index.dtype, values.dtype), (out.strides, index.strides, steps)
+    launch = strips.plan(
+        lookup, action, *layouts, start_from, threads, sample.crowding(threads) if sample else 0
+    )
+    if initial is not None and launch.job.start_from == IN_PLACE:
+        copy(out, initial)
+    cuts = sample.cuts(launch.job.owners) if sample and launch.job.owners > 1 else None
+    arrays = map(address, (out, index, values))
+    return not launch(*arrays, optional_address(initial), optional_address(cuts))

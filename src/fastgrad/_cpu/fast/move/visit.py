@@ -1,0 +1,285 @@
+"""The loops that gathering and scattering share: follow an index into `x`, and act there.
+
+All visits take the same arguments, so that a planner can choose any. `low` and `high` matter only
+to `visit_owned`. Each returns 1 on a bad index.
+"""
+
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.shapes import Dim
+from fastgrad._cpu.fast.compiler import Choice, Constant, inline, kernel
+from fastgrad._cpu.fast.move.actions import (
+    LINES_AHEAD,
+    Action,
+    LookupAxis,
+    act_on_block,
+    blocks_ahead,
+)
+from fastgrad._cpu.fast.move.runs import prefetch_bytes
+from fastgrad._cpu.fast.vector.pointers import (
+    Bytes,
+    Integers,
+    Pointer,
+    Table,
+    as_bytes,
+    opaque,
+    prefetch,
+    retype,
+    shift,
+)
+from fastgrad._cpu.fast.vector.simd import count_true, lane_numbers, load, partition, store
+from fastgrad._cpu.memory import LINE
+
+BATCH = 256  # rows that are followed before any is acted on
+OWNED_BATCH = 512
+LIST_LENGTH = OWNED_BATCH + 2 * LINES_AHEAD  # scratch holds a list of places, then one of rows
+SCRATCH_BYTES = 2 * 8 * LIST_LENGTH
+_ROWS_AHEAD = 8
+_UNROLLED = 4
+
+
+class Visit(NamedTuple):
+    rows: LookupAxis
+    columns: LookupAxis
+    picked: Table  # for each coordinate, the length and the stride of its axis of x
+    coordinate_stride: int
+    ahead: int  # in blocks
+
+
+def visit(rows: Dim, columns: Dim, lookup: Lookup, x_strides: Shape, index_strides: Shape) -> Visit:
+    picked = [n for axis in lookup.picked for n in (lookup.x_shape[axis], x_strides[axis])]
+    stride = index_strides[-1] if len(lookup.picked) > 1 else 0
+    return visit_along(rows, columns, *picked)._replace(coordinate_stride=stride)
+
+
+def visit_along(rows: Dim, columns: Dim, *picked: int) -> Visit:
+    """A visit by the length and stride of what is picked, which need not be an axis of `x`."""
+    across = LookupAxis(*columns)
+    ahead = blocks_ahead(across.length * abs(across.x))
+    return Visit(LookupAxis(*rows), across, np.array(picked, np.int64), 0, ahead)
+
+
+@inline
+def _follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
+    """The offset in `x` that `k` coordinates name, and whether one is out of bounds."""
+    offset, bad = 0, False
+    for i in range(k):
+        n, position = job.picked[2 * i], np.int64(shift(index, i * job.coordinate_stride)[0])
+        if index.signed:
+            position += n & (position >> 63)
+        bad |= np.uint64(position) >= np.uint64(n)
+        offset += position * job.picked[2 * i + 1]
+    return offset, bad
+
+
+@inline
+def _follow_batch(
+    job: Visit,
+    x: Pointer,
+    index: Pointer,
+    first: int,
+    count: int,
+    places: Integers,
+    k: int,
+    prefetches: bool,
+) -> bool:
+    """List where `count` rows lead, or return False."""
+    for i in range(count):
+        offset, bad = _follow(job, shift(index, (first + i) * job.rows.index), k)
+        if bad:
+            return False
+        places[i] = offset = offset + (first + i) * job.rows.x
+        if prefetches:
+            prefetch(shift(x, offset))
+    return True
+
+
+@inline
+def _visit_dense(
+    x: Pointer,
+    index: Pointer,
+    values: Pointer,
+    count: int,
+    along: LookupAxis,
+    job: Visit,
+    onward: int,
+    ahead: int,
+    action: Action,
+    width: int,
+) -> int:
+    """A short cut along a dense index and dense values, with one test for each position.
+
+    Returns how far it got: it stops at the first that is negative or bad, and before the last few.
+    """
+    n, stride = np.uint64(job.picked[0]), job.picked[1]
+    if along.index != index.itemsize or along.values != width * values.itemsize:
+        return 0
+    first = 0
+    while first + _UNROLLED + ahead <= count:
+        if onward:
+            prefetch(shift(x + first, onward))
+        for i in range(_UNROLLED):
+            if ahead:
+                prefetch(shift(x, ahead * along.x + np.int64(index[first + i + ahead]) * stride))
+            position = np.int64(index[first + i])
+            if np.uint64(position) >= n:
+                return first + i
+            action.on_few(action, shift(x, position * stride), values + (first + i) * width, width)
+            x = shift(x, along.x)
+        first = opaque(first + _UNROLLED)
+    return first
+
+
+@kernel
+def visit_elements(
+    x: Pointer,
+    index: Pointer,
+    values: Pointer,
+    rows: int,
+    columns: int,
+    job: Visit,
+    scratch: Bytes,
+    low: int,
+    high: int,
+    action: Choice,
+    k: Constant,
+) -> int:
+    """Each element of the index picks one of `x`."""
+    down, across = job.rows, job.columns
+    # The hardware does not foresee short rows that are far apart.
+    apart = across.index == index.itemsize and columns * across.index <= 16 * LINE < abs(down.index)
+    # Nor does it foresee that the next row of x is about to be read all over.
+    onward = 0 if across.x else down.x
+    for row in range(rows):
+        base, picks = shift(x, row * down.x), shift(index, row * down.index)
+        line = shift(values, row * down.values)
+        if apart:
+            prefetch_bytes(as_bytes(picks) + _ROWS_AHEAD * down.index, columns * across.index)
+            prefetch_bytes(as_bytes(line) + _ROWS_AHEAD * down.values, columns * values.itemsize)
+        done = 0
+        if k == 1:
+            done = _visit_dense(base, picks, line, columns, across, job, onward, 0, action, 1)
+        for column in range(done, columns):
+            if onward:
+                prefetch(shift(base + column, onward))
+            offset, bad = _follow(job, shift(picks, column * across.index), k)
+            if bad:
+                return 1
+            action.on_element(
+                shift(base, column * across.x + offset), shift(line, column * across.values)
+            )
+    return 0
+
+
+@kernel
+def visit_narrow(
+    x: Pointer,
+    index: Pointer,
+    values: Pointer,
+    rows: int,
+    columns: int,
+    job: Visit,
+    places: Integers,
+    low: int,
+    high: int,
+    action: Choice,
+    k: Constant,
+    width: Constant,
+) -> int:
+    """Each row of the index picks `width` adjacent elements. They are prefetched in batches."""
+    down, done = job.rows, 0
+    if k == 1:
+        done = _visit_dense(x, index, values, rows, down, job, 0, LINES_AHEAD, action, width)
+    for first in range(done, rows, BATCH):
+        count = min(BATCH, rows - first)
+        if not _follow_batch(job, x, index, first, count, places, k, True):
+            return 1
+        for i in range(count):
+            action.on_few(
+                action, shift(x, places[i]), shift(values, (first + i) * down.values), width
+            )
+    return 0
+
+
+@kernel
+def visit_blocks(
+    x: Pointer,
+    index: Pointer,
+    values: Pointer,
+    rows: int,
+    columns: int,
+    job: Visit,
+    places: Integers,
+    low: int,
+    high: int,
+    action: Choice,
+    k: Constant,
+) -> int:
+    """Each row of the index picks a block. A later one of the batch is prefetched meanwhile."""
+    pitch = job.rows.values
+    for first in range(0, rows, BATCH):
+        count = min(BATCH, rows - first)
+        if not _follow_batch(job, x, index, first, count, places, k, False):
+            return 1
+        for i in range(count):
+            row = shift(values, (first + i) * pitch)
+            later_block = as_bytes(x) + places[i + job.ahead]
+            later_row = as_bytes(row) + job.ahead * pitch
+            act_on_block(
+                action, shift(x, places[i]), row, columns, job.columns, later_block, later_row
+            )
+    return 0
+
+
+@inline
+def list_owned(places: Pointer, index: Pointer, first: int, rows: int, low: int, high: int) -> int:
+    """List and count the numbers from `low` up to `high`, in one batch of a contiguous index.
+
+    Their rows, counted from `first`, make the second list.
+    """
+    n, count, row = min(OWNED_BATCH, rows - first), 0, lane_numbers(places)
+    for i in range(first, first + n, index.lanes):
+        number = load(index + i)
+        owned = (number >= low) & (number < high) & (row < n)
+        store(places + count, partition(number, owned))
+        store(places + (LIST_LENGTH + count), partition(row, owned))
+        count += count_true(owned)
+        row += index.lanes
+    return count
+
+
+@kernel
+def visit_owned(
+    x: Pointer,
+    index: Pointer,
+    values: Pointer,
+    rows: int,
+    columns: int,
+    job: Visit,
+    scratch: Bytes,
+    low: int,
+    high: int,
+    action: Choice,
+    width: Constant,
+) -> int:
+    """The index is contiguous, numbered and checked: take the blocks from `low` up to `high`."""
+    places, step, pitch = retype(scratch, index), job.picked[1], job.rows.values
+    listed, ahead = places + LIST_LENGTH, LINES_AHEAD if width else job.ahead
+    for first in range(0, rows, OWNED_BATCH):
+        batch = shift(values, first * pitch)
+        for i in range(list_owned(places, index, first, rows, low, high)):
+            target, row = shift(x, places[i] * step), shift(batch, listed[i] * pitch)
+            later_block = as_bytes(x) + places[i + ahead] * step
+            if width:
+                prefetch(later_block)
+                action.on_few(action, target, row, width)
+            else:
+                later_row = as_bytes(batch) + listed[i + ahead] * pitch
+                act_on_block(action, target, row, columns, job.columns, later_block, later_row)
+    return 0
+
+
+AnyVisit: TypeAlias = Annotated[Any, visit_elements]

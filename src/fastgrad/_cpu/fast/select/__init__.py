@@ -1,0 +1,61 @@
+"""Medians and quantiles, by one of three algorithms.
+
+`lanes` sorts many short slices at once, `rows` runs a quickselect on each longer one, and
+`brackets` lets all threads share the longest. Each is a driver that puts the same steps in order:
+`load`, `encode`, a `network` or a `quickselect`, `locate`, and `finish`.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastgrad._core.backend import Selected, Selection, Shape
+from fastgrad._core.shapes import broadcast_strides
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.launch import planner
+from fastgrad._cpu.fast.select import brackets, lanes, rows
+from fastgrad._cpu.fast.select.slicing import Slicing, slicing_of
+from fastgrad._cpu.memory import address, optional_address
+from fastgrad._cpu.pool import threads_for
+
+
+def _suits_lanes(slicing: Slicing) -> bool:
+    length, size = slicing.length, slicing.dtype.itemsize
+    limit = (tuning.NETWORK_ACROSS_ROWS if slicing.across else tuning.NETWORK_ALONG_ROWS)[
+        max(size, 2)
+    ]
+    fills_lanes = slicing.count >= 4 or length <= 32
+    # Planning tabulates the ranks for each q and count, which only many slices repay.
+    quantiles = slicing.quantiles
+    repays = quantiles <= max(tuning.FEW_QUANTILES, slicing.count // 8)
+    return length <= limit and fills_lanes and repays and length * quantiles <= 2**18
+
+
+def _plan(
+    shape: Shape,
+    strides: Shape,
+    dtype: np.dtype,
+    where_strides: Shape | None,
+    selection: Selection,
+    locates: bool,
+    threads: int,
+) -> Callable[..., bool]:
+    slicing = slicing_of(shape, strides, dtype, where_strides, selection, locates)
+    if _suits_lanes(slicing):
+        return lanes.plan(slicing)
+    least = tuning.BRACKET_LENGTH * (1 if slicing.across or slicing.count < threads else 4)
+    if slicing.length >= least and slicing.quantiles <= tuning.FEW_QUANTILES:
+        return brackets.Brackets(slicing)
+    return rows.plan(slicing, threads)
+
+
+_plan_for_few = planner(_plan)
+_plan_for_many = planner(_plan, remembered=2)  # a plan grows with the number of q
+
+
+def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
+    steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
+    threads = threads_for(x.nbytes * tuning.SELECT_WORK)
+    plan = _plan_for_few if len(selection.q) <= tuning.FEW_QUANTILES else _plan_for_many
+    run = plan(x.shape, x.strides, x.dtype, steps, selection, out.pairs is not None, threads)
+    return run(address(x), optional_address(where), *map(optional_address, out))

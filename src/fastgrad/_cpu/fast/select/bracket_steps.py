@@ -1,0 +1,221 @@
+"""The three kernels of `brackets`: draw them from a sample, sift the input, settle in the pools."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgrad._cpu.fast.compiler import Constant, inline, kernel
+from fastgrad._cpu.fast.formulas import ranks
+from fastgrad._cpu.fast.move.runs import copy_bytes
+from fastgrad._cpu.fast.select.encode import SPOILED
+from fastgrad._cpu.fast.select.load import Staging, stage, staged
+from fastgrad._cpu.fast.select.quickselect import found_keys, smaller_counts, split_keys
+from fastgrad._cpu.fast.select.runs import Runs, read_keys
+from fastgrad._cpu.fast.vector.pointers import (
+    Bytes,
+    Floats,
+    Integers,
+    Pointer,
+    as_bytes,
+    fetch_add,
+    integers,
+    opaque,
+    retype,
+    shift,
+)
+from fastgrad._cpu.fast.vector.simd import count_true, load, partition, splat, store, total
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.walk import offsets, split
+
+# The words that describe a bracket. The last two are its slice's, and kept in its first bracket.
+LOW, HIGH, UNDER_LOW, OVER_LOW, OVER_HIGH, POOLED, COUNT, SPOILT, WORDS = range(9)
+
+
+class Areas(NamedTuple):
+    """Of scratch. Each kernel has its own sizes."""
+
+    keys: int
+    spare: int
+    more: int = 0  # the mask of a sample, or keys that are split in two
+    staged: int = 0
+    search: int = 0
+
+
+class Batch(NamedTuple):
+    runs: Runs
+    slices: int
+    samples: int
+    margin: Floats  # in standard deviations
+    capacity: int  # keys in each pool
+    group: int
+    chunk: int
+    middle: int  # the place of the middle q
+    staging: Staging
+    areas: Areas
+
+
+@kernel
+def draw(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Batch,
+    x: Pointer,
+    where: Bytes,
+    first: int,
+    brackets: Integers,
+    seed: int,
+) -> int:
+    """Set the brackets of each slice, from one random entry in each of its `samples` parts."""
+    runs, slices, results, areas = job.runs, job.runs.slices, job.runs.finishing.job, job.areas
+    keys, spare = shift(scratch, areas.keys), shift(scratch, areas.spare)
+    sample, mask = retype(spare, x), as_bytes(scratch) + areas.more
+    search = shift(integers(scratch), areas.search)
+    ends, gap = 2 * results.quantiles, slices.within.size // job.samples
+    for unit in range(start, stop):
+        in_x, in_where, _ = offsets(slices.kept, first + unit)
+        for i in range(job.samples):
+            seed = seed * 6364136223846793005 + 1442695040888963407
+            at = i * slices.within.size // job.samples + ((seed >> 33 & 2**30 - 1) * gap >> 30)
+            x_step, where_step, _ = offsets(slices.within, at)
+            sample[i] = shift(x, in_x + x_step)[0]
+            if slices.masked:
+                mask[i] = where[in_where + where_step]
+        count = read_keys(runs, keys, as_bytes(sample), mask, job.samples, keys.largest)
+        for nth in range(results.quantiles):
+            q = results.q[opaque(nth)]
+            margin = job.margin[0] * (math.sqrt(max(count, 0) * q * (1 - q)) + 2)
+            search[2 * nth] = min(max(np.int64(q * count - margin), 0), job.samples - 1)
+            search[2 * nth + 1] = min(max(np.int64(q * count + margin), 0), job.samples - 1)
+        call(runs.quickselect, keys, spare, job.samples, search, ends, runs.rounds, keys)
+        found = found_keys(search, ends)
+        for nth in range(results.quantiles):
+            bracket = brackets + (unit * results.quantiles + opaque(nth)) * WORDS
+            bracket[LOW] = found[2 * nth] if search[2 * nth] > 0 else ~keys.largest
+            bracket[HIGH] = found[2 * nth + 1] if search[2 * nth + 1] < count - 1 else keys.largest
+            bracket[SPOILT] = 1 if count == SPOILED else 0
+    return 0
+
+
+@inline
+def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer, under: int, over: int) -> int:
+    """Tally keys, and others known to be `under` and `over` the bracket; count those `between`.
+
+    What fills up the last vector is over the bracket too, or else is the largest key.
+    """
+    low, high = splat(keys, bracket[LOW]), splat(keys, bracket[HIGH])
+    under_low = over_low = over_high = splat(keys, 0)
+    pooled = 0
+    for i in range(0, n, keys.lanes):
+        vector = load(keys + i)
+        above = vector > low
+        under_low -= vector < low
+        over_low -= above
+        over_high -= vector > high
+        inside = above & (vector < high)
+        store(between + pooled, partition(vector, inside))
+        pooled += count_true(inside)
+    over -= -n & (keys.lanes - 1)
+    fetch_add(bracket + UNDER_LOW, total(under_low) + under)
+    fetch_add(bracket + OVER_LOW, total(over_low) + over * (bracket[LOW] < keys.largest))
+    fetch_add(bracket + OVER_HIGH, total(over_high) + over * (bracket[HIGH] < keys.largest))
+    return pooled
+
+
+@kernel
+def sift(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Batch,
+    x: Bytes,
+    where: Bytes,
+    first: int,
+    brackets: Integers,
+    pools: Bytes,
+    several: Constant,
+) -> int:
+    """A unit is one chunk of one group of slices."""
+    runs, areas, quantiles = job.runs, job.areas, job.runs.finishing.job.quantiles
+    keys = shift(scratch, areas.keys)
+    between = shift(scratch, areas.spare)
+    halves = shift(scratch, areas.more)
+    space = as_bytes(scratch) + areas.staged
+    length = runs.slices.within.size
+    size = scratch.itemsize
+    for unit in range(start, stop):
+        group, chunk = split(unit, -(-length // job.chunk))
+        top, bottom = first + group * job.group, first + min((group + 1) * job.group, job.slices)
+        position = chunk * job.chunk
+        n = min(job.chunk, length - position)
+        stage(job.staging, x, where, top, bottom, position, position + n, space)
+        for which in range(top, bottom):
+            own = (which - first) * quantiles
+            head = brackets + own * WORDS
+            if head[SPOILT]:
+                continue
+            source, mask = staged(job.staging, x, where, top, which, position, space)
+            count = read_keys(runs, keys, source, mask, n, keys.largest)
+            fetch_add(head + (SPOILT if count == SPOILED else COUNT), abs(count))
+            # Split at the middle bracket, each of several has only half of the keys to look at.
+            halved, pivot, left = several != 0 and n > 2 * keys.lanes, 0, 0
+            if halved:
+                pivot = head[job.middle * WORDS + LOW]
+                left = split_keys(halves, keys, n, pivot, source + n * runs.slices.itemsize)
+                store(halves + n, splat(keys, keys.largest))
+            for nth in range(own, own + quantiles):
+                bracket = brackets + nth * WORDS
+                part, under, over = keys, 0, 0
+                if halved and bracket[HIGH] < pivot:
+                    part, over = halves, n - left
+                elif halved and bracket[LOW] >= pivot:
+                    part, under = halves + left, left
+                pooled = _sift(part, n - under - over, bracket, between, under, over)
+                at = fetch_add(bracket + POOLED, pooled)
+                if at + pooled <= job.capacity:
+                    copy_bytes(
+                        pools + (nth * job.capacity + at) * size, as_bytes(between), pooled * size
+                    )
+    return 0
+
+
+@kernel
+def settle(
+    start: int,
+    stop: int,
+    scratch: Bytes,
+    job: Batch,
+    brackets: Integers,
+    pools: Bytes,
+    ends: Integers,
+    size: int,
+) -> int:
+    """Give each end of each pair its key, and its rank among equal keys. Returns 1 on a miss."""
+    runs, results, n = job.runs, job.runs.finishing.job, job.runs.slices.within.size
+    spare, search = scratch + job.areas.spare, integers(scratch + job.areas.search)
+    for unit in range(start, stop):
+        _, nth = split(unit, results.quantiles)
+        bracket, pair = brackets + unit * WORDS, ends + unit * 4
+        head = bracket - nth * WORDS
+        if head[SPOILT] or not head[COUNT]:
+            pair[1] = pair[3] = -1
+            continue
+        lower, upper, _ = ranks(head[COUNT], results.q[nth], results.method)
+        pooled, before = bracket[POOLED], n - bracket[OVER_LOW]
+        if lower < bracket[UNDER_LOW] or upper >= n - bracket[OVER_HIGH] or pooled > job.capacity:
+            return 1
+        if upper >= before and lower < before + pooled and pooled:
+            search[0], search[1] = max(lower - before, 0), min(upper - before, pooled - 1)
+            pool = pools + unit * job.capacity * size
+            call(runs.quickselect, pool, spare, pooled, search, 2, runs.rounds, pool)
+        for end in range(2):
+            rank = upper if end else lower
+            if rank < before:
+                key, smaller = bracket[LOW], bracket[UNDER_LOW]
+            elif rank < before + pooled:
+                key, smaller = found_keys(search, 2)[end], before + smaller_counts(search, 2)[end]
+            else:
+                key, smaller = bracket[HIGH], before + pooled
+            pair[2 * end], pair[2 * end + 1] = key, rank - smaller
+    return 0

@@ -1,0 +1,126 @@
+"""Long slices, after Floyd and Rivest: one read of the input, shared by all threads.
+
+A sample gives two keys that very probably bracket each quantile. One pass counts what lies outside
+or on them, and pools the few keys between; a quickselect in the pool ends it. A bracket that misses
+is drawn again, wider, so chance decides only the time.
+"""
+
+import functools
+import math
+import secrets
+
+import numpy as np
+
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.select.bracket_steps import (
+    COUNT,
+    SPOILT,
+    WORDS,
+    Areas,
+    Batch,
+    draw,
+    settle,
+    sift,
+)
+from fastgrad._cpu.fast.select.conclude import Conclusion
+from fastgrad._cpu.fast.select.encode import SPOILED
+from fastgrad._cpu.fast.select.load import group_size, staging
+from fastgrad._cpu.fast.select.quickselect import SLACK, search_bytes
+from fastgrad._cpu.fast.select.runs import Runs, key_size, runs_of
+from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector.structs import Compiled
+from fastgrad._cpu.memory import LINE, address
+
+
+class _Attempt:
+    """The launches for a batch of some size, with brackets of some width."""
+
+    def __init__(self, slicing: Slicing, runs: Runs, slices: int, sigmas: float) -> None:
+        n, quantiles, size = slicing.length, slicing.quantiles, key_size(slicing)
+        samples, capacity = _sizes(n, sigmas)
+        group = min(group_size(slicing, tuning.CHUNK), slices)
+        chunk = max(1, min(n, tuning.CHUNK, 8 * tuning.CHUNK // group))
+        middle = int(np.argsort(slicing.selection.q)[quantiles // 2])
+        load = staging(slicing, group, chunk)
+        self.shape = slices, quantiles
+        self.key_size = size
+        self.pool_bytes = slices * quantiles * capacity * size
+
+        def launch(body: Compiled, units: int, work: int, sizes: Areas) -> Launch:
+            areas, scratch = lay_out(sizes)
+            job = Batch(
+                runs,
+                slices,
+                samples,
+                np.array([sigmas]),
+                capacity,
+                group,
+                chunk,
+                middle,
+                load,
+                areas,
+            )
+            return Launch(body, job, units, work, scratch)
+
+        sample, keys, pool = (count * size + SLACK for count in (samples, chunk, capacity))
+        self.draw = launch(
+            draw.compile(scratch=f"i{size}", x=f"u{slicing.dtype.itemsize}"),
+            slices,
+            slices * samples * LINE,
+            Areas(sample, sample, samples, search=search_bytes(2 * quantiles)),
+        )
+        self.sift = launch(
+            sift.compile(scratch=f"i{size}", several=quantiles > 2),
+            -(-slices // group) * -(-n // chunk),
+            slicing.work // slicing.count * slices,
+            Areas(keys, keys, keys, staged=load.bytes),
+        )
+        self.settle = launch(
+            settle.compile(),
+            slices * quantiles,
+            self.pool_bytes * tuning.SELECT_WORK,
+            Areas(0, pool, search=search_bytes(2)),
+        )
+
+    def __call__(
+        self, x: int, where: int, first: int, seed: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        brackets = np.zeros((*self.shape, WORDS), np.int64)
+        ends = np.zeros((*self.shape, 2, 2), np.int64)
+        pools = np.empty(self.pool_bytes + SLACK, np.uint8)
+        self.draw(x, where, first, address(brackets), seed)
+        self.sift(x, where, first, address(brackets), address(pools))
+        if self.settle(address(brackets), address(pools), address(ends), self.key_size):
+            return None
+        return np.where(brackets[:, 0, SPOILT], SPOILED, brackets[:, 0, COUNT]), ends
+
+
+def _sizes(n: int, sigmas: float) -> tuple[int, int]:
+    """How many entries to sample, which balances the two selections, and how many to pool."""
+    samples = math.ceil(n ** (2 / 3) / 3)
+    spanned = sigmas * (math.sqrt(samples) + 4) + 2
+    return samples, min(n, math.ceil((spanned + sigmas * math.sqrt(spanned)) * n / samples))
+
+
+class Brackets:
+    """Slices go in batches, which bounds the memory of their pools."""
+
+    def __init__(self, slicing: Slicing) -> None:
+        self.slicing, self.runs, self.sigmas = slicing, runs_of(slicing), tuning.BRACKET_SIGMAS
+        n, quantiles = slicing.length, slicing.quantiles
+        pools = quantiles * _sizes(n, self.sigmas)[1] * key_size(slicing)
+        group = group_size(slicing, tuning.CHUNK)
+        self.batch = max(1, tuning.BATCH_BYTES // pools // group) * group
+        self.attempt = functools.cache(functools.partial(_Attempt, slicing, self.runs))
+        self.conclude = functools.cache(functools.partial(Conclusion, slicing, self.runs))
+
+    def __call__(self, x: int, where: int, *outputs: int) -> bool:
+        flagged, slices = False, self.slicing.count
+        for first in range(0, slices, self.batch):
+            count, sigmas, seed = min(self.batch, slices - first), self.sigmas, 0
+            while (settled := self.attempt(count, sigmas)(x, where, first, seed)) is None:
+                sigmas, seed = 2 * sigmas, secrets.randbits(62)
+            flagged |= self.conclude(count)(x, where, first, *settled, *outputs)
+        return flagged

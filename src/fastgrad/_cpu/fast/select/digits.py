@@ -1,0 +1,184 @@
+"""Radix selection over pieces of slices that never meet: count each, add the counts, narrow.
+
+There is a search for each end of each pair. It settles the key a digit at a time, and then, among
+equal keys, the position. Arrays have the kept axes, and then one of int64 words.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Selected, Selection, Shape
+from fastgrad._core.order import MIDPOINT, ranks
+from fastgrad._core.shapes import broadcast_strides, reduced_shape
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.select.conclude import Conclusion
+from fastgrad._cpu.fast.select.encode import SLACK, SPOILED
+from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
+from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys, runs_of
+from fastgrad._cpu.fast.select.slicing import slicing_of
+from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, as_bytes, shift
+from fastgrad._cpu.fast.walk import Walk, offsets, walk
+from fastgrad._cpu.memory import address, optional_address
+
+KEY, POSITION, RANK, COUNT = range(4)  # the words of a search
+_PRESENT, _SPOILT, _BINS = range(3)  # the words of a slice's counts; the bins of each search follow
+
+
+class Digit(NamedTuple):
+    word: int
+    shift: int
+    bits: int
+
+
+class Areas(NamedTuple):
+    keys: int
+    staged: int
+
+
+class Counting(NamedTuple):
+    runs: Runs
+    staging: Staging
+    areas: Areas
+    positions: Walk  # in the whole slice
+    digit: Digit
+    ends: int
+    chunk: int
+    filler: int
+
+
+def search_words(quantiles: int) -> int:
+    return 4 * 2 * quantiles
+
+
+def count_words(quantiles: int, digit: Digit) -> int:
+    return _BINS + (2 * quantiles << digit.bits)
+
+
+@inline
+def _tally(bins: Integers, value: int, low: int, digit: Digit) -> None:
+    slot = np.uint64(value - low) >> np.uint64(digit.shift)
+    if slot < np.uint64(1 << digit.bits):
+        bins[slot] += 1
+
+
+@kernel
+def count_slices(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Counting,
+    x: Bytes,
+    where: Bytes,
+    searches: Integers,
+    counts: Integers,
+    origin: int,
+) -> int:
+    """Skipped entries count as the largest key, which is past every rank."""
+    runs, slices, digit = job.runs, job.runs.slices, job.digit
+    keys, space = shift(scratch, job.areas.keys), as_bytes(scratch) + job.areas.staged
+    for which in range(start, stop):
+        _, _, place = offsets(slices.kept, which)
+        row = counts + place * (_BINS + (job.ends << digit.bits))
+        for first in range(0, slices.within.size, job.chunk):
+            n = min(job.chunk, slices.within.size - first)
+            stage(job.staging, x, where, which, which + 1, first, first + n, space)
+            source, mask = staged(job.staging, x, where, which, which, first, space)
+            count = read_keys(runs, keys, source, mask, n, job.filler)
+            row[_SPOILT if count == SPOILED else _PRESENT] += abs(count)
+            for end in range(job.ends):
+                search = searches + 4 * (place * job.ends + end)
+                bins, key = row + (_BINS + (end << digit.bits)), search[KEY]
+                if digit.word == KEY:
+                    for i in range(n):
+                        _tally(bins, keys[i], key, digit)
+                    continue
+                read_keys(runs, keys, source, mask, n, ~key)
+                for i in range(n):
+                    if keys[i] == key:
+                        position, _, _ = offsets(job.positions, first + i)
+                        _tally(bins, origin + position, search[POSITION], digit)
+    return 0
+
+
+def compile_digits() -> None:
+    """A sample of what `count_digits` needs, to learn whether this Numba can compile it."""
+    selection = Selection((0,), (0.5,), MIDPOINT, True, None, True)
+    count_digits(np.zeros(1, np.float32), None, selection, None, Digit(KEY, 28, 4), 0, (1,))
+
+
+def _begin(kept: Shape, quantiles: int, first: Digit) -> np.ndarray:
+    searches = np.zeros((*kept, 2 * quantiles, 4), np.int64)
+    searches[..., KEY] = -(2 ** (first.shift + first.bits - 1))
+    return searches
+
+
+def count_digits(
+    x: np.ndarray,
+    where: np.ndarray | None,
+    selection: Selection,
+    searches: np.ndarray | None,
+    digit: Digit,
+    origin: int,
+    steps: Shape,
+) -> np.ndarray:
+    """Count a piece, whose positions in whole slices go by `steps` from `origin`."""
+    kept, quantiles = reduced_shape(x.shape, selection.axes, False), len(selection.q)
+    counts = np.zeros((*kept, count_words(quantiles, digit)), np.int64)
+    if not x.size:
+        return counts
+    searches = np.ascontiguousarray(
+        _begin(kept, quantiles, digit) if searches is None else searches
+    )
+    strides = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
+    slicing = slicing_of(x.shape, x.strides, x.dtype, strides, selection, digit.word == POSITION)
+    positions = walk([(x.shape[axis], steps[axis]) for axis in selection.axes])
+    chunk, size = min(tuning.CHUNK, slicing.length), key_size(slicing)
+    load, filler = staging(slicing, 1, chunk), 2 ** (8 * x.itemsize - 1) - 1
+    areas, scratch = lay_out(Areas(chunk * size + SLACK, load.bytes))
+    job = Counting(runs_of(slicing), load, areas, positions, digit, 2 * quantiles, chunk, filler)
+    launch = Launch(
+        count_slices.compile(scratch=f"i{size}"), job, slicing.count, slicing.work, scratch
+    )
+    launch(address(x), optional_address(where), address(searches), address(counts), origin)
+    return counts
+
+
+def narrow(
+    counts: np.ndarray, searches: np.ndarray | None, digit: Digit, q: tuple[float, ...], method: int
+) -> np.ndarray:
+    """Take, in each search, the digit under which its rank falls."""
+    kept = counts.shape[:-1]
+    if searches is None:
+        searches = _begin(kept, len(q), digit)
+        searches[..., COUNT] = np.where(counts[..., _SPOILT], SPOILED, counts[..., _PRESENT])[
+            ..., None
+        ]
+        for at in np.ndindex(kept):
+            count = max(int(counts[at][_PRESENT]), 1)
+            searches[at][:, RANK] = [rank for one in q for rank in ranks(count, one, method)[:2]]
+    searches = searches.reshape(*kept, 2 * len(q), 4).copy()
+    bins = counts[..., _BINS:].reshape(*kept, 2 * len(q), 1 << digit.bits)
+    passed = bins.cumsum(-1) <= searches[..., RANK, None]
+    searches[..., RANK] -= bins.sum(-1, where=passed)
+    searches[..., digit.word] += passed.sum(-1) << digit.shift
+    return searches.reshape(*kept, search_words(len(q)))
+
+
+def conclude(out: Selected, searches: np.ndarray, dtype: np.dtype, selection: Selection) -> bool:
+    """As `select` does, from finished searches."""
+    if not out.values.size:
+        return False
+    searches = searches.reshape(-1, len(selection.q), 2, 4)
+    counts, ends = searches[:, 0, 0, COUNT].copy(), searches[..., :2].copy()
+    if out.pairs is not None:
+        positions = np.where(searches[..., COUNT] > 0, searches[..., POSITION], -1)
+        out.pairs[...] = positions.swapaxes(0, 1).reshape(out.pairs.shape)
+    slicing = slicing_of(
+        (len(counts), 1), (1, 1), dtype, None, selection._replace(axes=(1,)), False
+    )
+    outputs = map(optional_address, out._replace(pairs=None))
+    return Conclusion(slicing, runs_of(slicing), len(counts))(0, 0, 0, counts, ends, *outputs)

@@ -1,0 +1,138 @@
+"""The second step: turning values into keys. Byte order, NaNs, `where` and `nodata` all end here.
+
+An entry that is skipped gets a filler key: the largest, so that it sorts last.
+"""
+
+from typing import NamedTuple
+
+from fastgrad._core.dtypes import kind
+from fastgrad._core.keys import Code
+from fastgrad._cpu.fast.compiler import Choice, inline, kernel
+from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector.pointers import (
+    VECTOR_BYTES,
+    Bytes,
+    Pointer,
+    as_bytes,
+    prefetch,
+    retype,
+    shift,
+)
+from fastgrad._cpu.fast.vector.simd import (
+    Vector,
+    blend,
+    count_true,
+    lane_numbers,
+    load_as,
+    splat,
+    store,
+    total,
+)
+from fastgrad._cpu.fast.vector.structs import Compiled
+
+SPOILED = -1  # the count of a slice that holds a NaN which nothing skips
+SLACK = 3 * VECTOR_BYTES  # how far past its last key `encode_run` may write
+_AHEAD = 2048
+
+
+class Traits(NamedTuple):
+    floating: bool
+    boolean: bool
+    swapped: bool
+    nodata: bool
+    masked: bool
+    inverted: bool  # the mask says what to skip
+    spoils: bool  # a NaN spoils its slice
+
+
+@inline
+def _read(
+    keys: Pointer, values: Pointer, mask: Bytes, code: Code, traits: Traits
+) -> tuple[Vector, Vector, Vector]:
+    """A vector of keys, the lanes to skip, and those of them that spoil their slice."""
+    bits = load_as(values, keys, traits.swapped != 0)
+    zero = skipped = nan = splat(keys, 0)
+    if traits.floating:
+        magnitude = bits & values.largest
+        nan = magnitude > code.infinity
+        key = blend(bits, zero - magnitude, magnitude)
+    elif traits.boolean:  # any byte but 0 is true
+        key = ((bits == 0) + 1) ^ code.flip
+    else:
+        key = bits ^ code.flip
+    if traits.nodata:
+        skipped = key == code.nodata
+    if traits.masked:
+        false = load_as(mask, keys, False) == 0
+        skipped |= ~false if traits.inverted else false
+    return key, skipped | nan, nan & ~skipped if traits.spoils else zero
+
+
+@kernel
+def encode_run(
+    keys: Pointer, values: Pointer, mask: Bytes, n: int, filler: int, code: Code, traits: Choice
+) -> int:
+    """Encode `n` contiguous values, fill up the last vector, and count those that remain."""
+    lanes, fill = keys.lanes, splat(keys, filler)
+    whole, count = n & -lanes, n
+    spoiled = splat(keys, 0)
+    for first in range(0, whole, 2**30):  # so that a lane's count fits
+        missing = splat(keys, 0)
+        for i in range(first, min(whole, first + 2**30), lanes):
+            prefetch(shift(values + i, _AHEAD))
+            key, skipped, nan = _read(keys, values + i, mask + i, code, traits)
+            store(keys + i, blend(skipped, fill, key))
+            missing -= skipped
+            spoiled |= nan
+        count -= total(missing)
+    if whole < n:
+        # Reading a whole vector could cross the end of the input, so the rest is moved first.
+        last = keys + whole
+        rest, rest_mask = retype(last, values), as_bytes(last + lanes)
+        for i in range(n & (lanes - 1)):
+            rest[i] = values[whole + i]
+            if traits.masked:
+                rest_mask[i] = mask[whole + i]
+        key, skipped, nan = _read(keys, rest, rest_mask, code, traits)
+        real = lane_numbers(keys) < n - whole
+        store(last, blend(skipped | ~real, fill, key))
+        count -= count_true(skipped & real)
+        spoiled |= nan & real
+    return SPOILED if count_true(spoiled) else count
+
+
+@kernel
+def encode_column(
+    keys: Pointer,
+    values: Pointer,
+    mask: Bytes,
+    n: int,
+    pitch: int,
+    filler: int,
+    code: Code,
+    traits: Choice,
+) -> int:
+    """Encode `n` vectors, `pitch` elements apart. Each lane's count goes in the row before."""
+    fill, counts, spoiled = splat(keys, filler), splat(keys, n), splat(keys, 0)
+    for i in range(n):
+        key, skipped, nan = _read(keys, values + i * pitch, mask + i * pitch, code, traits)
+        store(keys + i * keys.lanes, blend(skipped, fill, key))
+        counts += skipped
+        spoiled |= nan
+    store(keys - keys.lanes, counts | spoiled)
+    return 0
+
+
+def encoder(body: kernel, slicing: Slicing, key_format: str) -> Compiled:
+    dtype, selection = slicing.dtype, slicing.selection
+    floating = kind(dtype) == "f"
+    traits = Traits(
+        floating=floating,
+        boolean=kind(dtype) == "b",
+        swapped=not dtype.isnative,
+        nodata=selection.nodata is not None,
+        masked=slicing.slices.masked,
+        inverted=not selection.keep,
+        spoils=floating and not selection.skip_nan,
+    )
+    return body.compile(keys=key_format, values=f"i{dtype.itemsize}", traits=traits)

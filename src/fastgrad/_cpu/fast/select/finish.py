@@ -1,0 +1,132 @@
+"""The last step: turning the selected pairs of keys into results."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.dtypes import kind, number_format
+from fastgrad._core.order import LINEAR, MIDPOINT
+from fastgrad._cpu.fast.compiler import Choice, inline, kernel
+from fastgrad._cpu.fast.formulas import interpolate, midpoint, ranks, wide_midpoint
+from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, from_bits, opaque
+
+
+class Results(NamedTuple):
+    q: Floats
+    quantiles: int
+    method: int
+    slices: int
+
+
+@inline
+def _decode(like: Pointer, key: int) -> float:
+    sign = ~like.largest
+    if like.floating:
+        return from_bits(like, -key | sign if key < 0 else key)
+    return from_bits(like, key if like.signed else key ^ sign)
+
+
+@inline
+def _or_nan(value: float, count: int) -> float:
+    """Opposite infinities give a NaN whose sign depends on the CPU."""
+    return value if (count > 0) & (value == value) else math.nan
+
+
+@inline
+def _integer(like: Pointer, low: int, high: int, count: int, q: float) -> float:
+    return _decode(like, low) if count > 0 else from_bits(like, 0)
+
+
+@inline
+def _float(like: Pointer, low: int, high: int, count: int, q: float) -> float:
+    return _or_nan(np.float64(_decode(like, low)), count)
+
+
+@inline
+def _linear(like: Pointer, low: int, high: int, count: int, q: float) -> float:
+    a, b = np.float64(_decode(like, low)), np.float64(_decode(like, high))
+    position = (np.float64(count) - 1) * q
+    return _or_nan(interpolate(a, b, position - np.floor(position)), count)
+
+
+@inline
+def _narrow_midpoint(like: Pointer, low: int, high: int, count: int, q: float) -> float:
+    return _or_nan((np.float64(_decode(like, low)) + np.float64(_decode(like, high))) * 0.5, count)
+
+
+@inline
+def _float64_midpoint(like: Pointer, low: int, high: int, count: int, q: float) -> float:
+    return _or_nan(midpoint(_decode(like, low), _decode(like, high)), count)
+
+
+@inline
+def _int64_midpoint(like: Pointer, low: int, high: int, count: int, q: float) -> float:
+    return _or_nan(wide_midpoint(low, high, not like.signed), count)
+
+
+class Rule(NamedTuple):
+    result: Callable[..., float]  # of a slice, from its pair of keys
+    has_nan: bool = True
+
+
+@kernel
+def finish(
+    job: Results,
+    nth: int,
+    place: int,
+    step: int,
+    n: int,
+    lower: Pointer,
+    upper: Pointer,
+    counts: Pointer,
+    values: Pointer,
+    weight: Floats,
+    empty: Bytes,
+    like: Pointer,
+    rule: Choice,
+) -> int:
+    """Write quantile `nth` of `n` slices, from `place` on. Returns 1 if one lacks its NaN.
+
+    `like` is never read: its format is that of `x`.
+    """
+    q, first, lacking = job.q[nth], nth * job.slices + place, False
+    if step == 1:  # which becomes a vector loop
+        for i in range(n):
+            values[first + i] = rule.result(like, lower[i], upper[i], counts[i], q)
+    for i in range(n if step != 1 else 0):
+        values[first + opaque(i) * step] = rule.result(like, lower[i], upper[i], counts[i], q)
+    for i in range(n if weight.address else 0):
+        _, _, weight[first + opaque(i) * step] = ranks(max(counts[i], 1), q, job.method)
+    for i in range(n if empty.address else 0):
+        empty[place + opaque(i) * step] = 1 if counts[i] == 0 else 0
+    for i in range(0 if rule.has_nan else n):
+        lacking |= counts[i] == 0
+    return 1 if lacking else 0
+
+
+class Finishing(NamedTuple):
+    job: Results
+    finish: Annotated[Any, finish]
+
+
+def _rule(method: int, dtype: np.dtype) -> Rule:
+    floating = kind(dtype) == "f"
+    if method == LINEAR:
+        return Rule(_linear)
+    if method != MIDPOINT:
+        return Rule(_float) if floating else Rule(_integer, has_nan=False)
+    if dtype.itemsize < 8:
+        return Rule(_narrow_midpoint)
+    return Rule(_float64_midpoint if floating else _int64_midpoint)
+
+
+def finishing(slicing: Slicing, key_format: str) -> Finishing:
+    q, method, like = slicing.selection.q, slicing.selection.method, number_format(slicing.dtype)
+    rule = _rule(method, slicing.dtype)
+    values = "f8" if rule.has_nan and kind(slicing.dtype) != "f" else like
+    keys = dict.fromkeys(("lower", "upper", "counts"), key_format)
+    body = finish.compile(**keys, values=values, like=like, rule=rule)
+    return Finishing(Results(np.array(q), len(q), method, slicing.count), body)

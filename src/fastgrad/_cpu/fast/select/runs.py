@@ -1,0 +1,77 @@
+"""The steps that the algorithms for long slices share, each on one contiguous run of a slice."""
+
+from typing import Annotated, Any, NamedTuple
+
+from fastgrad._core.keys import Code, code_for
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import inline
+from fastgrad._cpu.fast.select.encode import encode_run, encoder
+from fastgrad._cpu.fast.select.finish import Finishing, finishing
+from fastgrad._cpu.fast.select.quickselect import quickselect
+from fastgrad._cpu.fast.select.slicing import Slices, Slicing
+from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Pointer
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.walk import offsets
+
+
+class Runs(NamedTuple):
+    slices: Slices
+    code: Code
+    encode: Annotated[Any, encode_run]
+    rounds: int
+    quickselect: Annotated[Any, quickselect]
+    finishing: Finishing
+
+
+def key_size(slicing: Slicing) -> int:
+    """Vectors are partitioned in lanes of at least 4 bytes."""
+    return max(slicing.dtype.itemsize, 4)
+
+
+def runs_of(slicing: Slicing) -> Runs:
+    key = f"i{key_size(slicing)}"
+    return Runs(
+        slicing.slices,
+        code_for(slicing.dtype, slicing.selection.nodata),
+        encoder(encode_run, slicing, key),
+        tuning.QUICKSELECT_ROUNDS,
+        quickselect.compile(keys=key, spare=key),
+        finishing(slicing, "i8"),
+    )
+
+
+@inline
+def read_keys(runs: Runs, keys: Pointer, values: Bytes, mask: Bytes, n: int, filler: int) -> int:
+    return call(runs.encode, keys, values, mask, n, filler, runs.code)
+
+
+@inline
+def write_results(
+    runs: Runs,
+    which: int,
+    count: Integers,
+    found: Integers,
+    values: Bytes,
+    weight: Floats,
+    empty: Bytes,
+) -> int:
+    """Finish slice `which` from its count and its pairs of keys."""
+    results, (_, _, place), flags = runs.finishing.job, offsets(runs.slices.kept, which), 0
+    for nth in range(results.quantiles):
+        pair = found + 2 * nth
+        flags |= call(
+            runs.finishing.finish,
+            results,
+            nth,
+            place,
+            1,
+            1,
+            pair,
+            pair + 1,
+            count,
+            values,
+            weight,
+            empty,
+            values,
+        )
+    return flags

@@ -1,0 +1,78 @@
+"""Where the elements of each slice lie."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Selection, Shape
+from fastgrad._core.sections import slice_axes
+from fastgrad._core.shapes import Dim
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.walk import Walk, last_axis, walk
+
+
+class SliceAxis(NamedTuple):
+    length: int
+    x: int = 0
+    where: int = 0
+    results: int = 0  # in elements
+
+
+class Slices(NamedTuple):
+    kept: Walk  # over the slices, in x, where and the results
+    within: Walk  # over one slice, in x and where
+    between: SliceAxis  # the last axis of each
+    along: SliceAxis
+    itemsize: int
+    masked: bool
+
+
+class Slicing(NamedTuple):
+    """A `Selection`, and the arrays that it is made from. Planners read this; kernels, `slices`."""
+
+    selection: Selection
+    slices: Slices
+    results: list[Dim]  # the kept axes in the results alone, where runs can be longer
+    dtype: np.dtype
+    locates: bool
+
+    @property
+    def length(self) -> int:
+        return self.slices.within.size
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.slices.kept.size
+
+    @property
+    def quantiles(self) -> int:
+        return len(self.selection.q)
+
+    @property
+    def across(self) -> bool:
+        """Whether neighbouring slices lie closer together than the elements of one."""
+        return 0 < abs(self.slices.between.x) < abs(self.slices.along.x)
+
+    @property
+    def work(self) -> int:
+        return self.count * self.length * self.dtype.itemsize * tuning.SELECT_WORK
+
+
+def slicing_of(
+    shape: Shape,
+    strides: Shape,
+    dtype: np.dtype,
+    where_strides: Shape | None,
+    selection: Selection,
+    locates: bool,
+) -> Slicing:
+    kept, within = slice_axes(
+        shape, strides, where_strides or (0,) * len(shape), selection.axes, locates
+    )
+    if not locates and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
+        within.append(within.pop(-2))  # for longer runs
+    between, along = SliceAxis(*last_axis(kept)), SliceAxis(*last_axis(within))
+    slices = Slices(
+        walk(kept), walk(within), between, along, dtype.itemsize, where_strides is not None
+    )
+    return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, locates)

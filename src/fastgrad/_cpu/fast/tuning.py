@@ -1,0 +1,49 @@
+"""Where one algorithm hands over to another. For selection, that is where their times cross.
+
+Plans remember what they read here: call `launch.forget_plans` after a change.
+"""
+
+# Copies
+TILE_BYTES = 2**15
+LEAST_TILE_BYTES = 2**10  # smaller ones cost more to find than to copy twice
+STREAM_BYTES = 2**23  # a result this large goes past the caches,
+STREAM_GRIDS_BYTES = 2**26  # and so do grids that together are twice a common last-level cache
+SHORT_RUN_BYTES = 256  # a broadcast with shorter runs is built once, then repeated
+PATTERN_BYTES = 2**14
+OVERLAY_BYTES = 2**18  # from here on, a window is written while its tile is in cache
+
+# Gathers and scatters
+CACHED_BYTES = 2**18  # a strip of columns this large stays in a core's own cache
+FAR_BYTES = 2**20  # single elements picked from this much memory are prefetched
+PREFETCHED_RUN = 64
+NARROW_WIDTH = 8  # dense blocks of up to so many elements get a loop of their own,
+NARROW_COUNT = 2**16  # in a job of so many elements
+STRIP_BYTES = 128
+STAGE_BYTES = 2**21
+BLOCK_STRIP_BYTES = 2**12
+SHARING_THREADS = 4  # with fewer, numbering costs as much as adding narrow blocks that are cached,
+SHARED_REACH = 2**23  # or single elements within so many bytes
+SHARED_WORK = 2**21  # from here on, sharing destinations is worth a pass to number them
+OVERWRITE_BLOCK_BYTES = 64  # from here on, plain writes go in the order of their destinations
+SEGMENTS_BLOCK_BYTES = 128  # and from here on reductions do,
+SEGMENTS_BYTES = 2**24  # into a result this large,
+WIDE_BLOCK_BYTES = 2**15  # unless blocks are so wide that threads had better share their columns
+SEGMENTS_TILE_BYTES = 2**14
+
+# Sums
+SUM_COLUMNS = 2**11
+SUM_PART = 2**17  # elements. Changing it, or SUM_COLUMNS, changes the order of additions.
+
+# Selection, by the length of a slice and the bytes in a key
+SELECT_WORK = 4  # how many times each byte counts, toward sharing a call among threads
+NETWORK_ALONG_ROWS = {2: 448, 4: 176, 8: 100}
+NETWORK_ACROSS_ROWS = {2: 1024, 4: 416, 8: 160}
+PANEL_BYTES = 2**14
+PANEL_ROW_BYTES = 512
+GROUP_BYTES = 2**19  # neighbouring slices that are read together stay in cache up to this size
+BRACKET_LENGTH = 2**16  # across rows, or for few slices; otherwise four times as long
+FEW_QUANTILES = 16  # more get no brackets, and share one scan for their positions
+BRACKET_SIGMAS = 4.0
+CHUNK = 2**13
+BATCH_BYTES = 2**22
+QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no input can slow

@@ -1,0 +1,1 @@
+"""Typed pointers, structs and vectors for Numba. docs/kernels.md lists their operations."""

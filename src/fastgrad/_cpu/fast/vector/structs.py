@@ -1,0 +1,169 @@
+"""Named tuples, constants and other kernels as arguments, each of one machine word."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.core.errors import TypingError
+from numba.core.registry import cpu_target
+from numba.extending import models, register_model
+
+from fastgrad._cpu.fast.vector.pointers import ADDRESS, AddressModel, PointerType, read
+from fastgrad._cpu.fast.vector.primitives import (
+    I64,
+    Builder,
+    Definition,
+    Value,
+    attributes,
+    variadic,
+)
+from fastgrad._cpu.memory import address
+
+
+class ConstantType(types.IntegerLiteral):
+    """A parameter that is fixed when its kernel is compiled, whatever is passed."""
+
+    def __init__(self, value: int) -> None:
+        super().__init__(int(value))
+
+
+@register_model(ConstantType)
+class _ConstantModel(models.IntegerModel):
+    def from_argument(self, builder: ir.IRBuilder, value: Value) -> Value:
+        return I64(self.fe_type.literal_value)
+
+
+class ChoiceType(types.Type):
+    """As a constant, but a NamedTuple of numbers and helpers: one row of a table."""
+
+    def __init__(self, row: Any) -> None:
+        self.row = row
+        fields = [getattr(field, "__qualname__", field) for field in row]
+        super().__init__(f"{type(row).__name__}{fields}")
+
+
+class StructType(types.Type):
+    """A NamedTuple that `Packed` has laid out in memory."""
+
+    def __init__(self, fields: type) -> None:
+        self.fields = fields
+        super().__init__(f"{fields.__module__}.{fields.__name__}")
+
+
+class FunctionType(types.Type):
+    """The address of a kernel. Calling by address keeps the two compilations apart."""
+
+    def __init__(self, kinds: tuple[str, ...]) -> None:
+        self.kinds = kinds
+        super().__init__(f"kernel({', '.join(kinds)})")
+
+
+for _type in (ChoiceType, StructType, FunctionType):
+    register_model(_type)(AddressModel)
+
+
+class Compiled(NamedTuple):
+    """One variant of a kernel."""
+
+    name: str
+    address: int
+    type: FunctionType
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def numba_type(annotation: Any) -> Any:
+    """`Annotated[Any, some_kernel]` stands for any kernel that takes what that one does."""
+    if annotation in (int, bool):
+        return types.int64
+    if not hasattr(annotation, "__metadata__"):
+        return StructType(annotation)
+    (note,) = annotation.__metadata__
+    return getattr(note, "type", note)
+
+
+def kind_of(argument: Any) -> str:
+    """What must agree between an argument and a parameter. A pointer's format need not."""
+    if argument is PointerType or isinstance(argument, PointerType):
+        return "pointer"
+    return "integer" if isinstance(argument, types.Integer | types.Boolean) else argument.name
+
+
+@attributes(StructType)
+def _field(struct: StructType, name: str) -> Definition:
+    annotations = struct.fields.__annotations__
+    if name not in annotations:
+        return None
+    field, position = numba_type(annotations[name]), I64(list(annotations).index(name))
+    stored = I64 if field == types.int64 else ADDRESS
+    return field, lambda b, p: read(b, p, stored, position, frozen=True)
+
+
+@attributes(ChoiceType)
+def _chosen(choice: ChoiceType, name: str) -> Definition:
+    if name not in choice.row._fields:
+        return None
+    field = getattr(choice.row, name)
+    if callable(field):
+        return cpu_target.typing_context.resolve_value_type(
+            field
+        ), lambda b, _: b.context.get_dummy_value()
+    return (types.int64, lambda b, _: I64(int(field))) if isinstance(field, int) else None
+
+
+@attributes(FunctionType)
+def _given(function: FunctionType, name: str) -> Definition:
+    """`given` is false for a step that the planner left out, as None."""
+    if name != "given":
+        return None
+    return types.boolean, lambda b, f: b.icmp_unsigned("!=", f, ADDRESS(None))
+
+
+class Packed:
+    """A NamedTuple of integers, arrays, kernels and other named tuples, while this lives."""
+
+    def __init__(self, struct: Any) -> None:
+        self._held: list[np.ndarray] = []
+        self.address = self._word(struct, StructType(type(struct)), "the job")
+
+    def _word(self, value: Any, expected: Any, name: str) -> int:
+        if value is None:
+            return 0
+        given: Any
+        if isinstance(value, Compiled):
+            given, word = value.type, value.address
+        elif isinstance(value, tuple):
+            fields = zip(value, type(value).__annotations__.items(), strict=True)
+            words = [self._word(field, numba_type(a), f"{name}.{n}") for field, (n, a) in fields]
+            given, word = StructType(type(value)), self._hold(np.array(words, np.int64))
+        elif isinstance(value, np.ndarray):
+            given, word = PointerType, self._hold(value)
+        else:
+            given, word = types.int64, value
+        if kind_of(given) != kind_of(expected):
+            raise TypeError(f"{name} is {kind_of(given)}; expected {kind_of(expected)}")
+        return word
+
+    def _hold(self, array: np.ndarray) -> int:
+        self._held.append(array)
+        return address(array)
+
+
+@variadic
+def call(function: Any, *arguments: Any) -> Definition:
+    """Call a kernel by its address."""
+    kinds = tuple(map(kind_of, arguments))
+    if not isinstance(function, FunctionType) or kinds != function.kinds:
+        raise TypingError(f"{function} cannot be called with ({', '.join(kinds)})")
+
+    def emit(b: Builder, function: Value, *values: Value) -> Value:
+        words = [
+            b.ptrtoint(value, I64) if value.type == ADDRESS else b.cast(value, kind, types.int64)
+            for value, kind in zip(values, arguments, strict=True)
+        ]
+        prototype = ir.FunctionType(I64, [I64] * len(words))
+        return b.call(b.bitcast(function, prototype.as_pointer()), words)
+
+    return types.int64, emit

@@ -1,0 +1,94 @@
+"""Running a plain loop: compiled once for each dtype, on one thread or on all."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from fastgrad._core import order, positions, quickselect, reducers
+from fastgrad._cpu import limits
+from fastgrad._cpu.cache import compile_cached
+from fastgrad._cpu.pool import run_parallel, threads_for
+
+# `fastmath` is spelt out, or a user's own function would pass its setting down.
+EXACT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# A helper that becomes part of each loop that calls it.
+helper = register_jitable(forceinline=True, **EXACT)
+
+for _step in (
+    *(order.times, order.ranks, order.midpoint, order.wide_midpoint, order.interpolate),
+    *(positions.position, positions.block_number, positions.window_offsets),
+    *(quickselect.pair_at, quickselect.stable_position, reducers.combine),
+):
+    helper(_step)
+
+# The commonest dtype of each size. Moving a float keeps its bits.
+WORDS = {dtype.itemsize: dtype for dtype in map(np.dtype, ("u1", "u2", "f4", "f8", "c16"))}
+_COMPILES = not numba.config.DISABLE_JIT
+_variants: dict[tuple[Any, ...], Callable[..., int]] = {}
+_quickest: dict[tuple[Any, ...], float] = {}  # seconds a byte, by the loop and the size of its job
+
+
+def words(array: np.ndarray) -> np.ndarray:
+    """The same bytes, in one dtype for each size: all that a loop needs to move them."""
+    word = WORDS[array.itemsize]
+    return array if array.dtype is word else array.view(word)
+
+
+@functools.lru_cache(256)
+def as_array(numbers: tuple[Any, ...]) -> np.ndarray:
+    """Only to be read. A loop would be compiled again for each length of a tuple."""
+    return np.array(numbers, np.int64)
+
+
+def _numba_type(argument: Any) -> Any:
+    """One that takes any strides and alignment."""
+    if isinstance(argument, np.ndarray):
+        return numba.types.Array(
+            numba.from_dtype(argument.dtype), argument.ndim, "A", aligned=False
+        )
+    return numba.typeof(argument)
+
+
+def _quietly(loop: Any, *arguments: Any) -> int:
+    with np.errstate(all="ignore"):
+        return loop(*arguments)
+
+
+def _compile(loop: Any, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., int]:
+    if not _COMPILES:
+        return functools.partial(_quietly, loop)
+    signature = tuple(map(_numba_type, arguments))
+    options = {"parallel": parallel, "nogil": True, **EXACT}
+    return compile_cached(numba.njit, loop.py_func, signature, **options).get_overload(signature)
+
+
+def _timed(
+    threads: int, compiled: Callable[..., int], work: int, arguments: Any
+) -> tuple[int, float]:
+    """A loop does not say how its threads fared, so its best run at this size is the yardstick."""
+    start = time.perf_counter()
+    result = compiled(*arguments)
+    pace, job = (time.perf_counter() - start) / work, (compiled, work.bit_length())
+    _quickest[job] = min(pace, _quickest.get(job, pace))
+    return result, threads * _quickest[job] / pace
+
+
+def run(loop: Any, work: int, *arguments: Any) -> int:
+    """Call a loop that touches `work` bytes. Without `parallel`, its source serves one thread.
+
+    The dtypes of the first two arguments must decide the types of the rest. Numba's own dispatch
+    would take longer than a small call.
+    """
+    parallel = work >= limits.PARALLEL_LOOP_WORK and _COMPILES and threads_for(work) > 1
+    key = loop, parallel, arguments[0].dtype, arguments[1].dtype
+    if (compiled := _variants.get(key)) is None:
+        compiled = _variants[key] = _compile(loop, arguments, parallel)
+    if not parallel:
+        return compiled(*arguments)
+    result = run_parallel(_timed, compiled, work, arguments)
+    return run(loop, 0, *arguments) if result is None else result

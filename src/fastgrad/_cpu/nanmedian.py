@@ -1,0 +1,105 @@
+"""`nanmedian` and its gradient, after Paddle's kernels. The quantiles share them.
+
+`x` is seen as (slices, n). Results have an axis for `q` before that of the slices.
+"""
+
+import numpy as np
+from numba import njit, prange
+
+from fastgrad._core.order import ranks
+from fastgrad._core.quickselect import pair_at, stable_position
+from fastgrad._cpu.arithmetic import between, halve
+
+
+@njit(parallel=True)
+def nanmedian(
+    out: np.ndarray,
+    x: np.ndarray,
+    kept: np.ndarray,
+    work: np.ndarray,
+    median_index: np.ndarray,
+    weights: np.ndarray,
+    empty: np.ndarray,
+    q: np.ndarray,
+    method: int,
+    skip_nan: bool,
+    blank: float,
+    seed: int,
+) -> int:
+    """Copy the `kept` entries of each slice to `work`, and select from them.
+
+    `median_index`, `weights` and `empty` are filled unless they have no elements. Returns how many
+    slices had no result, and so got `blank`.
+    """
+    blanks = 0
+    for i in prange(len(x)):
+        values, count, nans = work[i], 0, 0
+        for j in range(x.shape[1]):
+            values[count] = value = x[i, j]
+            count += kept[i, j] & (value == value)
+            nans += kept[i, j] & (value != value)
+        count = -1 if nans and not skip_nan else count
+        if len(empty):
+            empty[i] = count == 0
+        blanks += count <= 0
+        for nth in range(len(q)):
+            out[nth, i], weight, first, second = blank, 0.0, -1, -1
+            if count > 0:
+                lower, upper, weight = ranks(count, q[nth], method)
+                a, b = pair_at(values, count, lower, upper, seed)
+                if weight == 0:
+                    out[nth, i] = a
+                else:
+                    out[nth, i] = between(a, b, weight, method)
+                if len(median_index):
+                    first = stable_position(x, kept, i, a, lower)
+                    second = stable_position(x, kept, i, b, upper)
+            if len(median_index):
+                median_index[nth, i, 0], median_index[nth, i, 1] = first, second
+                weights[nth, i] = weight
+    return blanks
+
+
+@njit(parallel=True)
+def nanmedian_grad(x_grad: np.ndarray, out_grad: np.ndarray, median_index: np.ndarray) -> int:
+    """There is no axis for `q` here. Returns how many pairs were bad."""
+    slices, n = x_grad.shape
+    bad = 0
+    for i in prange(slices):
+        for j in range(n):
+            x_grad[i, j] = 0
+        lower, upper = median_index[i, 0], median_index[i, 1]
+        if lower < 0:
+            continue
+        if lower >= n or not 0 <= upper < n:
+            bad += 1
+        elif lower == upper:
+            x_grad[i, lower] = out_grad[i]
+        else:
+            x_grad[i, lower] = x_grad[i, upper] = halve(out_grad[i])
+    return bad
+
+
+@njit(parallel=True)
+def nanquantile_grad(
+    x_grad: np.ndarray, out_grad: np.ndarray, index: np.ndarray, weight: np.ndarray
+) -> int:
+    """As `nanmedian_grad`, with the terms of each `q` added in turn. A share of 0 adds nothing."""
+    slices, n = x_grad.shape
+    bad = 0
+    for i in prange(slices):
+        for j in range(n):
+            x_grad[i, j] = 0
+        for nth in range(len(out_grad)):
+            lower, upper = index[nth, i, 0], index[nth, i, 1]
+            if lower < 0:
+                continue
+            if lower >= n or not 0 <= upper < n:
+                bad += 1
+                continue
+            grad, share = np.float64(out_grad[nth, i]), weight[nth, i] if lower != upper else 0.0
+            if share != 1:
+                x_grad[i, lower] += grad * (1 - share)
+            if share != 0:
+                x_grad[i, upper] += grad * share
+    return bad

@@ -1,0 +1,168 @@
+"""The `Backend` of CUDA arrays: the kernels, as methods of the queue that they run on.
+
+The plain kernels take small calls on contiguous arrays of float32 or float64, and `general` takes
+the rest.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastgrad._core.backend import UNWRITE, Key, Lookup, Selected, Selection, Shape
+from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from fastgrad._core.reducers import REDUCERS
+from fastgrad._core.sections import Sections, grid_sections, lookup_sections, window_steps
+from fastgrad._cuda import tuning
+from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
+from fastgrad._cuda.general import copy as copies
+from fastgrad._cuda.general import gather as gathers
+from fastgrad._cuda.general.scatter import scatter
+from fastgrad._cuda.general.select import select
+from fastgrad._cuda.general.select.grad import select_grad
+from fastgrad._cuda.general.sum import sum_axes
+from fastgrad._cuda.general.ties import divide, keep_ties, mark_ties
+from fastgrad._cuda.libraries import library_of
+from fastgrad._cuda.meshgrid import meshgrid, meshgrid_grad
+from fastgrad._cuda.nanmedian import nanmedian, nanmedian_grad, nanquantile_grad
+from fastgrad._cuda.queue import Queue
+from fastgrad._cuda.set_value import set_value, set_value_grad
+from fastgrad._cuda.take_along_axis import take_along_axis, take_along_axis_grad
+from fastgrad._cuda.views import View
+
+_MOST_COORDINATES = 4
+
+
+def _are_plain(*arrays: View, dtypes: tuple[np.dtype, ...] = (FLOAT32, FLOAT64)) -> bool:
+    return all(
+        a.dtype in dtypes
+        and 0 < a.size <= tuning.PLAIN_ELEMENTS
+        and a.flags.c_contiguous
+        and a.aligned
+        for a in arrays
+    )
+
+
+def _plain_sections(x: View, index: View, values: View, lookup: Lookup) -> Sections | None:
+    sections = lookup_sections(lookup)
+    if sections is None or len(lookup.picked) > _MOST_COORDINATES:
+        return None
+    whole = (index.size, values.size) == (math.prod(sections.picks), math.prod(sections.values))
+    return (
+        sections if whole and _are_plain(x, values) and _are_plain(index, dtypes=(INT64,)) else None
+    )
+
+
+def _bounds(lookup: Lookup) -> tuple[Shape, ...]:
+    """For the kernels that go by rows. A kernel is compiled for each length of a tuple."""
+    return ((*lookup.bounds, *[0] * _MOST_COORDINATES)[:_MOST_COORDINATES],) * lookup.by_rows
+
+
+def _slices(x: View, axes: Shape) -> Shape | None:
+    """`x` as (slices, n), if the reduced axes are its last."""
+    n = math.prod(x.shape[axis] for axis in axes)
+    return (x.size // n, n) if axes == tuple(range(x.ndim - len(axes), x.ndim)) else None
+
+
+class Backend(Queue):
+    copy = copies.copy
+    divide = divide
+    in_range = gathers.in_range
+    keep_ties = keep_ties
+    mark_ties = mark_ties
+
+    def meshgrid(self, grid: View, x: View) -> None:
+        if (sections := grid_sections(grid.shape, x.shape)) and _are_plain(grid, x):
+            self.run(meshgrid, grid.size, grid.shaped(sections), x)
+        else:
+            self.copy(grid, x)
+
+    def sum_axes(self, out: View, source: View) -> None:
+        if (sections := grid_sections(source.shape, out.shape)) and _are_plain(out, source):
+            self.run(meshgrid_grad, out.size, out, source.shaped(sections))
+        else:
+            sum_axes(self, out, source)
+
+    def _over_window(self, kernel: Any, out: View, x: View, key: Key, value: View) -> None:
+        window, size = out[key], out.dtype.itemsize
+        count, axes = window_steps(window.shape, window.strides, size, value.shape)
+        self.copy(out, x)
+        self.run(kernel, count, out, value, (window.pointer - out.pointer) // size, axes)
+
+    def set_value(self, out: View, x: View, key: Key, value: View) -> None:
+        if _are_plain(out, value):
+            self._over_window(set_value, out, x, key, value)
+        else:
+            copies.set_value(self, out, x, key, value)
+
+    def set_value_grad(self, x_grad: View, out_grad: View, key: Key) -> View:
+        if not (_are_plain(x_grad) and x_grad[key].size):
+            return copies.set_value_grad(self, x_grad, out_grad, key)
+        value_grad = self.empty(x_grad[key].shape, x_grad.dtype)
+        self._over_window(set_value_grad, x_grad, out_grad, key, value_grad)
+        return value_grad
+
+    def gather(self, out: View, x: View, index: View, lookup: Lookup) -> bool:
+        if not (sections := _plain_sections(x, index, out, lookup)):
+            return gathers.gather(self, out, x, index, lookup)
+        kernel, bad = gather_nd if lookup.by_rows else take_along_axis, self.flag()
+        arrays = out.shaped(sections.values), x.shaped(sections.x), index.shaped(sections.picks)
+        self.run(kernel, out.size, *arrays, *_bounds(lookup), bad)
+        return not self.raised(bad)
+
+    def scatter(
+        self,
+        out: View,
+        initial: View | None,
+        index: View,
+        values: View,
+        lookup: Lookup,
+        reduce: str | None,
+        deterministic: bool,
+    ) -> bool:
+        if reduce == UNWRITE or not (sections := _plain_sections(out, index, values, lookup)):
+            return scatter(self, out, initial, index, values, lookup, reduce, deterministic)
+        if initial is not None:
+            self.copy(out, initial)
+        kernel, bad = gather_nd_grad if lookup.by_rows else take_along_axis_grad, self.flag()
+        arrays = (
+            out.shaped(sections.x),
+            values.shaped(sections.values),
+            index.shaped(sections.picks),
+        )
+        lines = sections.values[0] * sections.values[2]
+        self.run(kernel, lines, *arrays, *_bounds(lookup), REDUCERS[reduce].code, bad)
+        return not self.raised(bad)
+
+    def select(self, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
+        rows = _slices(x, selection.axes)
+        if not (rows and _are_plain(x, out.values) and where is None and selection.nodata is None):
+            return select(self, out, x, where, selection)
+        shape = len(selection.q), rows[0]
+        pairs = (out.pairs or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
+        weights = (out.weight or self.empty(shape, FLOAT64)).shaped(shape)
+        kept, work = self.upload(np.ones(rows, BOOL)), self.empty(rows, x.dtype)
+        slices = [array.shaped(rows) for array in (x, kept, work)]
+        q = self.upload(np.array(selection.q, FLOAT64))
+        request = q, selection.method, int(selection.skip_nan)
+        self.run(nanmedian, rows[0], out.values.shaped(shape), *slices, pairs, weights, *request)
+        return False
+
+    def select_grad(
+        self, x_grad: View, out_grad: View, index: View, weight: View | None, axes: Shape
+    ) -> bool:
+        rows, floats = _slices(x_grad, axes), [x_grad, out_grad, *filter(None, [weight])]
+        if not (rows and _are_plain(*floats) and _are_plain(index, dtypes=(INT64,))):
+            return select_grad(self, x_grad, out_grad, index, weight, axes)
+        shape, bad = (out_grad.size // rows[0], rows[0]), self.flag()
+        if weight is None:
+            pairs = index.shaped((rows[0], 2))
+            self.run(nanmedian_grad, rows[0], x_grad.shaped(rows), out_grad, pairs, bad)
+        else:
+            terms = out_grad.shaped(shape), index.shaped((*shape, 2)), weight.shaped(shape)
+            self.run(nanquantile_grad, rows[0], x_grad.shaped(rows), *terms, bad)
+        return not self.raised(bad)
+
+
+def backend_for(main: Any) -> Backend:
+    return Backend(library_of(main))

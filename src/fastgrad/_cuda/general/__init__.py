@@ -1,0 +1,1 @@
+"""Kernels for any strides, dtype and size. Their modules mirror those of `_cpu/fast`."""

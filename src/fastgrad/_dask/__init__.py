@@ -1,0 +1,30 @@
+"""The `Library` of Dask arrays. Tasks run serially: Dask fills the cores."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from fastgrad._core.arguments import called_function
+from fastgrad._core.backend import ROWS
+from fastgrad._dask.selection import select
+from fastgrad._dask.take_along_axis import take_along_axis
+from fastgrad._ops.primitive import Call, Primitive
+
+
+def _refuse() -> NoReturn:
+    raise TypeError(
+        f"{called_function()} does not take Dask arrays; "
+        "expected one in memory, as .compute() gives"
+    )
+
+
+def asarrays(arguments: dict[str, Any]) -> NoReturn:
+    _refuse()
+
+
+def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
+    call = Call(**dict(zip(primitive.parameters, arguments, strict=True)))
+    if primitive.name == "select":
+        return select(call)
+    if primitive.name == "gather" and call.form != ROWS:
+        return take_along_axis(call)
+    _refuse()

@@ -1,0 +1,94 @@
+"""Arguments as Dask arrays, and chunks that hold whole slices."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import dask.array as da
+
+from fastgrad import _host
+from fastgrad._core.backend import Shape
+from fastgrad._core.origins import DASK, HOST, PYTHON, mixed, origin, unwrap
+from fastgrad._host.units import split_unit
+
+
+def as_dask(value: Any, name: str) -> da.Array:
+    value = unwrap(value)
+    if origin(value) in (PYTHON, HOST):
+        return da.from_array(_host.asarray(value, name), chunks=-1, name=False)
+    if origin(value) != DASK:
+        raise mixed(name, value, DASK)
+    if origin(value._meta) != HOST or split_unit(value._meta)[1]:
+        raise TypeError(f"{name} has chunks of {type(value._meta).__name__}; expected NumPy's")
+    # Dask broadcasts an axis of length 1 to each of its chunks, the empty ones included.
+    padded = {a: chunks for a, chunks in enumerate(value.chunks) if 0 in chunks and len(chunks) > 1}
+    filled = {axis: tuple(filter(None, chunks)) or (0,) for axis, chunks in padded.items()}
+    return value.rechunk(filled) if filled else value
+
+
+def unsized_axes(x: da.Array) -> list[int]:
+    """Those whose chunks have unknown sizes, as a filter leaves them."""
+    return [axis for axis, n in enumerate(x.shape) if math.isnan(n)]
+
+
+def nominal_shape(x: da.Array) -> Shape:
+    """For the shape rules: an unknown length is taken to be one that does not broadcast."""
+    return tuple(2 if math.isnan(n) else n for n in x.shape)
+
+
+def _unknown_sizes(name: str, axis: int) -> ValueError:
+    return ValueError(
+        f"{name} has chunks of unknown size along axis {axis}; call its compute_chunk_sizes() first"
+    )
+
+
+def check_sized(x: da.Array, name: str, axes: Iterable[int]) -> None:
+    for axis in set(axes).intersection(unsized_axes(x)):
+        raise _unknown_sizes(name, axis)
+
+
+def _checked_chunk(chunk: Any, x: Any, argument: str, axes: list[int]) -> Any:
+    if any(chunk.shape[axis] != x.shape[axis] for axis in axes):
+        raise ValueError(
+            f"{argument} has a chunk of shape {chunk.shape} beside one of x of shape {x.shape}; "
+            "call compute_chunk_sizes() on both first"
+        )
+    return chunk
+
+
+def paired(other: da.Array, name: str, x: da.Array, axes: Iterable[int]) -> da.Array:
+    """Where lengths are unknown, `other` must broadcast, or go with `x` chunk for chunk."""
+    shared = [axis for axis in axes if 1 not in (x.shape[axis], other.shape[axis])]
+    unsized = [axis for axis in shared if math.isnan(x.shape[axis] + other.shape[axis])]
+    for axis in unsized:
+        if not math.isnan(x.shape[axis]):
+            raise _unknown_sizes(name, axis)
+        if not math.isnan(other.shape[axis]) or x.numblocks[axis] != other.numblocks[axis]:
+            raise _unknown_sizes("x", axis)
+    if not unsized:
+        return other
+    edge = x.blocks[tuple(slice(None) if axis in unsized else 0 for axis in range(x.ndim))]
+    chunks = [x.chunks[a] if a in unsized else own for a, own in enumerate(other.chunks)]
+    options = {"argument": name, "axes": unsized, "chunks": tuple(chunks), "meta": other._meta}
+    return da.map_blocks(_checked_chunk, other, edge, **options)
+
+
+def axis_names(ndim: int, reduced: Shape) -> tuple[list[str], list[str]]:
+    """For `blockwise`: names for all axes, and for those that are kept."""
+    every = [f"axis{axis}" for axis in range(ndim)]
+    return every, [name for axis, name in enumerate(every) if axis not in reduced]
+
+
+def with_whole_slices(x: da.Array, axes: Shape) -> da.Array:
+    """Join the chunks along `axes`, and split them along the others to keep about their size."""
+    if all(x.numblocks[axis] == 1 for axis in axes):
+        return x
+    chunks: list[Any] = [(n,) if a in axes else x.chunks[a] for a, n in enumerate(x.shape)]
+    growth = math.prod(x.shape[axis] / max(x.chunksize[axis], 1) for axis in axes)
+    for axis in range(x.ndim):
+        if axis not in axes and axis not in unsized_axes(x) and growth > 1:
+            longest = max(1, math.ceil(x.chunksize[axis] / growth))
+            growth *= longest / max(x.chunksize[axis], 1)
+            cuts = [min(longest, n - at) for n in chunks[axis] for at in range(0, n, longest)]
+            chunks[axis] = tuple(cuts) or (0,)
+    return x.rechunk(tuple(chunks))

@@ -1,0 +1,49 @@
+"""`take_along_axis` on Dask arrays. Each task sees all of `axis` in `x`."""
+
+import dask.array as da
+import numpy as np
+
+from fastgrad._core.arguments import as_axis
+from fastgrad._core.backend import BROADCAST
+from fastgrad._core.dtypes import INTEGERS, MOVABLE, check_dtype
+from fastgrad._core.threads import serial
+from fastgrad._dask.arrays import (
+    as_dask,
+    check_sized,
+    nominal_shape,
+    paired,
+    unsized_axes,
+    with_whole_slices,
+)
+from fastgrad._host import asarray
+from fastgrad._ops.gather import gather
+from fastgrad._ops.lookup import lookup_for
+from fastgrad._ops.primitive import Call
+
+
+def _take(x: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
+    with serial():
+        return gather(x, index, BROADCAST, axis)
+
+
+def take_along_axis(call: Call) -> da.Array:
+    x, index, axis = as_dask(call.x, "x"), as_dask(call.index, "index"), call.option
+    dtype = check_dtype(asarray(x._meta, "x").dtype, "x", MOVABLE)
+    if index.size:
+        check_dtype(asarray(index._meta, "index").dtype, "index", INTEGERS)
+    if axis is None:
+        check_sized(x, "x", range(x.ndim))
+        x, axis = x.reshape(-1), 0
+    axis = as_axis(axis, x.ndim)
+    check_sized(x, "x", [axis])
+    if index.ndim == x.ndim:
+        index = paired(index, "index", x, [a for a in range(x.ndim) if a != axis])
+    lookup = lookup_for(nominal_shape(x), nominal_shape(index), call.form, axis)
+    whole = [axis, *unsized_axes(x)]
+    window = [slice(None if a in whole else n) for a, n in enumerate(lookup.shape)]
+    x = with_whole_slices(x[tuple(window)], (axis,))
+    # The axis that is picked along has a name of its own in x, and so does not reach the result.
+    axes = list(range(x.ndim))
+    x_axes = [-1 if a == axis else a for a in axes]
+    meta = np.empty((0,) * x.ndim, dtype)
+    return da.blockwise(_take, axes, x, x_axes, index, axes, axis=axis, concatenate=True, meta=meta)

@@ -1,0 +1,62 @@
+"""Who runs a call: a back end's kernels, or the module for the library of its arrays."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastgrad._core.backend import Backend
+from fastgrad._core.origins import CUDA, DASK, HOST, TORCH, main_argument, origin
+from fastgrad._core.setup import load
+
+# By name, since these modules are built from the operations, and import them.
+MODULES = {TORCH: "fastgrad.torch._operators", DASK: "fastgrad._dask"}
+
+
+class Library(Protocol):
+    def asarrays(self, arguments: dict[str, Any]) -> list[Any]:
+        """The named arguments as arrays that have a `shape` and a `reshape`."""
+
+    def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any: ...
+
+
+class Kernels:
+    """The `Library` of arrays that a back end takes as they are."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def asarrays(self, arguments: dict[str, Any]) -> list[Any]:
+        return [self.backend.asarray(value, name) for name, value in arguments.items()]
+
+    def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any:
+        if out is None:
+            return primitive.compute(self.backend, *arguments)
+        return primitive.compute(self.backend, *arguments, out=out)
+
+
+def backend_for(main: Any) -> Backend:
+    if type(main) is np.ndarray or origin(main) != CUDA:
+        return load("fastgrad._cpu.backend")
+    return load("fastgrad._cuda.backend").backend_for(main)
+
+
+_imported: dict[str, Library] = {}
+
+
+def _import(library: str) -> None:
+    _imported[library] = load(MODULES[library])
+
+
+# The mark of `torch.compiler.assume_constant_result`: an import is to be run, and not traced.
+_import.__dict__["_dynamo_marked_constant"] = True
+
+
+def library_for(arrays: Sequence[Any]) -> Library:
+    """The first argument that is an array decides."""
+    main = arrays[0] if arrays and type(arrays[0]) is np.ndarray else main_argument(arrays)
+    library = HOST if type(main) is np.ndarray else origin(main)
+    if library not in MODULES:
+        return Kernels(backend_for(main))
+    _import(library)
+    return _imported[library]

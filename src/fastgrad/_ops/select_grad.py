@@ -1,0 +1,139 @@
+"""The primitive behind the gradients of the medians and the quantiles."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastgrad._core.arguments import as_axes
+from fastgrad._core.backend import BROADCAST, Backend, Shape
+from fastgrad._core.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, SUMMABLE, is_half
+from fastgrad._core.shapes import reduced_shape
+from fastgrad._ops.arrays import as_grad, as_index, contiguous
+from fastgrad._ops.gather import gather
+from fastgrad._ops.primitive import (
+    Axes,
+    Call,
+    Fixed,
+    FixedOrNone,
+    Grad,
+    Namespace,
+    Operand,
+    Primitive,
+    Spec,
+)
+
+
+@Primitive
+def select_grad(
+    backend: Backend, grad: Grad, index: Fixed, weight: FixedOrNone, shape: Shape, axis: Axes
+) -> Operand:
+    """A median's if there is no `weight`, and else a quantile's."""
+    name = "median_index" if weight is None else "index"
+    grad = as_grad(backend, grad, "out_grad", SUMMABLE if weight is None else FLOATS)
+    index, axes = as_index(backend, index, name), as_axes(axis, len(shape))
+    if weight is not None:
+        weight = contiguous(backend, backend.asarray(weight, "weight", FLOAT64))
+    quantiles = _count_quantiles(
+        grad.shape, index.shape, None if weight is None else weight.shape, shape, axes
+    )
+
+    x_grad = work = backend.empty(shape, grad.dtype)
+    if grad.size == 0:
+        backend.copy(x_grad, backend.constant(0, grad.dtype))
+        return backend.export(x_grad)
+    if quantiles > 1 and is_half(grad.dtype):
+        work = backend.empty(shape, FLOAT32)
+    grad, index = contiguous(backend, grad), contiguous(backend, index)
+    if not x_grad.size or not backend.select_grad(work, grad, index, weight, axes):
+        _check_pairs(backend.to_host(index), name, math.prod(shape[a] for a in axes))
+        if x_grad.size:  # the kernel stopped at a bad pair, whatever is there now
+            raise IndexError(f"{name} was changed while it was being read")
+    if work is not x_grad:
+        backend.copy(x_grad, work)
+    return backend.export(x_grad)
+
+
+def _q_length(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: bool) -> int:
+    """The length of an array's q axis, or 1 where it has none."""
+    expected = [option + tail for option in kept]
+    if shape in expected:
+        return 1
+    if several and shape and shape[1:] in expected:
+        return shape[0]
+    options = " or ".join(map(str, dict.fromkeys(expected)))
+    raise ValueError(
+        f"{name} has shape {shape}; expected {options}" + several * ", perhaps after an axis for q"
+    )
+
+
+def _count_quantiles(
+    grad: Shape, index: Shape, weight: Shape | None, x_shape: Shape, axes: Shape
+) -> int:
+    """From the shapes of the arguments, which it checks."""
+    kept = [reduced_shape(x_shape, axes, keepdims) for keepdims in (False, True)]
+    if weight is None:
+        _q_length(grad, "out_grad", kept, (), several=False)
+        return _q_length(index, "median_index", kept, (2,), several=False)
+    counts = {
+        "out_grad": _q_length(grad, "out_grad", kept, (), several=True),
+        "index": _q_length(index, "index", kept, (2,), several=True),
+        "weight": _q_length(weight, "weight", kept, (), several=True),
+    }
+    if any(count != counts["index"] for count in counts.values()):
+        raise ValueError(f"the axes for q have lengths {counts}; expected one length")
+    return counts["index"]
+
+
+def _check_pairs(index: np.ndarray, name: str, length: int) -> None:
+    pairs = index.reshape(-1, 2)
+    bad = pairs[(pairs[:, 0] >= 0) & ((pairs < 0) | (pairs >= length)).any(axis=1)]
+    if len(bad):
+        raise IndexError(
+            f"{name} holds the pair {tuple(bad[0].tolist())}, out of bounds for a slice of "
+            f"{length} values; expected positions in [0, {length})"
+        )
+
+
+def between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -> Any:
+    """The transpose of `select_grad`: `x` between each pair of positions in `index`."""
+    rank, pairs = len(x.shape), xp.astype(index, INT64)
+    axes = as_axes(axis, rank)
+    if 0 in x.shape or 0 in index.shape:
+        return xp.astype(pairs[..., 0] * 0, x.dtype)
+    slices = xp.moveaxis(x, axes, tuple(range(rank - len(axes), rank)))
+    slices = slices.reshape((1, -1, math.prod([x.shape[a] for a in axes])))
+    pairs = pairs.reshape((-1, slices.shape[1], 2))
+    skipped = pairs[..., :1] < 0
+    ends = xp.where(skipped, 0, gather(slices, xp.where(skipped, 0, pairs), BROADCAST, 2))
+    lower, upper = ends[..., 0], ends[..., 1]
+    share = 0.5 if weight is None else weight.reshape(lower.shape)
+    between = xp.astype(lower * (1 - share) + upper * share, x.dtype)
+    return xp.where(pairs[..., 0] == pairs[..., 1], lower, between)
+
+
+@select_grad.rule("results")
+def _(call: Call) -> Spec:
+    return Spec(call.shape, call.grad.dtype)
+
+
+@select_grad.rule("gradient")
+def _(xp: Namespace, call: Call, grad: Any) -> Any:
+    return between_pairs(xp, grad, call.index, call.weight, call.axis).reshape(call.grad.shape)
+
+
+@select_grad.rule("batched")
+def _(xp: Namespace, call: Call) -> Any:
+    size, axes = call.grad.shape[0], as_axes(call.axis, len(call.shape))
+    grad, index = tuple(call.grad.shape[1:]), tuple(call.index.shape[1:])
+    weight = None if call.weight is None else tuple(call.weight.shape[1:])
+    quantiles = _count_quantiles(grad, index, weight, call.shape, axes)
+    each = quantiles, *reduced_shape(call.shape, axes, False)
+
+    def q_first(array: Any, *tail: int) -> Any:
+        array = xp.moveaxis(array.reshape((size, *each, *tail)), 1, 0)
+        return array[0] if weight is None else array
+
+    weights = None if weight is None else q_first(call.weight)
+    shape, axis = (size, *call.shape), [1 + axis for axis in axes]
+    return select_grad(q_first(call.grad), q_first(call.index, 2), weights, shape, axis)

@@ -1,0 +1,160 @@
+"""A primitive as a PyTorch operator, with its shapes, derivatives and batching."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from fastgrad._core.threads import limited_to
+from fastgrad._ops.libraries import backend_for
+from fastgrad._ops.primitive import Call, Primitive, Spec
+from fastgrad.torch._layout import numpy_dtype, torch_dtype
+from fastgrad.torch._schema import Schema
+from fastgrad.torch._tensors import to_array, to_tensor
+
+_NAMESPACE = SimpleNamespace(
+    astype=lambda tensor, dtype: tensor.to(
+        torch_dtype(dtype) if isinstance(dtype, np.dtype) else dtype
+    ),
+    broadcast_to=torch.broadcast_to,
+    moveaxis=torch.movedim,
+    ones_like=torch.ones_like,
+    where=torch.where,
+)
+
+
+def _several(results: Any) -> tuple[Any, ...]:
+    return tuple(results) if type(results) in (tuple, list) else (results,)
+
+
+def _outline(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.dtype, tensor.device
+
+
+def _zeros(shape: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """They take no memory."""
+    return torch.zeros((), dtype=dtype, device=device).expand(shape)
+
+
+class Operator:
+    """`call` takes the inputs of the `schema`, and is seen by autograd and by every transform."""
+
+    def __init__(self, primitive: Primitive) -> None:
+        self.primitive, self.schema = primitive, Schema(primitive)
+        self.op = torch.library.custom_op(
+            f"fastgrad::{primitive.name}", self._run, mutates_args=(), schema=self.schema.text
+        )
+        self.op.register_fake(self._fake)
+        self.op.register_autograd(self._backward, setup_context=self._save)  # for exported programs
+
+        # The bare operator gives zeros in forward mode, and fails under torch.func.grad.
+        methods = {
+            "forward": staticmethod(lambda *inputs: self.op(*inputs)),
+            "setup_context": staticmethod(self._save),
+            "backward": staticmethod(self._backward),
+            "jvp": staticmethod(self._forward_mode),
+            "vmap": staticmethod(self._batched),
+        }
+        function: Any = type(primitive.name, (torch.autograd.Function,), methods)
+
+        def call(*inputs: Any) -> Any:
+            return function.apply(*inputs)
+
+        call.__name__ = call.__qualname__ = f"fastgrad_{primitive.name}"
+        self.call = torch.compiler.allow_in_graph(call)  # Dynamo would refuse a custom `jvp`
+
+    def compute(self, inputs: Sequence[Any], out: Tensor | None = None) -> Any:
+        """Run the kernels on the tensors' memory, unseen by PyTorch."""
+        arguments = self.schema.read(inputs)
+        arguments.update({name: to_array(arguments[name]) for name in self.primitive.arrays})
+        if out is not None:
+            arguments["out"] = to_array(out)
+        backend = backend_for(arguments[self.primitive.operands[0]])
+        with limited_to(torch.get_num_threads()):
+            results = self.primitive.compute(backend, **arguments)
+        if out is not None:
+            return out
+        return self._outputs([r if r is None else to_tensor(r) for r in _several(results)], inputs)
+
+    def _outputs(self, results: list[Tensor | None], inputs: Sequence[Any]) -> Any:
+        """An operator cannot return None, so a result that is left out is an empty tensor."""
+        tensors = [inputs[0].new_empty(0, dtype=torch.int64) if r is None else r for r in results]
+        return tuple(tensors) if len(tensors) > 1 else tensors[0]
+
+    def _run(self, *inputs: Any) -> Any:
+        return self.compute(inputs)
+
+    def _specs(self, arguments: dict[str, Any], batch_axes: int = 0) -> tuple[Spec | None, ...]:
+        arrays = {
+            name: Spec(tuple(tensor.shape[batch_axes:]), numpy_dtype(tensor.dtype))
+            for name in self.primitive.arrays
+            if (tensor := arguments[name]) is not None
+        }
+        return _several(self.primitive.results(Call(**{**arguments, **arrays})))
+
+    def _fake(self, *inputs: Any) -> Any:
+        specs = self._specs(self.schema.read(inputs))
+        empties = [s and inputs[0].new_empty(s.shape, dtype=torch_dtype(s.dtype)) for s in specs]
+        return self._outputs(empties, inputs)
+
+    def _batched(self, info: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Any, Any]:
+        """Every array gets the batch as its first axis; one that had none, as a view."""
+        arguments, size = self.schema.read(inputs), info.batch_size
+        for name, axis, tensor in zip(self.primitive.arrays, axes, inputs, strict=False):
+            if tensor is not None:
+                arguments[name] = (
+                    tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+                )
+        specs = self._specs(arguments, batch_axes=1)
+        found = _several(self.primitive.batched(_NAMESPACE, Call(**arguments)))
+        results = [s and r.reshape((size, *s.shape)) for r, s in zip(found, specs, strict=True)]
+        out_axes = tuple([None if spec is None else 0 for spec in specs])
+        return self._outputs(results, inputs), out_axes if len(specs) > 1 else 0
+
+    def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        primitive, arguments, results = self.primitive, self.schema.read(inputs), _several(output)
+        fixed = [
+            r for r, role in zip(results, primitive.returns, strict=True) if not role.differentiable
+        ]
+        ctx.kept = primitive.keeps(Call(**arguments))
+        arrays = {name: arguments.pop(name) for name in primitive.arrays}
+        ctx.options, ctx.input_count = arguments, len(inputs)
+        ctx.outlines = {name: None if t is None else _outline(t) for name, t in arrays.items()}
+        ctx.result_outlines = [_outline(result) for result in results[: len(results) - len(fixed)]]
+        saved = [*[arrays[name] for name in ctx.kept], *fixed]
+        ctx.save_for_backward(*saved)
+        ctx.save_for_forward(*saved)
+        ctx.mark_non_differentiable(*fixed)
+        ctx.set_materialize_grads(False)
+
+    def _restore(self, ctx: Any, **more: Any) -> Call:
+        saved = [tensor if tensor is None else tensor.detach() for tensor in ctx.saved_tensors]
+        arrays = dict(zip(ctx.kept, saved, strict=False))
+        for name, outline in ctx.outlines.items():
+            if name not in arrays:
+                arrays[name] = outline and _zeros(*outline)
+        found = (*[None] * len(ctx.result_outlines), *saved[len(ctx.kept) :])
+        return Call(**arrays, **ctx.options, **more, found=found)
+
+    def _backward(self, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        if all(grad is None for grad in grads):
+            return (None,) * ctx.input_count
+        wanted = zip(self.primitive.operands, ctx.needs_input_grad, strict=False)
+        call = self._restore(ctx, needs=[name for name, needed in wanted if needed])
+        given = zip(grads, ctx.result_outlines, strict=False)
+        filled = [_zeros(*outline) if grad is None else grad for grad, outline in given]
+        found = _several(self.primitive.gradient(_NAMESPACE, call, *filled))
+        return *found, *[None] * (ctx.input_count - len(found))
+
+    def _forward_mode(self, ctx: Any, *tangents: Tensor | None) -> Any:
+        given = zip(tangents, self.primitive.operands, strict=False)
+        filled = [_zeros(*ctx.outlines[name]) if t is None else t for t, name in given]
+        # PyTorch turns forward mode off here, which would make an outer `jvp` silently zero.
+        with forward_ad._set_fwd_grad_enabled(True):
+            found = _several(self.primitive.tangent(_NAMESPACE, self._restore(ctx), *filled))
+        count = len(self.primitive.returns)
+        return (*found, *[None] * (count - len(found))) if count > 1 else found[0]

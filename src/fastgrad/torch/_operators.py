@@ -1,0 +1,87 @@
+"""The `Library` of tensors: an operator for each primitive, and when a call can go round it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from fastgrad._ops.arrays import check_distinct
+from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
+from fastgrad.torch._operator import Operator
+from fastgrad.torch._tensors import as_tensor, as_tensors, device_of
+
+_OPERATORS = {primitive.name: Operator(primitive) for primitive in PRIMITIVES}
+# Older versions of Dynamo miss `allow_in_graph` on a function that they find as an attribute.
+_CALLS = {name: operator.call for name, operator in _OPERATORS.items()}
+
+asarrays = as_tensors
+
+
+def _needs_grad(tensors: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def _is_watched(tensors: Sequence[Tensor]) -> bool:
+    """Whether PyTorch must see a call on these tensors, or cannot lend their memory."""
+    return (
+        torch.compiler.is_compiling()
+        or _needs_grad(tensors)
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch.jit.is_tracing()
+        or any(
+            type(tensor) not in (Tensor, torch.nn.Parameter)
+            or tensor.is_meta
+            or not torch._C._has_storage(tensor)
+            or torch._is_functional_tensor(tensor)
+            or forward_ad.unpack_dual(tensor).tangent is not None
+            for tensor in tensors
+        )
+    )
+
+
+def _check_out(out: Any, x: Tensor) -> None:
+    if not isinstance(out, Tensor):
+        raise TypeError(f"out is a {type(out).__name__}; expected a tensor, as x is")
+    as_tensor(out, "out", x.device)
+    if out.dtype != x.dtype:
+        raise TypeError(f"out has dtype {out.dtype}; expected x's, {x.dtype}")
+    if out.shape != x.shape:
+        raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(x.shape)}")
+    if not out.is_contiguous() and not torch.compiler.is_compiling():
+        check_distinct(tuple(out.shape), out.stride(), 1)
+
+
+def _with_tensors(primitive: Primitive, arguments: Sequence[Any]) -> dict[str, Any]:
+    named = dict(zip(primitive.parameters, arguments, strict=True))
+    device = device_of(arguments[: len(primitive.arrays)])
+    for name, role in primitive.arrays.items():
+        if named[name] is not None or not role.optional:
+            dtype = named[role.cast_to].dtype if role.cast_to else None
+            tensor = as_tensor(named[name], role.label or name, device, dtype)
+            named[name] = (
+                tensor.detach() if tensor.requires_grad and not role.differentiable else tensor
+            )
+    return named
+
+
+def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
+    operator, named = _OPERATORS[primitive.name], _with_tensors(primitive, arguments)
+    tensors = [named[name] for name in primitive.arrays if named[name] is not None]
+    if _needs_grad(tensors):
+        named.update(primitive.for_gradient(Call(**named)))
+    if out is None:
+        inputs = operator.schema.write(named)
+        return _CALLS[primitive.name](*inputs) if _is_watched(tensors) else operator.compute(inputs)
+
+    _check_out(out, tensors[0])
+    if _is_watched([*tensors, out]) or out.is_conj() or out.is_neg():
+        # What is kept for the gradient must outlive the write.
+        kept = [name for name in primitive.keeps(Call(**named)) if name in primitive.operands]
+        named.update({name: named[name].clone() for name in kept})
+        return out.copy_(_CALLS[primitive.name](*operator.schema.write(named)))
+    operator.compute(operator.schema.write(named), out)
+    torch.autograd.graph.increment_version(out)
+    return out

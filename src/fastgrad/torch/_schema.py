@@ -1,0 +1,111 @@
+"""How an operator's schema spells the parameters of a primitive. Exported programs hold these."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from fastgrad._core.arguments import as_ints
+from fastgrad._core.backend import Key, Shape
+from fastgrad._ops.missing import as_nodata
+from fastgrad._ops.primitive import (
+    Axes,
+    BasicIndex,
+    Deterministic,
+    Nodata,
+    Primitive,
+    Quantiles,
+    role_of,
+)
+from fastgrad._ops.quantile import as_q
+
+
+class Spelling(NamedTuple):
+    """One parameter, as one or two of the schema's."""
+
+    declarations: tuple[str, ...]  # with {} for the parameter's name
+    write: Callable[[Any], tuple[Any, ...]] = lambda value: (value,)
+    read: Callable[..., Any] = lambda value: value
+
+
+def _write_key(key: Key) -> tuple[str, list[int]]:
+    """An operator takes no slices. A key is spelt as in Python, with a "#" for each number."""
+    words, numbers = [], []
+    for entry in key:
+        if entry is None or entry is ...:
+            words.append("None" if entry is None else "...")
+        else:
+            fields = [entry.start, entry.stop, entry.step] if isinstance(entry, slice) else [entry]
+            words.append(":".join(["" if field is None else "#" for field in fields]))
+            numbers += [field for field in fields if field is not None]
+    return ",".join(words), numbers
+
+
+def _read_key(spelling: str, numbers: Sequence[int]) -> Key:
+    remaining = iter(numbers)
+
+    def entry(word: str) -> Any:
+        if word in ("None", "..."):
+            return None if word == "None" else ...
+        fields = [next(remaining) if field else None for field in word.split(":")]
+        return slice(*fields) if ":" in word else fields[0]
+
+    return tuple(map(entry, spelling.split(",")))
+
+
+# Lengths may stay symbolic. An option that decides the rank of a result is read as a plain int.
+_OPTIONS: dict[Any, Spelling] = {
+    bool: Spelling(("bool {}",)),
+    int: Spelling(("SymInt {}",), read=int),
+    int | None: Spelling(("SymInt? {}",), read=lambda n: None if n is None else int(n)),
+    str: Spelling(("str {}",)),
+    str | None: Spelling(("str? {}",)),
+    Axes: Spelling(
+        ("SymInt[]? {}",),
+        lambda axis: (None if axis is None else list(as_ints(axis, "axis")),),
+        lambda axis: axis and [int(a) for a in axis],
+    ),
+    BasicIndex: Spelling(("str {}", "SymInt[] numbers"), _write_key, _read_key),
+    Deterministic: Spelling(
+        ("bool {}",), read=lambda asked: asked or torch.are_deterministic_algorithms_enabled()
+    ),
+    Nodata: Spelling(("Scalar? {}",), lambda nodata: (as_nodata(nodata),)),
+    Quantiles: Spelling(
+        ("float[] {}", "bool q_axis"),
+        lambda q: (list(q), True) if isinstance(q, tuple) else ([q], False),
+        lambda q, q_axis: as_q(q if q_axis else q[0]),
+    ),
+    Shape: Spelling(("SymInt[] {}",), lambda shape: (list(shape),), tuple),
+}
+
+
+def _spelling(annotation: Any) -> Spelling:
+    if role := role_of(annotation):
+        return Spelling(("Tensor? {}" if role.optional else "Tensor {}",))
+    return _OPTIONS[annotation]
+
+
+class Schema:
+    def __init__(self, primitive: Primitive) -> None:
+        self.spellings = {name: _spelling(a) for name, a in primitive.parameters.items()}
+        parameters = [
+            declaration.format(name)
+            for name, spelling in self.spellings.items()
+            for declaration in spelling.declarations
+        ]
+        returns = ", ".join(["Tensor"] * len(primitive.returns))
+        self.text = f"({', '.join(parameters)}) -> ({returns})"
+
+    def write(self, arguments: dict[str, Any]) -> list[Any]:
+        """The inputs of the operator, from the arguments of the primitive."""
+        inputs: list[Any] = []
+        for name, spelling in self.spellings.items():
+            inputs += spelling.write(arguments[name])
+        return inputs
+
+    def read(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        arguments, at = {}, 0
+        for name, spelling in self.spellings.items():
+            count = len(spelling.declarations)
+            arguments[name], at = spelling.read(*inputs[at : at + count]), at + count
+        return arguments

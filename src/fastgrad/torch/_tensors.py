@@ -1,0 +1,103 @@
+"""Seeing tensors as arrays and arrays as tensors, without a copy."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fastgrad import _host
+from fastgrad._core.dtypes import MOVABLE, check_dtype
+from fastgrad._core.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
+from fastgrad.torch._layout import DTYPES, interface_of, numpy_dtype
+
+
+class _HostTensor:
+    """`Tensor.numpy` would stop the caller's tensor from ever being resized."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor, self.__array_interface__ = tensor, interface_of(tensor)
+
+
+def to_array(tensor: Tensor | None) -> Any:
+    if tensor is None:
+        return None
+    tensor = tensor.resolve_conj().resolve_neg()
+    if tensor.is_cuda:
+        from fastgrad.torch._cuda import CudaTensor
+
+        return CudaTensor(tensor)
+    dtype = numpy_dtype(tensor.dtype)
+    if not tensor.data_ptr():  # it is empty, or one of autograd's lazy zeros
+        return np.zeros(tuple(tensor.shape), dtype)
+    return np.asarray(_HostTensor(tensor)).view(dtype)
+
+
+def to_tensor(array: Any) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    array = np.asarray(array)
+    if array.dtype.kind == "V":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array.view(array.dtype.str))
+
+
+def as_tensor(
+    value: Any, name: str, device: torch.device, dtype: torch.dtype | None = None
+) -> Tensor:
+    """The argument `name`, as a tensor on `device`, which is the main one's."""
+    value = unwrap(value)
+    if not isinstance(value, Tensor):
+        if torch.compiler.is_compiling():
+            return torch.as_tensor(value, dtype=dtype, device=device)
+        if origin(value) != PYTHON and (origin(value), device.type) != (HOST, "cpu"):
+            raise mixed(name, value, f"{TORCH} on {device}")
+        array = _host.asarray(value, name, dtype and numpy_dtype(dtype))
+        native = check_dtype(array.dtype, name, MOVABLE)
+        if native.kind in "mM":
+            raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")
+        return to_tensor(np.require(array, native, ["C", "A", "W"])).to(device)
+    if value.device != device:
+        raise TypeError(
+            f"{name} is a tensor on {value.device} but the main argument is one on {device}; "
+            "expected one device"
+        )
+    if value.layout != torch.strided or value.device.type not in ("cpu", "cuda", "meta"):
+        raise TypeError(
+            f"{name} is a {value.layout} tensor on {value.device}; "
+            "expected a dense one on CPU or CUDA"
+        )
+    if value.dtype not in DTYPES and value.dtype != torch.bfloat16:
+        raise TypeError(f"{name} has dtype {value.dtype}; expected {MOVABLE.description} dtype")
+    return value if dtype is None else value.to(dtype)
+
+
+def device_of(values: Iterable[Any]) -> torch.device:
+    """That of the first tensor."""
+    devices = [value.device for value in map(unwrap, values) if isinstance(value, Tensor)]
+    return devices[0] if devices else torch.device("cpu")
+
+
+def as_tensors(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
+    """The named arguments, or `only` one, on the device of the first tensor. None stays None."""
+    device = device_of(arguments.values())
+    return [
+        None if value is None else as_tensor(value, name, device)
+        for name, value in arguments.items()
+        if only in (None, name)
+    ]
+
+
+def _holds_tensors(value: Any) -> bool:
+    if isinstance(value, (list, tuple, deque)):
+        return any(_holds_tensors(item) for item in value)
+    return isinstance(value, Tensor)
+
+
+def stacked(value: Any) -> Any:
+    """A sequence that holds tensors, however deeply, as one tensor. Anything else is left alone."""
+    if isinstance(value, Tensor) or not _holds_tensors(value):
+        return value
+    return torch.stack(as_tensors({f"item {i}": stacked(item) for i, item in enumerate(value)}))

@@ -1,0 +1,67 @@
+"""Imports run one way."""
+
+import ast
+import graphlib
+from pathlib import Path
+
+import fastgrad
+
+PACKAGE = Path(fastgrad.__file__).parent
+# A module may import from its own layer, and from those after it.
+LAYERS = [
+    {"__main__"},
+    {"_machine"},
+    {"__init__"},
+    {"torch", "_dask", "_njit", "_warmup"},
+    {"_ops"},
+    {"_cpu", "_cuda"},
+    {"_host"},
+    {"_core"},
+]
+
+
+def source_of(module):
+    base = PACKAGE.joinpath(*module.split(".")[1:])
+    return next((p for p in (base / "__init__.py", base.with_suffix(".py")) if p.is_file()), None)
+
+
+def imports_of(source):
+    """Those inside functions count too."""
+    for node in ast.walk(ast.parse(source.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (source_of(a.name) for a in node.names if a.name.startswith("fastgrad"))
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{source} has a relative import"
+            if node.module.startswith("fastgrad"):
+                for alias in node.names:
+                    yield source_of(f"{node.module}.{alias.name}") or source_of(node.module)
+
+
+GRAPH = {source: set(imports_of(source)) for source in PACKAGE.rglob("*.py")}
+EDGES = [
+    (source.relative_to(PACKAGE), imported.relative_to(PACKAGE))
+    for source in GRAPH
+    for imported in GRAPH[source]
+]
+
+
+def part(path):
+    return Path(path.parts[0]).stem
+
+
+def depth(path):
+    return [part(path) in layer for layer in LAYERS].index(True)
+
+
+def test_there_is_no_circle():
+    assert len(EDGES) > 300
+    graphlib.TopologicalSorter(GRAPH).prepare()
+
+
+def test_imports_run_down_the_layers():
+    assert [(a, b) for a, b in EDGES if part(a) != part(b) and depth(a) >= depth(b)] == []
+
+
+def test_the_plain_loops_do_not_need_the_tuned_engine():
+    importers = {a for a, b in EDGES if "fast" in b.parts and "fast" not in a.parts}
+    assert importers == {Path("_dask/passes.py")}

@@ -1,0 +1,88 @@
+"""`torch.func`'s transforms, eager and compiled."""
+
+import pytest
+import torch
+from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
+from torch.testing import assert_close
+
+import fastgrad
+from fastgrad.torch._operator import Operator
+from tests.test_torch import DEVICE, INDEX, POINTS, every_call, leaf, value_and_grad
+
+
+def loss(call):
+    return lambda x: call(x).square().sum()
+
+
+def batch():
+    return leaf(rows=12).detach().reshape(3, 4, 5)
+
+
+@every_call
+def test_derivatives_agree_with_autograd(call):
+    x = leaf().detach()
+    assert_close(grad(loss(call))(x), value_and_grad(call, leaf())[1])
+    jacobian = torch.autograd.functional.jacobian(call, x)
+    assert_close(jacfwd(call)(x), jacobian)
+    assert_close(jacrev(call)(x), jacobian)
+
+    def curved(x):
+        return loss(call)(x * x)
+
+    want = torch.autograd.functional.hessian(curved, x)
+    assert_close(hessian(curved)(x), want)  # which is jacfwd of jacrev
+    for outer, inner in (jacfwd, jacfwd), (jacrev, jacfwd), (jacrev, jacrev):
+        assert_close(outer(inner(curved))(x), want)
+
+
+@every_call
+def test_vmap_is_the_loop(call):
+    xs = batch()
+    for function in call, grad(loss(call)), lambda x: jvp(call, (x,), (x * x,))[1]:
+        assert_close(vmap(function, 2)(xs.movedim(0, 2)), torch.stack([function(x) for x in xs]))
+    assert_close(grad(loss(vmap(call)))(xs), vmap(grad(loss(call)))(xs))
+
+
+@every_call
+def test_transforms_compile_as_one_graph(call):
+    def transforms(xs):
+        x, tangent = xs[0].clone(), xs[1].clone()  # PyTorch cannot compile the jvp of a view
+        return grad(loss(call))(x), jvp(call, (x,), (tangent,)), vmap(grad(loss(call)))(xs)
+
+    torch.compiler.reset()
+    compiled = torch.compile(transforms, fullgraph=True, backend="aot_eager")
+    assert_close(compiled(batch()), transforms(batch()))
+
+
+@pytest.mark.parametrize(
+    ("call", "other"),
+    [
+        (lambda x, i: fastgrad.take_along_axis(x, i, 1), INDEX),
+        (lambda x, i: fastgrad.take_along_axis(x, i.ravel(), None), INDEX),
+        (lambda x, i: fastgrad.take_along_axis(x, i[:1], 1), INDEX),
+        (lambda x, i: fastgrad.gather_nd(x, i), POINTS),
+        (lambda x, i: fastgrad.gather_nd(x, i[..., None], 1), INDEX),
+        (lambda x, i: fastgrad.put_along_axis(x, i, x[0, 0], 1, reduce="max"), INDEX),
+        (lambda x, i: fastgrad.scatter_nd(x, i, x[0, :3]), POINTS),
+        (lambda x, i: fastgrad.set_value(x, (..., slice(3)), i), INDEX),
+        (lambda x, i: fastgrad.nanquantile(x[:, :3], [0.2, 1], 1, where=i[0] != 2), INDEX),
+    ],
+)
+@pytest.mark.parametrize("x_axis", [0, None])
+def test_vmap_over_the_other_arguments(call, other, x_axis):
+    xs, others = batch(), torch.stack([other, other.flip(0), other // 2])
+    for function in call, grad(lambda x, i: call(x, i).square().sum()):
+        want = [function(xs[n if x_axis == 0 else 0], others[n]) for n in range(3)]
+        got = vmap(function, (x_axis, 0))(xs if x_axis == 0 else xs[0], others)
+        assert_close(got, torch.stack(want))
+
+
+@every_call
+def test_a_batch_takes_as_many_calls_as_one_row(call, monkeypatch):
+    calls, compute = [], Operator.compute
+    monkeypatch.setattr(Operator, "compute", lambda *a: calls.append(a) or compute(*a))
+    xs = torch.rand(256, 4, 5, dtype=torch.float64, device=DEVICE)
+    call(xs[0])
+    alone = len(calls)
+    vmap(call)(xs)
+    assert len(calls) == 2 * alone > 0
