@@ -4,12 +4,9 @@ import argparse
 import ctypes
 import functools
 import importlib.metadata
-import os
 import re
 import statistics
-import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -20,7 +17,18 @@ import fastgrad
 from fastgrad._machine import describe_cpu
 
 from . import chart, race
-from .benchmarks import busy, copies, indexing, lopsided, memory, pipelines, selection, sweeps
+from .benchmarks import (
+    busy,
+    compiled,
+    copies,
+    indexing,
+    lopsided,
+    memory,
+    pipelines,
+    selection,
+    start,
+    sweeps,
+)
 from .benchmarks.contest import INSTALLED, Call, best_time, best_times, noise
 
 ROOT = Path(__file__).parents[1]
@@ -195,33 +203,20 @@ def scratch() -> str:
 
 
 def first_call() -> str:
-    def seconds(setup: str, statement: str, cache: str) -> str:
-        code = f"{setup}; import timeit; print(timeit.timeit(lambda: {statement}, number=1))"
-        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-        return figure(float(subprocess.check_output([sys.executable, "-c", code], env=environment)))
+    rows = []
+    for call in start.CALLS:
+        cold, yardstick, warm = np.median([start.first_calls(call) for _ in range(3)], axis=0)
+        rows.append([f"`{call}`", figure(cold), figure(cold / yardstick), figure(warm)])
+    return table(["call", "cold cache, s", "times Numba's own", "warm cache, s"], rows)
 
-    setup = "import numba, numpy as np, fastgrad as fg"
-    setup += "; x = np.ones((999, 999), 'f4'); i = x.astype(int)"
-    rows = [
-        [
-            "`import fastgrad`, after Numba",
-            "",
-            seconds("import numba", "__import__('fastgrad')", ""),
-        ]
-    ]
-    for call in (
-        "nanmedian(x, 0, return_index=True)",
-        "nanmedian(x, 1)",
-        "nanmedian(x)",
-        "nanquantile(x, [0.1, 0.9], return_index=True)",
-        "take_along_axis(x, i)",
-        "gather_nd_grad(x, i[:, :1], x.shape)",
-        "set_value_grad(x, ..., ())",
-        "put_along_axis_grad(x, x, i, 1, reduce='max')",
-    ):
-        with tempfile.TemporaryDirectory() as cache:
-            rows.append([f"`{call}`", *(seconds(setup, f"fg.{call}", cache) for _ in range(2))])
-    return table(["call", "cold cache, s", "warm cache, s"], rows)
+
+def in_njit() -> str:
+    rows = []
+    for length in compiled.LENGTHS:
+        for dtype in compiled.DTYPES:
+            ours, theirs = in_turns(*compiled.row_medians(length, dtype))
+            rows.append([f"{length:,}", dtype, figure(ours * 1e3), figure(theirs / ours)])
+    return table(["row length", "dtype", "ms", "times `np.nanmedian`"], rows)
 
 
 def frameworks() -> str:
@@ -262,6 +257,7 @@ SECTIONS = {
         options,
         tiny,
         small,
+        in_njit,
         lopsided_jobs,
         peers,
     )

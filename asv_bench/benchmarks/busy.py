@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 import fastgrad
+from fastgrad._cpu import limits
 
 from .contest import Call, noise
 
@@ -53,6 +54,8 @@ def slowdown(name: str, size: str) -> float:
     rows = SIZES[size] // (4 * 125)
     x, index = noise(rows, 125), np.random.default_rng(0).integers(0, 125, (rows, 125))
     call, counts = functools.partial(CALLS[name], x, index), (1, numba.get_num_threads())
+    for _ in range(1 + limits.TRIAL_TOTAL // x.size):  # until the plain loops have handed over
+        call()
     for threads in counts:
         _mean_time(call, threads, 0.01)  # which compiles
     with busy_cores():

@@ -1,0 +1,53 @@
+"""What a first call costs, beside compiling Numba's own `np.nanmedian` in the same process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+# `s` and `j` are small, `x` and `i` are large.
+CALLS = (
+    "nanmedian(s, 0)",
+    "nanquantile(s, [0.1, 0.9], return_index=True)",
+    "take_along_axis(s, j)",
+    "put_along_axis_grad(s, s, j, 1, reduce='max')",
+    "nanmedian(x.reshape(25, -1), 0)",
+    "nanmedian(x, 1)",
+    "nanmedian(x)",
+    "nanquantile(x, [0.1, 0.9], return_index=True)",
+    "take_along_axis(x, i)",
+    "gather_nd_grad(x, i[:, :1], x.shape)",
+    "set_value_grad(x, ..., ())",
+    "put_along_axis_grad(x, x, i, 1, reduce='max')",
+)
+_SCRIPT = """
+import timeit, numba, numpy as np, fastgrad
+x, i = np.ones((1000, 1000), "f4"), np.ones((1000, 1000), int)
+s, j = x[:10, :10].copy(), i[:10, :10].copy()
+numba.njit(lambda: 0)()  # which starts Numba, for both alike
+print(timeit.timeit(lambda: fastgrad.{call}, number=1))
+print(timeit.timeit(lambda: numba.njit(lambda row: np.nanmedian(row))(x[0]), number=1))
+"""
+
+
+def _seconds(call: str, cache: str) -> list[float]:
+    command = [sys.executable, "-c", _SCRIPT.format(call=call)]
+    printed = subprocess.check_output(command, env={**os.environ, "NUMBA_CACHE_DIR": cache})
+    return [float(line) for line in printed.split()]
+
+
+def first_calls(call: str) -> tuple[float, float, float]:
+    """Seconds with a cold cache, for the yardstick, and with a warm cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        (cold, yardstick), (warm, _) = _seconds(call, cache), _seconds(call, cache)
+    return cold, yardstick, warm
+
+
+class Start:
+    timeout = 120
+
+    def track_cold_call(self, call: str) -> float:
+        cold, yardstick, _ = first_calls(call)
+        return cold / yardstick
+
+    track_cold_call.params, track_cold_call.unit = CALLS, "times Numba's own"
