@@ -19,6 +19,7 @@ class Sections(NamedTuple):
     values: Shape
 
 
+@functools.lru_cache(256)
 def lookup_sections(lookup: Lookup) -> Sections | None:
     """Each array in three axes, or None where `x` and the values differ off the picked axis."""
     shape, x_shape, k = lookup.shape, lookup.x_shape, len(lookup.picked)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastgrad._core.dtypes import FLOAT32, FLOAT64, is_half
+from fastgrad._cpu.memory import in_native_order
 
 
 def _rounded_to_odd(doubles: np.ndarray) -> np.ndarray:
@@ -42,7 +43,7 @@ def numbers(array: np.ndarray) -> np.ndarray:
             return array.astype(FLOAT32)
         if dtype.kind == "b":
             return np.asarray(array.view(np.uint8) != 0).view(np.uint8)
-    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+    return in_native_order(array)
 
 
 def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
