@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import fastgrad
-from fastgrad._machine import describe_gpu
+from fastgrad._machine import NoCard, describe_gpu
 
 from .benchmarks.contest import UNSUPPORTED, Contest, best_times
 from .race import WORKLOADS
@@ -37,9 +37,11 @@ def time_on_card(contest: Contest, cupy: Any, torch: Any) -> dict[str, float]:
 
 
 def main() -> int:
-    if not (card := describe_gpu()):
-        print("No card, or no numba-cuda: nothing to run.")
-        return 0
+    try:
+        card = describe_gpu()
+    except NoCard as reason:
+        print(f"Nothing was run. {reason}", file=sys.stderr)
+        return 1
     arguments = ["-q", "-k", "cuda and not without_card", *TESTS]
     failed = subprocess.call(
         [sys.executable, "-m", "pytest", *arguments], cwd=Path(__file__).parents[1]

@@ -1,5 +1,6 @@
 """Calling fastgrad on NumPy arrays that are moved to a device and back."""
 
+import importlib.util
 import math
 import os
 
@@ -58,7 +59,7 @@ class Cuda(Host):
         monkeypatch.setattr(tuning, "PLAIN_ELEMENTS", math.inf if self.plain else 0)
 
     def put(self, array):
-        from fastgrad._cuda.driver import array_at, cuda
+        from fastgrad._cuda.driver import cuda
         from fastgrad._cuda.views import byte_range
 
         low, high = byte_range(array)
@@ -67,9 +68,8 @@ class Cuda(Host):
         view[...] = array
         if SIMULATED:
             return cuda.devicearray.FakeCUDAArray(view)
-        owner = cuda.to_device(span)
-        start = owner.__cuda_array_interface__["data"][0] - low
-        memory = array_at(start, (1,), span.dtype, owner).gpu_data
+        whole = cuda.to_device(span)
+        memory = whole.gpu_data.view(-low)
         return cuda.devicearray.DeviceNDArray(view.shape, view.strides, view.dtype, gpu_data=memory)
 
     def get(self, result):
@@ -83,11 +83,12 @@ class Cuda(Host):
 
 
 def has_card():
-    try:
-        from fastgrad._cuda.driver import cuda
-    except ImportError:
+    """A broken install raises its own error."""
+    if SIMULATED or importlib.util.find_spec("numba_cuda") is None:
         return False
-    return not SIMULATED and cuda.is_available()
+    from fastgrad._cuda.driver import cuda
+
+    return cuda.is_available()
 
 
 HOSTS = [Host(plain=True), Host()]

@@ -279,3 +279,18 @@ def test_the_torch_module_stacks_a_list_of_tensors():
     want = value_and_grad(lambda x: fastgrad.nanmedian(x, 0), x)
     got = value_and_grad(lambda x: fastgrad.torch.nanmedian(list(x), axis=0), x)
     torch.testing.assert_close(got, want)
+
+
+def test_a_slice_of_lazy_zeros_has_no_memory_to_read():
+    lazy = torch._efficientzerotensor(5)[2:]
+    assert fastgrad.set_value(lazy, 1, 4).tolist() == [0, 4, 0]
+
+
+@pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="needs PyTorch 2.8")
+def test_operators_that_wait_stay_out_of_cuda_graphs():
+    from fastgrad._ops.primitive import PRIMITIVES
+
+    fastgrad.median(torch.ones(1))
+    tags = {p.name: getattr(torch.ops.fastgrad, p.name).default.tags for p in PRIMITIVES}
+    safe = {name for name in tags if torch.Tag.cudagraph_unsafe not in tags[name]}
+    assert safe == {"assign", "assign_grad", "contract", "expand"}

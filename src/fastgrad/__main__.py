@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fastgrad
-from fastgrad._machine import describe_cpu, describe_gpu
+from fastgrad._machine import NoCard, describe_cpu, describe_gpu
 
 
 class Job(NamedTuple):
@@ -115,10 +115,13 @@ def _prepare(job: Job, device: str) -> tuple[Any, Callable[[], Any]]:
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m fastgrad", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="use small arrays")
-    side, gpu = 64 if parser.parse_args(argv).quick else 2048, describe_gpu()
-    print(f"CPU: {describe_cpu()}\nGPU: {gpu or 'none found'}")
+    side = 64 if parser.parse_args(argv).quick else 2048
+    try:
+        gpu, devices = describe_gpu(), ["CPU", "GPU"]
+    except NoCard as reason:
+        gpu, devices = f"none found ({reason})", ["CPU"]
+    print(f"CPU: {describe_cpu()}\nGPU: {gpu}")
     print("A first run compiles each kernel, which takes a few seconds a row.\n")
-    devices = ["CPU", "GPU"] if gpu else ["CPU"]
     print(
         f"{'':22}{'NumPy ms':>10}"
         + "".join(f"{d + ' ms':>10}{'speed-up':>10}{'':7}" for d in devices)

@@ -22,13 +22,20 @@ def describe_cpu() -> str:
     )
 
 
-def describe_gpu() -> str | None:
-    """None unless there is both a card and the `cuda` extra."""
+class NoCard(Exception):
+    """The message says what is missing or broken."""
+
+
+def describe_gpu() -> str:
     try:
         from fastgrad._cuda.driver import SIMULATED, cuda
-    except ImportError:
-        return None
-    if SIMULATED or not cuda.is_available():
-        return None
-    name = cuda.get_current_device().name
+
+        if SIMULATED:
+            raise RuntimeError("NUMBA_ENABLE_CUDASIM is set")
+        from numba.cuda.cudadrv.nvvm import NVVM
+
+        NVVM()
+        name = cuda.get_current_device().name
+    except Exception as error:
+        raise NoCard(f"{type(error).__name__}: {' '.join(str(error).split())}") from error
     return name.decode() if isinstance(name, bytes) else name

@@ -5,7 +5,7 @@ python -m tests.cuda.compile_launches LAUNCHES
 
 import gc
 import importlib
-import json
+import pickle
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -13,61 +13,81 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from fastgrad._cuda.driver import cuda
+from fastgrad._cuda.ranges import with_own_range
+from fastgrad._cuda.runtime.compiler import numba_type, options_of
 
 ARCHITECTURES = [(7, 5), (8, 0), (9, 0)]
+MOST_REGISTERS = 128  # so that two blocks fit on a multiprocessor
+ONLY_INTEGERS = ("copy_words", "repeat_words", "gather_words", "check_rows", "claim_blocks")
+ONLY_INTEGERS += ("write_last", "fold_terms", "settle_folds", "count_parts", "list_rows")
 
 
-def numba_type(description):
-    types = cuda.types
-    if isinstance(description, list):
-        return types.BaseTuple.from_types([numba_type(item) for item in description])
-    name, is_array, commas = description.partition("[")
-    scalar = getattr(types, name.replace("bool", "boolean"))
-    return types.Array(scalar, commas.count(",") + 1, "C") if is_array else scalar
+def assemble(ptx, architecture):
+    """Return what the assembler says of the cubin."""
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+
+    options = LinkerOptions(arch="sm_{}{}".format(*architecture), verbose=True, no_cache=True)
+    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
+    assert bytes(linker.link("cubin").code).startswith(b"\x7fELF")
+    return linker.get_info_log()
 
 
-def build(kernel, arguments):
-    """Return the PTX, after making a cubin for each architecture."""
+def pretend_there_is_a_card():
+    """The oldest, whose PTX all others can assemble too. A kernel is linked, but not loaded."""
     from numba.cuda import codegen, dispatcher
-    from numba.cuda.cudadrv import driver
 
     oldest = SimpleNamespace(compute_capability=ARCHITECTURES[0])
-    dispatcher.get_current_device = lambda: oldest
-    codegen.CUDACodeLibrary._ensure_cc = lambda self, cc: cc or oldest.compute_capability
-    types = tuple(map(numba_type, arguments))
-    library = dispatcher._Kernel(kernel.py_func, types, **kernel.targetoptions)._codelibrary
-    # The newest is linked as a launch would be. The others are assembled from one PTX, in a
-    # fraction of the time.
-    ptx, cubins = library.get_asm_str(ARCHITECTURES[0]), [library.get_cubin(ARCHITECTURES[-1])]
-    for architecture in ARCHITECTURES[:-1]:
-        linker = driver._Linker(cc=architecture, lto=False)
-        linker.add_ptx(ptx.encode())
-        cubins.append(linker.complete())
-    assert all(bytes(getattr(cubin, "code", cubin)).startswith(b"\x7fELF") for cubin in cubins)
-    return ptx
+    cuda.get_current_device = dispatcher.get_current_device = lambda: oldest
+    codegen.JITCUDACodegen.magic_tuple = lambda self: ()
+    codegen.CUDACodeLibrary._ensure_cc = lambda self, cc: oldest.compute_capability
+    codegen.CUDACodeLibrary.get_cufunc = codegen.CUDACodeLibrary.get_cubin
+    dispatcher._Kernel.bind = lambda self: self.library.get_cubin()
 
 
-def compile_launch(line):
-    module, name, factory_arguments, arguments = json.loads(line)
-    kernel = getattr(importlib.import_module(module), name)
-    if factory_arguments is not None:
-        kernel = kernel(*factory_arguments)
-    ptx = build(kernel, arguments)
-    # A fused product rounds unlike the CPU's. In the midpoints it is by a power of two, and exact.
-    fused = [step for step in ptx.splitlines() if "fma.rn.f" in step and "0d" not in step]
-    assert not fused, (name, fused)
+def to_ptx(kernel, forms):
+    from numba.cuda.dispatcher import _Kernel
+
+    function, types = with_own_range(kernel.py_func), tuple(map(numba_type, forms))
+    return _Kernel(function, types, **options_of(kernel)).library.get_asm_str()
+
+
+def rounds_unlike_the_cpu(ptx):
+    """Products that are fused, or that the assembler may fuse. Those by constants are exact."""
+    return [
+        step
+        for step in re.findall(r"(?:fma\.rn|mul)\.f\d\d.*", ptx)
+        if not re.search(", 0[df]", step)
+    ]
+
+
+def compile_launch(launch):
+    module, made_by, forms = launch
+    names = vars(importlib.import_module(module))
+    kernel = names[made_by] if isinstance(made_by, str) else names[made_by[0]](*made_by[1:])
+    name, ptx = kernel.py_func.__name__, to_ptx(kernel, forms)
+    assert not rounds_unlike_the_cpu(ptx), launch
     # Mixing uint64 with int64 gives a float, which compiles and which the simulator does not do.
-    if not re.search(r'float|complex|"b?f\d', line):
-        assert ".f64" not in ptx, name
-    return kernel.py_func.__name__
+    integers = name in ONLY_INTEGERS or re.search(r"'u\d'", repr(made_by))
+    assert not (integers and re.search(r"cvt\S*\.f64", ptx)), launch
+    registers = 0
+    for architecture in ARCHITECTURES:
+        report = assemble(ptx, architecture)
+        registers = max(registers, int(re.search(r"[Uu]sed (\d+) registers", report)[1]))
+        spills = re.findall(r"(\d+) bytes spill", report)
+        assert set(spills) == {"0"}, (launch, report)
+    assert registers <= MOST_REGISTERS, (launch, registers)
+    return name, registers
 
 
 def main(path):
     gc.set_threshold(100_000)  # as in conftest.py
-    lines = Path(path).read_text().splitlines()
-    with ProcessPoolExecutor(2) as pool:
-        names = set(pool.map(compile_launch, lines))
-    print(f"compiled {len(lines)} variants of: {' '.join(sorted(names))}")
+    launches, most = pickle.loads(Path(path).read_bytes()), {}
+    with ProcessPoolExecutor(2, initializer=pretend_there_is_a_card) as pool:
+        for name, registers in pool.map(compile_launch, launches):
+            most[name] = max(registers, most.get(name, 0))
+    print(f"compiled {len(launches)} variants; the most registers of each kernel:")
+    for name, registers in sorted(most.items()):
+        print(name, registers)
 
 
 if __name__ == "__main__":

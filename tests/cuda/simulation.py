@@ -4,36 +4,31 @@
 """
 
 import inspect
-import json
 import os
+import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from fastgrad._cuda import backend, queue, tuning  # noqa: F401  (backend imports every kernel)
+from fastgrad._cuda import tuning
+from fastgrad._cuda.runtime import runtime
+from fastgrad._cuda.runtime.arguments import Words, flatten
 
-FACTORIES = {}
 LAUNCHES = set()
 
 
-def describe(argument):
-    if isinstance(argument, tuple):
-        return [describe(item) for item in argument]
-    if hasattr(argument, "__cuda_ndarray__"):
-        assert argument.size, "a card's launch needs an address"
-        return f"{argument.dtype.name}[{',' * (argument.ndim - 1)}]"
-    assert type(argument) in (int, float, bool), argument
-    return np.asarray(argument).dtype.name
-
-
-def remember(module, name, factory):
-    def make(*arguments):
-        kernel = factory(*arguments)
-        FACTORIES[kernel] = module, name, arguments
-        return kernel
-
-    return make
+def check_argument(argument):
+    """A card reads each number as 8 bytes, and each tuple as if its items were like its first."""
+    if type(argument) is Words:
+        assert 0 not in argument.shape, "a card's launch needs an address"
+        assert argument.pointer % argument.dtype.itemsize == 0, "a card faults on this address"
+    elif isinstance(argument, tuple):
+        assert len({flatten([item])[0] for item in argument}) == 1, argument
+        for item in argument:
+            check_argument(item)
+    else:
+        assert type(argument) is float or (type(argument) is int and -(2**63) <= argument < 2**63)
 
 
 def shared_array(self, shape, dtype):
@@ -42,28 +37,38 @@ def shared_array(self, shape, dtype):
     return self._allocations.setdefault((caller.f_code, caller.f_lineno), np.empty(shape, dtype))
 
 
+def quickened(call):
+    """Before each device function, the simulator replaces `cuda` in its module. Few need that."""
+
+    def quick(self, *arguments):
+        if self._device and "cuda" not in self.fn.__code__.co_names:
+            return self.fn(*arguments)
+        return call(self, *arguments)
+
+    return quick
+
+
 def pytest_configure(config):
+    from numba.cuda.simulator.kernel import FakeCUDAKernel
     from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
     FakeCUDAShared.array = shared_array
-    tuning.BLOCK, tuning.LEAST_BLOCKS, tuning.MOST_BLOCKS, tuning.SORT_CHUNK = 2, 1, 2, 4
+    FakeCUDAKernel.__call__ = quickened(FakeCUDAKernel.__call__)
+    tuning.BLOCK, tuning.MOST_BLOCKS, tuning.SORT_CHUNK = 2, 2, 4
     sys.setswitchinterval(1e-5)  # the simulator polls its threads at each barrier
     config.addinivalue_line("filterwarnings", "ignore:(overflow|invalid value):RuntimeWarning")
-    for module_name, module in list(sys.modules.items()):
-        if module_name.startswith("fastgrad._cuda."):
-            for name, value in list(vars(module).items()):
-                if name.startswith("_") and hasattr(value, "cache_info"):
-                    setattr(module, name, remember(module_name, name, value))
-    run_blocks = queue.Queue.run_blocks
+    launch = runtime.launch
 
-    def recording(self, kernel, blocks, *arguments):
-        source = FACTORIES.get(kernel, (kernel.__module__, kernel.__name__, None))
-        LAUNCHES.add(json.dumps([*source, describe(tuple(map(queue._argument, arguments)))]))
-        run_blocks(self, kernel, blocks, *arguments)
+    def recording(device, stream, kernel, blocks, threads, arguments):
+        for argument in arguments:
+            check_argument(argument)
+        made_by = getattr(kernel, "variant", None) or kernel.__name__
+        LAUNCHES.add((kernel.__module__, made_by, flatten(arguments)[0]))
+        launch(device, stream, kernel, blocks, threads, arguments)
 
-    queue.Queue.run_blocks = recording
+    runtime.launch = recording
 
 
 def pytest_unconfigure():
     if path := os.environ.get("FASTGRAD_LAUNCHES"):
-        Path(path).write_text("\n".join(sorted(LAUNCHES)))
+        Path(path).write_bytes(pickle.dumps(sorted(LAUNCHES, key=repr)))

@@ -1,6 +1,5 @@
 """Which arrays the CUDA back end takes, and what it gives back."""
 
-import contextlib
 import sys
 from types import SimpleNamespace
 
@@ -16,9 +15,11 @@ pytestmark = pytest.mark.skipif(cuda.name != "cuda", reason="needs a card or the
 
 def foreign(array, **changes):
     """An array of some other library, which has only the interface."""
-    from fastgrad._cuda.driver import interface_of
+    from fastgrad._cuda.runtime import runtime
 
-    return SimpleNamespace(held=array, __cuda_array_interface__=interface_of(array) | changes)
+    return SimpleNamespace(
+        held=array, __cuda_array_interface__=runtime.interface_of(array) | changes
+    )
 
 
 def test_any_array_with_the_interface_gives_a_numba_array():
@@ -39,19 +40,58 @@ def test_tensors_that_claim_to_be_on_a_card(monkeypatch):
     assert grid.tolist() == [[9, 9], [7, 7]]
     grid.sum().backward()
     assert x.grad.tolist() == [[0, 0, 0, 0], [0, 0, 0, 2]]
+    lazy = torch._efficientzerotensor(5)
+    assert fastgrad.median(lazy) == fastgrad.median(lazy[2:]) == 0
 
 
 @pytest.mark.skipif(not SIMULATED, reason="a card has the real thing")
-def test_a_stand_in_for_cupy_allocates_and_casts(monkeypatch):
+def test_a_stand_in_for_cupy_allocates_and_casts(monkeypatch, calls):
+    current = []
+
+    class Device:
+        id = 0
+
+        def __enter__(self):
+            current.append(self)
+
+        def __exit__(self, *_):
+            current.pop()
+
     class Array(np.ndarray):
-        device = type("Device", (contextlib.nullcontext,), {"id": 0})()
-        __cuda_array_interface__ = property(lambda self: self.__array_interface__)
+        device = Device()
+
+        @property
+        def __cuda_array_interface__(self):
+            return {**self.__array_interface__, "stream": 7 if current else 8}
+
+        def astype(self, dtype):
+            assert current, "CuPy casts on its current device"
+            return super().astype(dtype)
 
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array, empty=Array))
     x = np.arange(6.0).view(Array)
+    launches = calls("launch")
     result = fastgrad.set_value(x[::-2], np.s_[:2], np.arange(2).view(Array))
     assert type(result) is Array
     assert result.tolist() == [0, 1, 1]
+    assert {stream for _, stream, *_ in launches} == {7}
+
+
+def test_a_broadcast_array_that_numba_calls_contiguous():
+    rows = np.broadcast_to(np.arange(4.0), (3, 4))
+    x = cuda.put(rows)
+    if SIMULATED:
+        x = foreign(x, strides=None)
+        x.__cuda_ndarray__, x.strides, x.stream = True, rows.strides, 0
+    assert cuda.get(fastgrad.set_value(x, 1, 9)).tolist() == [[0, 1, 2, 3], [9] * 4, [0, 1, 2, 3]]
+
+
+def test_a_unit_is_not_dropped():
+    pint = pytest.importorskip("pint")
+    x = pint.Quantity(np.zeros(3), "m")
+    x._magnitude = foreign(cuda.put(np.arange(3.0)))
+    with pytest.raises(TypeError, match="unit would be dropped"):
+        fastgrad.take_along_axis(x, [0])
 
 
 def test_python_values_follow_a_device_array():
@@ -76,18 +116,9 @@ def test_what_a_device_array_cannot_be():
         fastgrad.nanmedian(foreign(x, typestr=">f8"))
     with pytest.raises(TypeError, match="mask"):
         fastgrad.nanmedian(foreign(x, mask=x))
+    with pytest.raises(ValueError, match="points to 0"):
+        fastgrad.nanmedian(foreign(x, data=(0, False)))
     read_only = foreign(x)
     read_only.__cuda_array_interface__["data"] = read_only.__cuda_array_interface__["data"][0], True
     with pytest.raises(ValueError, match="read-only"):
         fastgrad.set_value(x, 0, 1, out=read_only)
-
-
-def test_only_flags_come_back_to_the_host(monkeypatch):
-    from fastgrad._cuda.queue import Queue
-
-    sizes, to_host = [], Queue.to_host
-    monkeypatch.setattr(Queue, "to_host", lambda *a: sizes.append(a[1].size) or to_host(*a))
-    x, index = cuda.put(np.ones((3, 4), "f4")), cuda.put(np.ones((3, 4), int))
-    fastgrad.nanmedian_grad(*fastgrad.nanmedian(x, 1, return_index=True), x.shape, 1)
-    fastgrad.put_along_axis_grad(x, x, index, x, reduce="max")
-    assert set(sizes) == {1}

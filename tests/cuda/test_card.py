@@ -8,6 +8,7 @@ import pytest
 import fastgrad
 from tests.arrays import Maker, assert_same
 from tests.devices import Cuda, Host, has_card
+from tests.processes import run
 
 pytestmark = pytest.mark.skipif(not has_card(), reason="needs a card")
 
@@ -74,3 +75,46 @@ def test_more_than_2_to_the_31_elements(cupy):
     median, index = fastgrad.nanquantile(x, 1, return_index=True)[:2]
     assert (median.item(), index.tolist()) == (7, [x.size - 1] * 2)
     assert fastgrad.set_value(x, np.s_[:-1], 2)[-2:, -1].tolist() == [2, 7]
+
+
+def test_a_graph_replays_medians_and_scalars():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    x, graph = torch.zeros(9, 4096, device="cuda"), torch.cuda.CUDAGraph()
+
+    def work():
+        return fastgrad.quantile(fastgrad.set_value(x, 0, -1.0), [0, 0.5], 0)
+
+    work()
+    with torch.cuda.graph(graph):
+        result = work()
+    x += 3
+    graph.replay()
+    assert result[:, -1].tolist() == [-1, 3]
+
+
+def test_another_device_leaves_the_thread_as_it_was():
+    code = """
+import numpy as np, fastgrad
+from types import SimpleNamespace
+from fastgrad._cuda.driver import cuda
+from numba.cuda.cudadrv.driver import driver
+if len(cuda.gpus) > 1:
+    home = cuda.current_context().handle
+    driver.cuCtxPushCurrent(driver.cuDevicePrimaryCtxRetain(1))  # as another library would
+    pointer = int(driver.cuMemAlloc(8))
+    driver.cuMemsetD32(pointer, 7, 2)
+    driver.cuCtxPopCurrent()
+    interface = {"shape": (2,), "typestr": "<i4", "data": (pointer, False), "version": 3}
+    median = fastgrad.median(SimpleNamespace(__cuda_array_interface__=interface), keepdims=True)
+    assert int(driver.cuCtxGetCurrent()) == int(home)
+    with cuda.gpus[1]:
+        empty = cuda.device_array((0, 3))
+        assert median.copy_to_host() == 7
+    for result in median, fastgrad.nanmedian(empty, 0), fastgrad.nanmedian(empty, 1):
+        assert result.gpu_data.context.device.id == 1
+    print("checked")
+"""
+    if run(code) != "checked":
+        pytest.skip("needs two cards")

@@ -18,13 +18,6 @@ SELECTIONS = {
 }
 
 
-@pytest.fixture
-def tune(monkeypatch):
-    from fastgrad._cuda import tuning
-
-    return lambda **values: [monkeypatch.setattr(tuning, *item) for item in values.items()]
-
-
 @pytest.fixture(autouse=True)
 def general_kernels(monkeypatch):
     cuda.force_path(monkeypatch)
@@ -64,9 +57,43 @@ def test_radix_selection_edges(tune, path):
             cuda.check(row.name, *args, **kwargs, computed=row.computed)
 
 
-@pytest.mark.parametrize(("dtype", "length"), [("f4", 60), ("f4", 100), ("f8", 50)])
+@pytest.mark.parametrize(("dtype", "length"), [("f4", 60), ("f4", 65), ("f4", 128), ("f8", 50)])
 def test_longer_networks(dtype, length):
     cuda.check("nanmedian", Maker(dtype).ordered(length, 3), 0, return_index=True)
+    x = np.stack([np.arange(length), -np.arange(length), np.arange(length) % 7]).astype(dtype)
+    cuda.check("quantile", x, np.linspace(0, 1, length), 1, method="nearest")
+
+
+@pytest.mark.parametrize("path", SELECTIONS)
+def test_more_quantiles_than_one_launch_takes(tune, path):
+    tune(**SELECTIONS[path])
+    x, q = Maker("u1").ordered(3, 30), np.linspace(0, 1, 19)
+    cuda.check("nanquantile", x, q, 1, return_index=True, computed=True)
+    cuda.check("nanquantile", x.T.copy(), q, 0, computed=True)
+
+
+@pytest.mark.parametrize("sparse", [0, 2**30], ids=["hashed", "numbered"])
+@pytest.mark.parametrize("dtype", ["f2", "f8", "i1", "u2", "i8", "u8"])
+def test_scatters_that_meet_in_a_table(tune, dtype, sparse):
+    tune(SPARSE_CLAIMS=sparse)
+    make = Maker(dtype)
+    x, values, rows = make.ordered(9, 2), make.ordered(24, 2), make.index((24, 1), 9)
+    for reduce in [None, "min", "max", *["add"] * (dtype in ("i1", "u2"))]:
+        cuda.check("scatter_nd", x, rows, values, reduce=reduce)
+        cuda.check("put_along_axis", x.T, rows.T, values.T, 1, reduce=reduce)
+    cuda.check("scatter_nd_grad", make.whole(9, 2), x, rows, values)
+
+
+@pytest.mark.parametrize("reduce", ["min", "max"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_the_first_zero_and_the_first_nan_win(dtype, reduce):
+    word, loser = f"u{np.dtype(dtype).itemsize}", np.inf if reduce == "min" else -np.inf
+    nans = (np.full(3, np.nan, dtype).view(word) + np.arange(3, dtype=word)).view(dtype)
+    x = np.array([loser, loser, -0.0, 1, nans[0], loser], dtype)
+    index = np.array([0, 0, 1, 1, 2, 3, 3, 3, 4, 5])
+    values = np.array([0, -0.0, -0.0, 0, 0, nans[2], -loser, nans[1], nans[1], -loser], dtype)
+    want = np.array([0, -0.0, -0.0, nans[2], nans[0], -loser], dtype)
+    assert cuda.call("put_along_axis", x, index, values, reduce=reduce).tobytes() == want.tobytes()
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i2", "c8"])
@@ -87,6 +114,9 @@ def test_ordered_scatter_over_several_digits():
     arguments = make.inexact(700), make.index((700, 1), 40) * 30, (1500,)
     want = Host().call("gather_nd_grad", *arguments)
     assert_same(cuda.call("gather_nd_grad", *arguments, deterministic=True), want)
+    arguments = make.inexact(70, 2), make.index((70, 1), 2), (2, 2)
+    want = Host().call("gather_nd_grad", *arguments)
+    assert_same(cuda.call("gather_nd_grad", *arguments, deterministic=True), want)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
@@ -104,6 +134,13 @@ def test_many_axes_that_do_not_merge():
     cuda.check("set_value", x, 0, x[1])
     cuda.check("nanmedian", x, (0, 1, 2, 3, 4), return_index=True)
     cuda.check("gather_nd", x, make.index((3, 5), 2))
+    cuda.check("scatter_nd", x, make.index((3, 5), 2), x[0, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize("path", ["blocks", "grids"])
+def test_slices_of_several_axes(tune, path):
+    tune(**SELECTIONS[path])
+    cuda.check("nanmedian", Maker("f4").ordered(3, 2, 5), (0, 2), return_index=True)
 
 
 def test_unaligned_arrays():

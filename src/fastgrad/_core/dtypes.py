@@ -33,6 +33,11 @@ def is_half(dtype: np.dtype) -> bool:
     return dtype.itemsize == 2 and kind(dtype) == "f"
 
 
+def part_dtype(dtype: np.dtype) -> np.dtype:
+    """That of a complex number's two parts, which add apart. Any other dtype is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
 def native(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 

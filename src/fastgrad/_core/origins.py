@@ -42,8 +42,8 @@ def origin(value: Any) -> str:
         return PYTHON
     if is_instance(value, "dask.array", "Array"):
         return DASK
-    # The simulator's arrays have only the second attribute.
-    if hasattr(value, "__cuda_array_interface__") or hasattr(value, "__cuda_ndarray__"):
+    # Numba is slow to build the interface, and its simulator has none.
+    if hasattr(value, "__cuda_ndarray__") or hasattr(value, "__cuda_array_interface__"):
         return CUDA
     return HOST
 

@@ -12,3 +12,11 @@ def rebound(function: Any, decorate: Callable[[Any], Any], **replaced: Any) -> A
         if name not in replaced and isinstance(names.get(name), FunctionType):
             names[name] = rebound(names[name], decorate, **replaced)
     return decorate(FunctionType(function.__code__, names))
+
+
+def with_builtins(function: Any, **builtins: Any) -> Any:
+    """A copy that calls these instead. Numba refuses another `range`, so they get new names."""
+    code = function.__code__
+    names = tuple(f"own_{name}" if name in builtins else name for name in code.co_names)
+    known = {**function.__globals__, **{f"own_{name}": own for name, own in builtins.items()}}
+    return FunctionType(code.replace(co_names=names), known, closure=function.__closure__)

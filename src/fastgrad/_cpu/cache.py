@@ -1,93 +1,29 @@
-"""Keeping compiled code on disk: one pair of files for each variant of a kernel.
+"""Compiling one variant of a CPU kernel, or loading it from disk."""
 
-Numba's own check sees only the file that holds a kernel, and not those of its helpers. So each
-file's name holds a hash of that source, and of all that it imports from the package.
-"""
-
-import contextlib
 import functools
-import hashlib
-import re
-from pathlib import Path
-from types import FunctionType
 from typing import Any
 
-import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from fastgrad._core.cache import through_files
 from fastgrad._core.setup import undisturbed
-
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from fastgrad([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-# Numba's file names, for functions that `_renamed` has named.
-_CACHE_FILE = re.compile(r"(?P<module>\w+)\.\w+_(?P<hashes>[0-9a-f]{16,})-\d+\.py\d+.*\.nb[ic]")
 
 
 class CannotCompile(Exception):
     """This Numba cannot build a kernel."""
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
-
-
-@functools.cache
-def _imports(source: Path) -> list[Path]:
-    found = []
-    for module, names in _IMPORT.findall(source.read_text("utf-8")):
-        base = _PACKAGE.joinpath(*module.split("."))
-        found += [base.with_suffix(".py"), *(base / f"{n}.py" for n in re.findall(r"\w+", names))]
-    return [path for path in found if path.is_file()]
-
-
-@functools.cache
-def source_hash(source: Path) -> str:
-    sources = [source]
-    for path in sources:
-        sources += [imported for imported in _imports(path) if imported not in sources]
-    return _digest(b"".join(map(Path.read_bytes, sources)) + numba.__version__.encode())
-
-
-def _renamed(function: Any, variant: Any) -> Any:
-    """Variants that share an index file can swap their code when two processes write it at once."""
-    cpu = cpu_target.target_context.codegen().magic_tuple()
-    hashes = source_hash(Path(function.__code__.co_filename)) + _digest(
-        repr((variant, cpu)).encode()
-    )
-    renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
-    renamed.__qualname__ = f"{function.__name__}_{hashes}"
-    return renamed
-
-
-@functools.cache
-def _prune(folder: str, sources: Path) -> None:
-    """Remove the files of other builds. Those for other CPUs stay: machines may share a folder."""
-    for path in Path(folder).iterdir():
-        if ours := _CACHE_FILE.match(path.name):
-            source = sources / f"{ours['module']}.py"
-            if not (source.is_file() and ours["hashes"].startswith(source_hash(source))):
-                with contextlib.suppress(OSError):
-                    path.unlink()
-
-
 def _compile(decorator: Any, function: Any, signature: Any, **options: Any) -> Any:
-    renamed = _renamed(function, (signature, options))
-    try:
-        files = FunctionCache(renamed)
-        _prune(files.cache_path, Path(function.__code__.co_filename).parent)
-        try:
-            return decorator(signature, cache=True, **options)(renamed)
-        except Exception:  # unpickling a damaged file can raise nearly anything
-            files.flush()
-            return decorator(signature, cache=True, **options)(renamed)
-    except (RuntimeError, OSError):  # no folder is writable, or the disk is full
-        return decorator(signature, **options)(renamed)
+    def build(renamed: Any, files: Any) -> Any:
+        return decorator(signature, cache=files is not None, **options)(renamed)
+
+    cpu = cpu_target.target_context.codegen().magic_tuple()
+    return through_files(build, function, ((signature, options), cpu), FunctionCache)
 
 
 def compile_cached(decorator: Any, function: Any, signature: Any, **options: Any) -> Any:
-    """Load one variant of `function` from the cache, or compile it and put it there."""
     step = functools.partial(_compile, decorator, function, signature, **options)
     try:
         # A caller that is itself being compiled holds the lock that another thread would wait for.

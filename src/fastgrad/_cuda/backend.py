@@ -19,6 +19,7 @@ from fastgrad._cuda.general import copy as copies
 from fastgrad._cuda.general import gather as gathers
 from fastgrad._cuda.general.scatter import scatter
 from fastgrad._cuda.general.select import select
+from fastgrad._cuda.general.select.finish import MOST_Q, by_value
 from fastgrad._cuda.general.select.grad import select_grad
 from fastgrad._cuda.general.sum import sum_axes
 from fastgrad._cuda.general.ties import divide, keep_ties, mark_ties
@@ -37,8 +38,8 @@ def _are_plain(*arrays: View, dtypes: tuple[np.dtype, ...] = (FLOAT32, FLOAT64))
     return all(
         a.dtype in dtypes
         and 0 < a.size <= tuning.PLAIN_ELEMENTS
-        and a.flags.c_contiguous
-        and a.aligned
+        and a.layout.dense
+        and a.layout.aligned
         for a in arrays
     )
 
@@ -135,16 +136,16 @@ class Backend(Queue):
         return not self.raised(bad)
 
     def select(self, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
-        rows = _slices(x, selection.axes)
-        if not (rows and _are_plain(x, out.values) and where is None and selection.nodata is None):
+        skips = where is not None or selection.nodata is not None
+        plain = _are_plain(x, out.values) and not skips and len(selection.q) <= MOST_Q
+        if not (plain and (rows := _slices(x, selection.axes))):
             return select(self, out, x, where, selection)
         shape = len(selection.q), rows[0]
         pairs = (out.pairs or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
         weights = (out.weight or self.empty(shape, FLOAT64)).shaped(shape)
-        kept, work = self.upload(np.ones(rows, BOOL)), self.empty(rows, x.dtype)
+        kept, work = self.filled(rows, BOOL, 1), self.empty(rows, x.dtype)
         slices = [array.shaped(rows) for array in (x, kept, work)]
-        q = self.upload(np.array(selection.q, FLOAT64))
-        request = q, selection.method, int(selection.skip_nan)
+        request = by_value(selection.q), selection.method, int(selection.skip_nan)
         self.run(nanmedian, rows[0], out.values.shaped(shape), *slices, pairs, weights, *request)
         return False
 

@@ -1,21 +1,31 @@
 """Device functions that Numba cannot express, each with a plain twin for the simulator."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from fastgrad._core.networks import sorting
 from fastgrad._core.rebinding import rebound
 from fastgrad._cuda.driver import SIMULATED, cuda
 
-device = cuda.jit(device=True)
-
 if SIMULATED:
     from fastgrad._core.order import times
 
+    device = cuda.jit(device=True)
+
     def move(out: Any, i: int, source: Any, j: int) -> None:
         out[i] = source[j]
+
+    def load(memory: Any, i: int, size: int) -> Any:
+        word = bytes([memory[i * size + at] for at in range(size)])
+        return np.int64(int.from_bytes(word, "little", signed=True))
+
+    def store(memory: Any, i: int, size: int, bits: int) -> None:
+        for at in range(size):
+            memory[i * size + at] = int(bits) >> 8 * at & 255
 
     def sorter(n: int) -> Any:
         def sort(keys: Any) -> None:
@@ -25,10 +35,15 @@ if SIMULATED:
         return sort
 
 else:
-    from numba.cuda import libdevice, types
+    from numba.cuda import cgutils, libdevice, types
     from numba.cuda.extending import intrinsic
 
+    from fastgrad._cuda.ranges import with_own_range
+
     times = libdevice.dmul_rn
+
+    def device(function: Any) -> Any:
+        return cuda.jit(with_own_range(function), device=True)
 
     def _element(context: Any, builder: Any, array: Any, value: Any, i: Any) -> Any:
         return builder.gep(context.make_array(array)(context, builder, value).data, [i])
@@ -47,6 +62,37 @@ else:
             return context.get_dummy_value()
 
         return types.none(out, types.int64, source, types.int64), emit
+
+    def _for_each_size(context: Any, builder: Any, memory: Any, values: Any) -> Iterator[Any]:
+        """Opens a branch for each size that an integer can have, and gives a pointer to it."""
+        array, i, size = values[:3]
+        start = _element(context, builder, memory, array, builder.mul(i, size))
+        for width in (1, 2, 4, 8):
+            with builder.if_then(builder.icmp_signed("==", size, size.type(width))):
+                yield builder.bitcast(start, ir.IntType(8 * width).as_pointer())
+
+    @intrinsic
+    def load(typing: Any, memory: Any, i: Any, size: Any) -> Any:
+        """Signed integer `i` of an array of bytes. One compiled kernel serves every `size`."""
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            found = cgutils.alloca_once_value(builder, ir.IntType(64)(0))
+            for pointer in _for_each_size(context, builder, memory, values):
+                builder.store(builder.sext(builder.load(pointer), ir.IntType(64)), found)
+            return builder.load(found)
+
+        return types.int64(memory, types.int64, types.int64), emit
+
+    @intrinsic
+    def store(typing: Any, memory: Any, i: Any, size: Any, bits: Any) -> Any:
+        """The reverse of `load`."""
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            for pointer in _for_each_size(context, builder, memory, values):
+                builder.store(builder.trunc(values[3], pointer.type.pointee), pointer)
+            return context.get_dummy_value()
+
+        return types.none(memory, types.int64, types.int64, types.int64), emit
 
     @functools.cache
     def sorter(n: int) -> Any:

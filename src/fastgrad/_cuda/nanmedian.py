@@ -41,7 +41,7 @@ def nanmedian(
             values[count] = value = x[i, j]
             count += kept[i, j] and value == value
             nans += kept[i, j] and value != value
-        for nth in range(len(q)):
+        for nth in range(len(out)):
             out[nth, i], weight, first, second = math.nan, 0.0, -1, -1
             if count > 0 and (skip_nan or not nans):
                 lower, upper, weight = ranks(count, q[nth], method)

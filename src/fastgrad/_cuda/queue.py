@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from fastgrad import _host
-from fastgrad._core.dtypes import INT64, MOVABLE, check_dtype
-from fastgrad._core.origins import CUDA, PYTHON, mixed, origin, unwrap
+from fastgrad._core.backend import Shape
+from fastgrad._core.dtypes import INT32, MOVABLE, check_dtype
+from fastgrad._core.origins import CUDA, PYTHON, is_instance, mixed, origin, unwrap
 from fastgrad._cuda import tuning
-from fastgrad._cuda.driver import interface_of, on_device, stream_of, wait_for
-from fastgrad._cuda.libraries import Library
-from fastgrad._cuda.views import View, byte_range, view_of
+from fastgrad._cuda.libraries import Lent, Library, borrow, cast
+from fastgrad._cuda.runtime import runtime
+from fastgrad._cuda.views import WIDEST_WORD, View
+from fastgrad._host.containers import would_drop
 
 
 class Queue:
@@ -20,64 +22,80 @@ class Queue:
     def __init__(self, library: Library) -> None:
         self.library = library
         self.empty, self.export = library.empty, library.export
+        self._other_streams: set[int] = set()
 
     def asarray(self, value: Any, name: str, dtype: np.dtype | None = None) -> View:
-        if isinstance(value, View):
+        if type(value) is View:
             return value
         value = unwrap(value)
-        if origin(value) == PYTHON:
+        source = origin(value)
+        if source == PYTHON:
             array = _host.asarray(value, name, dtype)
-            return self.upload(array.astype(check_dtype(array.dtype, name, MOVABLE), order="C"))
-        if origin(value) != CUDA:
+            return self.from_host(array.astype(check_dtype(array.dtype, name, MOVABLE), order="C"))
+        if source != CUDA:
             raise mixed(name, value, CUDA)
-        view = view_of(value)
-        if dtype is not None and view.dtype != dtype:
-            if not hasattr(value, "astype") or hasattr(value, "__cuda_ndarray__"):
-                raise TypeError(
-                    f"{name} has dtype {view.dtype} and cannot be cast; expected {dtype}"
-                )
-            view = view_of(value := value.astype(dtype))
-        if not view.dtype.isnative:
-            raise TypeError(f"{name} has dtype {view.dtype}; expected native byte order on CUDA")
-        if value is not self.library.main:
-            self._join(value, name)
-        if interface_of(value).get("mask") is not None:
+        if is_instance(value, "pint.facets.plain", "PlainQuantity"):  # it passes the interface on
+            raise would_drop("unit", name, value)
+        lent = self.library.lent if value is self.library.main else borrow(value)
+        if lent.masked:
             raise TypeError(f"{name} has a mask, which would be dropped; pass its data alone")
-        return view
-
-    def _join(self, array: Any, name: str) -> None:
-        """Check an array's device, and wait for any other stream that may still be writing it."""
-        library = self.library
-        device, handle = library.device_of(array), interface_of(array).get("stream")
-        if library.device is None:
-            library.device = device
-        elif device not in (None, library.device):
-            raise ValueError(f"{name} is on device {device}; expected device {library.device}")
-        if handle not in (None, library.handle):
-            with on_device(library.device):
-                wait_for(stream_of(handle))
-
-    def upload(self, array: np.ndarray) -> View:
-        view = self.empty(array.shape, array.dtype)
-        if array.size:
-            with on_device(self.library.device):
-                view.flat(np.uint8).copy_to_device(
-                    array.reshape(-1).view(np.uint8), self.library.stream
+        if dtype is not None and lent.view.dtype != dtype:
+            if (converted := cast(value, dtype)) is None:
+                raise TypeError(
+                    f"{name} has dtype {lent.view.dtype} and cannot be cast; expected {dtype}"
                 )
+            lent = borrow(converted)
+        if not lent.view.dtype.isnative:
+            raise TypeError(
+                f"{name} has dtype {lent.view.dtype}; expected native byte order on CUDA"
+            )
+        self._join(lent, name)
+        return lent.view
+
+    def _join(self, lent: Lent, name: str) -> None:
+        """Check an array's device, and queue behind any other stream that may be writing it."""
+        library = self.library
+        if lent.device is None:
+            return
+        if not library.settled:
+            library.device, library.settled = lent.device, True
+        if lent.device != library.device:
+            raise ValueError(f"{name} is on device {lent.device}; expected device {library.device}")
+        if lent.stream != library.stream:
+            runtime.order(library.device, lent.stream, library.stream)
+            self._other_streams.add(lent.stream)
+
+    def from_host(self, array: np.ndarray) -> View:
+        """A scalar goes by value: an upload can wait, and a CUDA graph would repeat its read."""
+        view, library = self.empty(array.shape, array.dtype), self.library
+        if array.nbytes > WIDEST_WORD:
+            runtime.upload(library.device, library.stream, view.pointer, array)
+            return view
+        data, width = array.tobytes(), math.gcd(array.nbytes, 4)
+        for at in range(0, len(data), width):
+            word = data[at : at + width]
+            runtime.fill(library.device, library.stream, view.pointer + at, word, 1)
         return view
 
     def constant(self, value: float, dtype: np.dtype) -> View:
-        return self.upload(np.array(value, dtype))
+        return self.from_host(np.array(value, dtype))
+
+    def fill(self, view: View, byte: int = 0) -> None:
+        """Set every byte of a contiguous array of the queue's own."""
+        library = self.library
+        runtime.fill(library.device, library.stream, view.pointer, bytes([byte]), view.layout.span)
+
+    def filled(self, shape: Shape, dtype: np.dtype, byte: int = 0) -> View:
+        view = self.empty(shape, dtype)
+        self.fill(view, byte)
+        return view
 
     def to_host(self, array: View) -> np.ndarray:
-        if not array.size:
-            return np.empty(array.shape, array.dtype)
-        if not array.flags.c_contiguous:
-            array = self.clone(array)
-        with on_device(self.library.device):
-            raw = array.flat(np.uint8).copy_to_host(stream=self.library.stream)
-            wait_for(self.library.stream)
-        return raw.view(array.dtype).reshape(array.shape)
+        found = np.empty(array.shape, array.dtype)
+        if array.size:
+            dense = array if array.layout.dense else self.clone(array)
+            runtime.download(self.library.device, self.library.stream, found, dense.pointer)
+        return found
 
     def clone(self, array: View) -> View:
         out = self.empty(array.shape, array.dtype)
@@ -86,39 +104,35 @@ class Queue:
 
     def aligned(self, array: View) -> View:
         """A card faults on an element that does not start at a multiple of its size."""
-        return array if array.aligned else self.clone(array)
+        return array if array.layout.aligned else self.clone(array)
 
     def address(self, array: View) -> int:
         return array.pointer
 
     def may_overlap(self, a: View, b: View) -> bool:
-        (a_low, a_high), (b_low, b_high) = byte_range(a), byte_range(b)
-        return max(a.pointer + a_low, b.pointer + b_low) < min(
-            a.pointer + a_high, b.pointer + b_high
-        )
+        a_start, b_start = a.pointer - a.layout.origin, b.pointer - b.layout.origin
+        return max(a_start, b_start) < min(a_start + a.layout.span, b_start + b.layout.span)
 
     def flag(self) -> View:
         """A word for kernels to raise."""
-        return self.constant(0, INT64)
+        return self.filled((), INT32)
 
     def raised(self, flag: View) -> bool:
         return bool(self.to_host(flag))
 
     def run_blocks(self, kernel: Any, blocks: int, *arguments: Any) -> None:
-        """Kernels loop over their grid, so any number of blocks does the job.
+        """It launches at most `MOST_BLOCKS`: a kernel loops over its grid, or is launched again.
 
-        A `View` goes as its `flat` array; a pair of one and a dtype, as words of that dtype.
+        A `View` goes as its `flat` array.
         """
-        blocks = min(max(blocks, tuning.LEAST_BLOCKS), tuning.MOST_BLOCKS)
-        with on_device(self.library.device):
-            kernel[blocks, tuning.BLOCK, self.library.stream](*map(_argument, arguments))
+        device, stream = self.library.device, self.library.stream
+        passed = [a.flat() if type(a) is View else a for a in arguments]
+        blocks = min(max(blocks, 1), tuning.MOST_BLOCKS)
+        runtime.launch(device, stream, kernel, blocks, tuning.BLOCK, passed)
+        # Those may go on to read `out`, or to overwrite or free an input.
+        for other in self._other_streams:
+            runtime.order(device, stream, other)
 
     def run(self, kernel: Any, count: int, *arguments: Any) -> None:
         """Launch a thread for each of `count` items, which is also the kernel's first argument."""
-        self.run_blocks(kernel, math.ceil(count / tuning.BLOCK), count, *arguments)
-
-
-def _argument(value: Any) -> Any:
-    if isinstance(value, tuple) and isinstance(value[0], View):
-        return value[0].flat(value[1])
-    return value.flat() if isinstance(value, View) else value
+        self.run_blocks(kernel, -(-count // tuning.BLOCK), count, *arguments)

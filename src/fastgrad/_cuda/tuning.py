@@ -2,7 +2,6 @@
 
 BLOCK = 256  # threads: a power of two, and at most MOST_THREADS
 MOST_THREADS = 256
-LEAST_BLOCKS = 128  # Numba warns of a smaller grid
 MOST_BLOCKS = 2**16
 BUSY_BLOCKS = 2**11  # enough to fill a card
 
@@ -10,7 +9,8 @@ PLAIN_ELEMENTS = 2**10  # a plain kernel may give one thread this many
 
 SUM_TERMS = 16  # for one thread, before a sum is worth another block
 SORT_CHUNK = 64  # items that one thread moves in a pass of the stable sort
+SPARSE_CLAIMS = 4  # destinations for each claim, beyond which a hash table is smaller
 
-NETWORK_BYTES = 512  # of keys that one thread holds in registers
+NETWORK_BYTES = 256  # of keys that a thread sorts in its registers; it takes up to two such runs
 BLOCK_LENGTH = 2**14  # a longer slice is shared among blocks, unless there are enough slices
-WIDE_DIGIT = 11  # bits, where a block has one slice
+WIDE_DIGIT = 11  # the most bits in a digit, where a block has few searches

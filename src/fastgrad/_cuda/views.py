@@ -1,7 +1,7 @@
 """Device memory with a shape and strides, whichever library owns it."""
 
+import functools
 import math
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from fastgrad._core.backend import Key, Shape
 from fastgrad._core.shapes import contiguous_strides, merge, window_of
-from fastgrad._cuda.driver import array_at, interface_of
+from fastgrad._cuda.runtime.arguments import Words
+
+WIDEST_WORD = 16  # bytes that a thread can move at once
 
 
 class Flags(NamedTuple):
@@ -25,76 +27,70 @@ def byte_range(array: Any) -> tuple[int, int]:
     return sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches) + array.dtype.itemsize
 
 
-@dataclass(frozen=True)
+class Layout:
+    """All that a plan may know of an array. Like arrays share one, so it is a quick key."""
+
+    def __init__(self, shape: Shape, strides: Shape | None, dtype: np.dtype, phase: int) -> None:
+        self.shape, self.ndim, self.size = shape, len(shape), math.prod(shape)
+        self.dtype, self.itemsize = dtype, dtype.itemsize
+        self.strides = strides or contiguous_strides(shape, dtype.itemsize)
+        self.phase = phase  # the first element's address, modulo the widest word
+        low, high = byte_range(self)
+        self.origin, self.span = -low, high - low  # bytes before the first element, and in all
+        dims = merge(zip(shape, self.strides, strict=True))
+        self.dense = not self.size or dims in ([], [(self.size, self.itemsize)])
+        self.aligned = math.gcd(phase, *(dim[1] for dim in dims)) % self.itemsize == 0
+
+
+layout_of = functools.lru_cache(1024)(Layout)
+
+
 class View:
-    owner: Any
-    pointer: int
-    shape: Shape
-    strides: Shape
-    dtype: np.dtype
-    writeable: bool = True
+    """With no `strides`, it is contiguous."""
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def __init__(
+        self,
+        owner: Any,
+        pointer: int,
+        shape: Shape,
+        strides: Shape | None,
+        dtype: np.dtype,
+        writeable: bool = True,
+    ) -> None:
+        self.owner, self.pointer, self.writeable = owner, pointer, writeable
+        self.layout = layout = layout_of(shape, strides, dtype, pointer % WIDEST_WORD)
+        self.shape, self.strides, self.dtype = shape, layout.strides, dtype
+        self.ndim, self.size = layout.ndim, layout.size
 
     @property
     def flags(self) -> Flags:
-        dims = merge(zip(self.shape, self.strides, strict=True))
-        dense = not self.size or dims in ([], [(self.size, self.dtype.itemsize)])
-        return Flags(dense, self.writeable)
+        return Flags(self.layout.dense, self.writeable)
 
-    @property
-    def aligned(self) -> bool:
-        steps = [stride for n, stride in zip(self.shape, self.strides, strict=True) if n > 1]
-        return math.gcd(self.pointer, *steps) % self.dtype.itemsize == 0
+    def _moved(self, offset: int, shape: Shape, strides: Shape | None) -> "View":
+        return View(self.owner, self.pointer + offset, shape, strides, self.dtype, self.writeable)
 
     def reshape(self, shape: Shape) -> "View":
-        if self.flags.c_contiguous:
-            return replace(
-                self, shape=shape, strides=contiguous_strides(shape, self.dtype.itemsize)
-            )
+        if self.layout.dense:
+            return self._moved(0, shape, None)
         steps = (stride for n, stride in zip(self.shape, self.strides, strict=True) if n != 1)
-        return replace(
-            self, shape=shape, strides=tuple(0 if n == 1 else next(steps) for n in shape)
-        )
+        return self._moved(0, shape, tuple(0 if n == 1 else next(steps) for n in shape))
 
     def __getitem__(self, key: Key) -> "View":
         # NumPy checks the key, on a stand-in that repeats one byte.
         shape = as_strided(np.zeros((), bool), self.shape, (0,) * self.ndim)[key].shape
-        pointer, strides = self.pointer, [0] * len(shape)
+        offset, strides = 0, [0] * len(shape)
         for (positions, axis), stride in zip(window_of(self.shape, key), self.strides, strict=True):
-            pointer += positions.start * stride * (0 not in shape)
+            offset += positions.start * stride * (0 not in shape)
             if axis is not None and len(positions) > 1:
                 strides[axis] = positions.step * stride
-        return replace(self, pointer=pointer, shape=shape, strides=tuple(strides))
+        return self._moved(offset, shape, tuple(strides))
 
-    def flat(self, dtype: Any = None) -> Any:
+    def flat(self, dtype: Any = None) -> Words:
         """The array for a kernel: all words of `dtype` from the view's first byte to its last."""
-        dtype = np.dtype(dtype or self.dtype)
-        low, high = byte_range(self)
-        return array_at(self.pointer + low, ((high - low) // dtype.itemsize,), dtype, self.owner)
+        dtype, layout = np.dtype(dtype or self.dtype), self.layout
+        length = layout.span // dtype.itemsize
+        return Words(self.pointer - layout.origin, (length,), dtype, self.owner)
 
-    def shaped(self, shape: Shape, dtype: Any = None) -> Any:
+    def shaped(self, shape: Shape) -> Words:
         """The array for a plain kernel, from a contiguous view."""
-        return array_at(self.pointer, shape, np.dtype(dtype or self.dtype), self.owner)
-
-    @property
-    def origin(self) -> int:
-        """The bytes from the start of `flat` to the first element."""
-        return -byte_range(self)[0]
-
-
-def view_of(array: Any) -> View:
-    interface = interface_of(array)
-    # The interface has no name for bfloat16.
-    dtype = getattr(array, "dtype", None)
-    dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
-    shape = tuple(map(int, interface["shape"]))
-    strides = interface.get("strides") or contiguous_strides(shape, dtype.itemsize)
-    pointer, read_only = interface["data"]
-    return View(array, int(pointer or 0), shape, tuple(map(int, strides)), dtype, not read_only)
+        return Words(self.pointer, shape, self.dtype, self.owner)

@@ -30,6 +30,12 @@ def walk(dims: Sequence[Dim], words: Sequence[int], origins: Sequence[int] = ())
     return in_words(math.prod(axis[0] for axis in axes), *origins), *padded(axes, _ENDLESS)
 
 
+def inner_walk(dims: Sequence[Dim], words: Sequence[int]) -> Walk:
+    """For an innermost loop. One axis is common, and worth a kernel that never divides."""
+    steps = walk(dims, words)
+    return steps[:2] if steps[2] == _ENDLESS else steps
+
+
 @device
 def split(i: int, n: int) -> tuple[int, int]:
     """`divmod`, for a natural number. Division is slow, and often not needed."""
@@ -43,7 +49,7 @@ def split(i: int, n: int) -> tuple[int, int]:
 def offsets(walk: Walk, i: int) -> tuple[int, int, int]:
     _, a, b, c = walk[0]
     for d in range(1, len(walk)):
-        i, position = split(i, walk[d][0])
+        i, position = split(i, walk[d][0]) if d < len(walk) - 1 else (0, i)
         a += position * walk[d][1]
         b += position * walk[d][2]
         c += position * walk[d][3]

@@ -123,6 +123,9 @@ def contract(backend: Backend, grad: Grad, shape: Shape) -> Operand:
     return backend.export(sum_to(backend, as_grad(backend, grad, "an array of out_grads"), shape))
 
 
+expand.waits = contract.waits = False
+
+
 @expand.rule("results")
 def _(call: Call) -> Spec:
     return Spec(call.shape, call.x.dtype)

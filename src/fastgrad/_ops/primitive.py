@@ -97,12 +97,14 @@ class Primitive:
       Left out, it is those that are not differentiable. Such results are kept too, in `call.found`.
     - `for_gradient(call)`: options to change when a gradient will be wanted.
 
-    One that takes a keyword `out` can write its result there.
+    One that takes a keyword `out` can write its result there. One that never reads a flag back from
+    a device sets `waits` to false.
     """
 
     results: Callable[..., Any]
     gradient: Callable[..., Any]
     batched: Callable[..., Any]
+    waits = True
 
     def __init__(self, compute: Callable[..., Any]) -> None:
         signature = inspect.signature(compute)

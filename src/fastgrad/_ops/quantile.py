@@ -132,6 +132,8 @@ def as_q(q: Any) -> float | tuple[float, ...]:
         raise TypeError("q requires grad; expected a constant, as only x has a gradient")
     if origin(q) in (TORCH, CUDA) and hasattr(q, "tolist"):
         q = q.tolist()
+    elif hasattr(q, "__cuda_ndarray__"):
+        q = q.copy_to_host()
     several = isinstance(q, (list, tuple))
     if not all(type(value) in (int, float) for value in (q if several else [q])):
         array = _host.asarray(q, "q")

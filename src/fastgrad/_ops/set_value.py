@@ -127,6 +127,9 @@ def assign_grad(
     return backend.export(x_grad), backend.export(value_grad.reshape(shape))
 
 
+assign.waits = assign_grad.waits = False
+
+
 @assign.rule("results")
 def _(call: Call) -> Spec:
     return call.x

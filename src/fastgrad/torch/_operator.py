@@ -45,8 +45,14 @@ class Operator:
 
     def __init__(self, primitive: Primitive) -> None:
         self.primitive, self.schema = primitive, Schema(primitive)
+        # A CUDA graph cannot hold a wait. Before PyTorch 2.8, there is no way to say so.
+        unsafe = primitive.waits and hasattr(torch.Tag, "cudagraph_unsafe")
         self.op = torch.library.custom_op(
-            f"fastgrad::{primitive.name}", self._run, mutates_args=(), schema=self.schema.text
+            f"fastgrad::{primitive.name}",
+            self._run,
+            mutates_args=(),
+            schema=self.schema.text,
+            **({"tags": (torch.Tag.cudagraph_unsafe,)} if unsafe else {}),
         )
         self.op.register_fake(self._fake)
         self.op.register_autograd(self._backward, setup_context=self._save)  # for exported programs

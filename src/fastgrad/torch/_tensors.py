@@ -25,12 +25,14 @@ def to_array(tensor: Tensor | None) -> Any:
     if tensor is None:
         return None
     tensor = tensor.resolve_conj().resolve_neg()
+    if tensor._is_zerotensor():  # autograd's lazy zeros have no memory
+        tensor = torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
     if tensor.is_cuda:
         from fastgrad.torch._cuda import CudaTensor
 
         return CudaTensor(tensor)
     dtype = numpy_dtype(tensor.dtype)
-    if not tensor.data_ptr():  # it is empty, or one of autograd's lazy zeros
+    if not tensor.data_ptr():  # it is empty
         return np.zeros(tuple(tensor.shape), dtype)
     return np.asarray(_HostTensor(tensor)).view(dtype)
 
@@ -58,7 +60,10 @@ def as_tensor(
         native = check_dtype(array.dtype, name, MOVABLE)
         if native.kind in "mM":
             raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")
-        return to_tensor(np.require(array, native, ["C", "A", "W"])).to(device)
+        tensor = to_tensor(np.require(array, native, ["C", "A", "W"]))
+        if device.type != "cpu" and not tensor.ndim:  # by value, where an upload would wait
+            return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
+        return tensor.to(device)
     if value.device != device:
         raise TypeError(
             f"{name} is a tensor on {value.device} but the main argument is one on {device}; "

@@ -6,12 +6,13 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
 from fastgrad._core.dtypes import word_format
-from fastgrad._core.shapes import lookup_dims
+from fastgrad._core.shapes import Dim, lookup_dims
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.copy import in_words
 from fastgrad._cuda.intrinsics import device, move
+from fastgrad._cuda.plans import planner
 from fastgrad._cuda.queue import Queue
-from fastgrad._cuda.views import View
+from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, padded, walk
 
 # For each coordinate: its axis's length, what to add to a negative, its stride in x, and its offset
@@ -19,8 +20,8 @@ from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, padded, wa
 Picked: TypeAlias = tuple[tuple[int, ...], ...]
 
 
-def picked(bounds: Shape, steps: Shape, index: View) -> Picked:
-    apart = index.strides[-1] // index.dtype.itemsize if len(bounds) > 1 else 0
+def picked(bounds: Shape, steps: Shape, index: Layout) -> Picked:
+    apart = index.strides[-1] // index.itemsize if len(bounds) > 1 else 0
     signed = index.dtype.kind == "i"
     rows = [
         (n, n * signed, step, i * apart)
@@ -29,7 +30,7 @@ def picked(bounds: Shape, steps: Shape, index: View) -> Picked:
     return padded(rows, (-1, 0, 0, 0))
 
 
-def picked_in(x: View, word: int, index: View, lookup: Lookup) -> Picked:
+def picked_in(x: Layout, word: int, index: Layout, lookup: Lookup) -> Picked:
     return picked(lookup.bounds, tuple(x.strides[axis] // word for axis in lookup.picked), index)
 
 
@@ -70,29 +71,45 @@ def check_rows(count: int, places: Walk, axes: Picked, index: Any, bad: Any) -> 
             bad[0] = 1
 
 
-def gather(queue: Queue, out: View, x: View, index: View, lookup: Lookup) -> bool:
-    index, bad = queue.aligned(index), queue.flag()
-    dims = lookup_dims(lookup, x.strides, index.strides, out.strides)
+def in_picked_words(
+    dims: list[Dim], x: Layout, values: Layout, lookup: Lookup
+) -> tuple[list[Dim], int]:
+    """`in_words` for `lookup_dims`, each of which may have further steps after its three."""
     steps = [x.strides[axis] for axis in lookup.picked if x.shape[axis] > 1]
-    dims, word = in_words(dims, (x.dtype.itemsize, 1, 0, 1), (x.pointer, out.pointer, *steps))
-    places = walk(dims, (word, index.dtype.itemsize, word), (x.origin, index.origin))
-    axes, name = picked_in(x, word, index, lookup), word_format(word)
-    queue.run(
-        gather_words, places[0][0], places, axes, (x, name), some(queue, index), (out, name), bad
-    )
-    return not queue.raised(bad)
+    byte = (x.itemsize, 1, 0, 1, *[0] * (len(dims[0]) - 4 if dims else 0))
+    return in_words(dims, byte, (x.phase, values.phase, *steps))
 
 
-def some(queue: Queue, index: View) -> View:
+@planner
+def _plan(out: Layout, x: Layout, index: Layout, lookup: Lookup) -> tuple[Walk, Picked, str]:
+    dims = lookup_dims(lookup, x.strides, index.strides, out.strides)
+    dims, word = in_picked_words(dims, x, out, lookup)
+    places = walk(dims, (word, index.itemsize, word), (x.origin, index.origin))
+    return places, picked_in(x, word, index, lookup), word_format(word)
+
+
+def readable(queue: Queue, index: View) -> View:
     """An index with no coordinates is never read, but a kernel's array needs an element."""
     return index if index.size else queue.empty((1,), index.dtype)
 
 
+def gather(queue: Queue, out: View, x: View, index: View, lookup: Lookup) -> bool:
+    index, bad = queue.aligned(index), queue.flag()
+    places, axes, word = _plan(out.layout, x.layout, index.layout, lookup)
+    arrays = x.flat(word), readable(queue, index), out.flat(word)
+    queue.run(gather_words, places[0][0], places, axes, *arrays, bad)
+    return not queue.raised(bad)
+
+
+@planner
+def _plan_check(index: Layout, bounds: Shape) -> tuple[Walk, Picked]:
+    dims = list(zip(index.shape, index.strides, strict=True))
+    places = walk(dims[:-1] if len(bounds) > 1 else dims, [index.itemsize], [index.origin])
+    return places, picked(bounds, (0,) * len(bounds), index)
+
+
 def in_range(queue: Queue, index: View, bounds: Shape) -> bool:
     index, bad = queue.aligned(index), queue.flag()
-    dims = list(zip(index.shape, index.strides, strict=True))
-    places = walk(dims[:-1] if len(bounds) > 1 else dims, [index.dtype.itemsize], [index.origin])
-    queue.run(
-        check_rows, places[0][0], places, picked(bounds, (0,) * len(bounds), index), index, bad
-    )
+    places, axes = _plan_check(index.layout, bounds)
+    queue.run(check_rows, places[0][0], places, axes, index, bad)
     return not queue.raised(bad)

@@ -4,13 +4,13 @@ Numba compiles its `min` and `max` from Python, which takes longer than many a k
 becomes a tight loop only after a second round of optimisation.
 """
 
-from types import FunctionType
 from typing import Any
 
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
+from fastgrad._core.rebinding import with_builtins
 from fastgrad._cpu.fast.vector.primitives import (
     I64,
     Builder,
@@ -66,11 +66,8 @@ def _next(context: Any, builder: Any, signature: Any, values: Any, result: Any) 
     builder.store(builder.add(i, step, flags=["nsw"]), at)
 
 
-_BUILTINS = {"min": _extremum("<"), "max": _extremum(">"), "own_range": _ascending_range}
+_BUILTINS = {"min": _extremum("<"), "max": _extremum(">"), "range": _ascending_range}
 
 
 def with_own_builtins(function: Any) -> Any:
-    """Numba refuses any other function under the name `range`, so that name is changed."""
-    code = function.__code__
-    names = tuple("own_range" if name == "range" else name for name in code.co_names)
-    return FunctionType(code.replace(co_names=names), {**_BUILTINS, **function.__globals__})
+    return with_builtins(function, **_BUILTINS)

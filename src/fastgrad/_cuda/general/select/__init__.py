@@ -1,25 +1,40 @@
 """The select loop: medians and quantiles, by one of three kernels.
 
 `threads` gives each short slice to a thread, `blocks` each medium one to part of a block, and
-`grids` each huge one to many blocks. All leave pairs of keys for `finish`.
+`grids` each huge one to many blocks. All hand their pairs of keys to `finish`.
 """
 
 from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.dtypes import kind
 from fastgrad._cuda import tuning
+from fastgrad._cuda.general.formats import number_of
 from fastgrad._cuda.general.select import blocks, grids, threads
-from fastgrad._cuda.general.select.finish import finish
+from fastgrad._cuda.general.select.finish import MOST_Q, Request, by_value
 from fastgrad._cuda.general.select.slicing import slicing_of
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
 
 
 def select(queue: Queue, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
-    slicing = slicing_of(queue, queue.aligned(x), where, selection, out.pairs)
+    x, locates = queue.aligned(x), out.pairs is not None
+    axes, qs, method, skip_nan, nodata, keep = selection
+    mask = None if where is None else where.layout
+    slicing = slicing_of(x.layout, mask, axes, locates, skip_nan, nodata, keep)
     few = slicing.slices < tuning.BUSY_BLOCKS // 4 * slicing.group
-    if slicing.length * max(x.dtype.itemsize, 4) <= tuning.NETWORK_BYTES:
-        threads.select(queue, slicing)
+    if slicing.length * max(x.dtype.itemsize, 4) <= 2 * tuning.NETWORK_BYTES:
+        run = threads.select
     elif slicing.length * slicing.group > tuning.BLOCK_LENGTH and (few or slicing.length >= 2**31):
-        grids.select(queue, slicing)
+        run = grids.select
     else:
-        blocks.select(queue, slicing)
-    return finish(queue, out, slicing)
+        run = blocks.select
+
+    # Only a dtype with no NaN needs to know of empty slices, and so to wait for the stream.
+    lacking = None if kind(out.values.dtype) == "f" else queue.flag()
+    source = x.flat(f"i{x.dtype.itemsize}"), (where or x).flat("u1")
+    results = [(array or out.values).flat("u1") for array in (*out[:3], lacking)]
+    numbers = number_of(x.dtype), number_of(out.values.dtype)
+    for first in range(0, len(qs), MOST_Q):
+        q = qs[first : first + MOST_Q]
+        request = Request(method, first, len(q), int(locates), int(out.weight is not None))
+        run(queue, slicing, source, (request, by_value(q), numbers, *results))
+    return lacking is not None and queue.raised(lacking)

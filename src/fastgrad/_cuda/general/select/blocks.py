@@ -7,70 +7,73 @@ import numpy as np
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select import radix
-from fastgrad._cuda.general.select.radix import BINS, COARSE, NEXT_KEY, WORDS
-from fastgrad._cuda.general.select.slicing import MOST_SLICES, Slicing
+from fastgrad._cuda.general.select.finish import Request
+from fastgrad._cuda.general.select.radix import BINS, COARSE, MOST_SEARCHES, WORDS, Digits
+from fastgrad._cuda.general.select.slicing import Rules, Slicing
+from fastgrad._cuda.plans import three_blocks_fit
 from fastgrad._cuda.queue import Queue
-from fastgrad._cuda.walk import Walk, offsets, power_of_two, seat
+from fastgrad._cuda.walk import Walk, offsets, power_of_two, seat, split
 
-_SUMS, _SEARCHES = MOST_SLICES * COARSE, MOST_SLICES * WORDS
+_SUMS, _WORDS = MOST_SEARCHES * COARSE, MOST_SEARCHES * WORDS
 
 
+@three_blocks_fit
 @cuda.jit
 def select_by_block(
+    first_unit: int,
     group: int,
     across: int,
-    plan: Any,
+    digits: Digits,
     kept: Walk,
     within: Walk,
-    rules: Any,
-    asked: Any,
+    rules: Rules,
     x: Any,
     where: Any,
+    request: Request,
     q: Any,
-    pairs: Any,
-    counts: Any,
+    numbers: Any,
+    values: Any,
     index: Any,
+    weights: Any,
+    lacking: Any,
 ) -> None:
+    """A block takes one unit: some q of a group of slices. A loop would need more registers."""
     all_bins = cuda.shared.array(BINS, np.int32)
-    all_sums = cuda.shared.array(_SUMS, np.int64)
-    searches = cuda.shared.array(_SEARCHES, np.int64)
+    all_sums = cuda.shared.array(_SUMS, np.int32)
+    all_searches = cuda.shared.array(_WORDS, np.int64)
+    asked, slices = (request, q, numbers, values, index, weights, lacking), kept[0][0]
     member, place, places = seat(group, across)
-    bins = all_bins[member << plan[0] :]
-    sums, search = all_sums[member * COARSE :], searches[member * WORDS :]
-    (method, locates), slices = asked, kept[0][0]
+    bins = all_bins[member * digits.pitch :]
+    sums = all_sums[member * digits.searches * COARSE :]
+    searches = all_searches[member * digits.searches * WORDS :]
+    batch = digits.searches // 2
+    nth_group, nth_batch = split(first_unit + cuda.blockIdx.x, (request.quantiles - 1) // batch + 1)
+    which, first = nth_group * group + member, nth_batch * batch
+    wanted = min(digits.searches, 2 * (request.quantiles - first))
+    # Threads past the last slice have nothing to read, but must meet every barrier.
+    a, b, result = offsets(kept, min(which, slices - 1))
+    entries, positions = (x, where, a, b), (place, within[0][0] if which < slices else 0, places)
 
-    for first in range(np.int64(cuda.blockIdx.x) * group, slices, np.int64(cuda.gridDim.x) * group):
-        # Threads past the last slice have nothing to read, but must meet every barrier.
-        real = first + member < slices
-        a, b, result = offsets(kept, min(first + member, slices - 1))
-        positions = place, within[0][0] if real else 0, places
-        for nth in range(len(q)):
-            if place == 0:
-                radix.begin(search)
-            for step in range(plan[3]):
-                digit = radix.digit_at(step, plan)
-                for slot in range(place, digit[2], places):
-                    bins[slot] = 0
-                cuda.syncthreads()
-                radix.count_digits(within, rules, x, where, a, b, positions, digit, search, bins)
-                cuda.syncthreads()
-                radix.add_up(bins, digit[2], place, places, sums)
-                cuda.syncthreads()
-                if place == 0:
-                    radix.narrow(search, step, digit, bins, sums, q[nth], method)
-                cuda.syncthreads()
-            for word in range(NEXT_KEY, NEXT_KEY + 1 + locates):
-                radix.seek_next(within, rules, x, where, a, b, positions, word, search)
-                cuda.syncthreads()
-            if place == 0 and real:
-                slot = 2 * (nth * slices + result)
-                radix.conclude(search, rules[0], locates, result, slot, pairs, counts, index)
+    for slot in range(place, digits.pitch, places):
+        bins[slot] = 0
+    for word in range(place, wanted * WORDS, places):
+        searches[word] = 0
+    cuda.syncthreads()
+    for step in range(digits.steps):
+        radix.count_digits(within, rules, entries, positions, digits, step, searches, wanted, bins)
+        cuda.syncthreads()
+        of = q, first, request.method
+        radix.narrow(digits, step, searches, wanted, bins, sums, (place, places), of)
+    for nth in range(place, wanted // 2 if which < slices else 0, places):
+        radix.conclude(rules, asked, slices, result, first + nth, searches[2 * nth * WORDS :])
 
 
-def select(queue: Queue, slicing: Slicing) -> None:
+def select(queue: Queue, slicing: Slicing, source: Any, asked: Any) -> None:
     # Slices in rows get at least a warp each, and enough entries to keep each thread busy.
     places = max(32, power_of_two(slicing.length // 32))
     group = slicing.group if slicing.across else max(1, tuning.BLOCK // places)
-    plan = radix.plan_digits(slicing, 8)
-    blocks = -(-slicing.slices // group)
-    queue.run_blocks(select_by_block, blocks, group, slicing.across, plan, *slicing.arguments)
+    digits = radix.plan_digits(slicing, group, asked[0], 8)
+    units = -(-slicing.slices // group) * -(-2 * asked[0].quantiles // digits.searches)
+    how = group, slicing.across, digits, *slicing[:3]
+    for first in range(0, units, tuning.MOST_BLOCKS):
+        queue.run_blocks(select_by_block, units - first, first, *how, *source, *asked)

@@ -1,88 +1,86 @@
-"""Turning the selected pairs of keys into results."""
+"""Turning a selected pair of keys into results.
 
-import functools
+A kernel ends its parameters with a `Request`, its `q`, the `Number`s of `x` and of the results, and
+four arrays of bytes: the values, the positions, the weights, and a flag for an empty slice. It
+hands them on as one tuple, `asked`.
+"""
+
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._core import order
-from fastgrad._core.backend import Selected
-from fastgrad._core.dtypes import kind, number_format
-from fastgrad._core.order import LINEAR, interpolates
-from fastgrad._cuda.driver import cuda
-from fastgrad._cuda.general.formats import format_of
-from fastgrad._cuda.general.select.slicing import Slicing, ranks
-from fastgrad._cuda.intrinsics import device, device_copy
-from fastgrad._cuda.queue import Queue
-from fastgrad._cuda.walk import first_item, grid_step, split
+from fastgrad._core.order import LINEAR
+from fastgrad._cuda.general.formats import Number, float_from, store_float
+from fastgrad._cuda.general.select.slicing import Rules, ordinal
+from fastgrad._cuda.intrinsics import device, device_copy, store
 
-_midpoint, _interpolate = device_copy(order.midpoint), device_copy(order.interpolate)
-_wide_midpoint = device_copy(order.wide_midpoint)
+MOST_Q = 16  # in one launch
+
+ranks, _midpoint = device_copy(order.ranks), device_copy(order.midpoint)
+_interpolate, _wide_midpoint = device_copy(order.interpolate), device_copy(order.wide_midpoint)
 
 
-def _decoder(name: str) -> Any:
-    """From a key to the number."""
-    stored, read, _ = format_of(name)
-    sign = -(2 ** (8 * stored.itemsize - 1))
-    floating, flip = "f" in name, sign * (name[0] == "u")
-    word, held = np.dtype(f"i{stored.itemsize}").type, stored.type
-
-    @device
-    def decode(key: int) -> Any:
-        return read(word(-key | sign if floating and key < 0 else key ^ flip).view(held))
-
-    return decode
+class Request(NamedTuple):
+    method: int
+    first: int  # the place of this launch's first q among all
+    quantiles: int
+    locates: int
+    weighs: int
 
 
-@functools.cache
-def _finisher(name: str, out_name: str) -> Any:
-    decode, write = _decoder(name), format_of(out_name).write
-    picks_integers, wide = "f" not in out_name, name in ("i8", "u8")
-    unsigned = name[0] == "u"
-
-    @cuda.jit
-    def finish_pairs(
-        results: int,
-        method: int,
-        q: Any,
-        pairs: Any,
-        counts: Any,
-        values: Any,
-        weights: Any,
-        weighs: int,
-        lacking: Any,
-    ) -> None:
-        for i in range(first_item(), results, grid_step()):
-            nth, which = split(i, len(counts))
-            count, low, high = counts[which], np.int64(pairs[2 * i]), np.int64(pairs[2 * i + 1])
-            weight = ranks(max(count, 1), q[nth], method)[2]
-            a, b = np.float64(decode(low)), np.float64(decode(high))
-            if picks_integers:
-                values[i] = write(decode(low))
-                if count == 0:
-                    lacking[0] = 1
-            elif count <= 0 or (a == -math.inf and b == math.inf):
-                values[i] = write(math.nan)
-            elif weight == 0:
-                values[i] = write(a)
-            elif method == LINEAR:
-                values[i] = write(_interpolate(a, b, weight))
-            else:
-                values[i] = write(_wide_midpoint(low, high, unsigned) if wide else _midpoint(a, b))
-            if weighs:
-                weights[i] = weight
-
-    return finish_pairs
+def by_value(q: tuple[float, ...]) -> tuple[float, ...]:
+    """A kernel is compiled for each length of a tuple."""
+    return q + (0.0,) * (MOST_Q - len(q))
 
 
-def finish(queue: Queue, out: Selected, slicing: Slicing) -> bool:
-    """Only a dtype with no NaN needs to know of empty slices, and so to wait for the stream."""
-    method = slicing.selection.method
-    names = [number_format(d) for d in (slicing.dtype, out.values.dtype)]
-    watches = kind(slicing.dtype) != "f" and not interpolates(method)
-    lacking = queue.flag() if watches else slicing.counts
-    arrays = slicing.q, slicing.keys, slicing.counts, (out.values, format_of(names[1]).stored)
-    weights = out.weight or slicing.q, int(out.weight is not None)
-    queue.run(_finisher(*names), out.values.size, method, *arrays, *weights, lacking)
-    return watches and queue.raised(lacking)
+@device
+def _bits(rules: Rules, key: int) -> int:
+    return -key | ~rules.largest if rules.infinity and key < 0 else key ^ rules.flip
+
+
+@device
+def _value(rules: Rules, number: Number, key: int) -> float:
+    if number.fraction_bits:
+        return float_from(number, _bits(rules, key))
+    return np.float64(key) if number.signed else np.float64(np.uint64(ordinal(rules, key)))
+
+
+@device
+def _between(
+    rules: Rules, number: Number, method: int, low: int, high: int, weight: float
+) -> float:
+    a, b = _value(rules, number, low), _value(rules, number, high)
+    if weight == 0:
+        return a
+    if a == -math.inf and b == math.inf:
+        return math.nan
+    if method == LINEAR:
+        return _interpolate(a, b, weight)
+    if number.size == 8 and not number.fraction_bits:
+        return _wide_midpoint(low, high, not number.signed)
+    return _midpoint(a, b)
+
+
+@device
+def finish(
+    rules: Rules, asked: Any, slices: int, place: int, nth: int, count: int, pair: Any
+) -> None:
+    """`pair` holds the two keys of the slice at `place`, and then their positions."""
+    request, q, (of_x, of_out), values, index, weights, lacking = asked
+    low, high, lower, upper = pair
+    i = (request.first + nth) * slices + place
+    weight = ranks(max(count, 1), q[nth], request.method)[2]
+    if of_out.fraction_bits:
+        value = _between(rules, of_x, request.method, low, high, weight) if count > 0 else math.nan
+        store_float(values, i, of_out, value)
+    else:
+        store(values, i, of_out.size, _bits(rules, low) if count else 0)
+        if not count:
+            lacking[0] = 1
+    if request.locates:
+        store(index, 2 * i, 8, lower if count > 0 else -1)
+        store(index, 2 * i + 1, 8, upper if count > 0 else -1)
+    if request.weighs:
+        store(weights, i, 8, np.float64(weight).view(np.int64))

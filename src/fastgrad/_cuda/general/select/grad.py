@@ -1,18 +1,16 @@
 """The gradients of the medians and quantiles: each slice's goes to its pair of positions."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from fastgrad._core.backend import Shape
-from fastgrad._core.dtypes import number_format
 from fastgrad._cuda.driver import cuda
-from fastgrad._cuda.general.copy import copy
-from fastgrad._cuda.general.formats import format_of
-from fastgrad._cuda.intrinsics import device, times
+from fastgrad._cuda.general.formats import Number, float_from, load_float, number_of, store_float
+from fastgrad._cuda.intrinsics import device, load, store, times
+from fastgrad._cuda.plans import planner
 from fastgrad._cuda.queue import Queue
-from fastgrad._cuda.views import View
+from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, split, walk
 
 
@@ -28,93 +26,81 @@ def _pair(within: Walk, index: Any, signed: int, i: int, bad: Any) -> tuple[bool
     return True, offsets(within, lower)[0], offsets(within, upper)[0]
 
 
-@functools.cache
-def _median_grad(name: str) -> Any:
-    _, read, write = format_of(name)
-    one = np.dtype(name if name[0] in "iu" else "i8").type
-
-    @device
-    def halve_integer(grad: Any) -> Any:
-        return write((grad + one(grad < 0)) >> one(1))
-
-    @device
-    def halve_float(grad: Any) -> Any:
-        return write(read(grad) * 0.5)
-
-    halve = halve_integer if name[0] in "iu" else halve_float
-
-    @cuda.jit
-    def median_grad(
-        count: int,
-        parts: int,
-        kept: Walk,
-        within: Walk,
-        signed: int,
-        x_grad: Any,
-        out_grad: Any,
-        index: Any,
-        bad: Any,
-    ) -> None:
-        """A complex gradient has two parts, each with a thread."""
-        for i in range(first_item(), count, grid_step()):
-            which, part = split(i, parts)
-            takes, lower, upper = _pair(within, index, signed, which, bad)
-            if takes:
-                row = offsets(kept, which)[0] + part
-                share = out_grad[i] if lower == upper else halve(out_grad[i])
-                x_grad[row + lower] = x_grad[row + upper] = share
-
-    return median_grad
+@cuda.jit
+def median_grad(
+    count: int,
+    parts: int,
+    kept: Walk,
+    within: Walk,
+    signed: int,
+    number: Number,
+    x_grad: Any,
+    out_grad: Any,
+    index: Any,
+    bad: Any,
+) -> None:
+    """A complex gradient has two parts, each with a thread."""
+    for i in range(first_item(), count, grid_step()):
+        which, part = split(i, parts)
+        takes, lower, upper = _pair(within, index, signed, which, bad)
+        if not takes:
+            continue
+        row, bits = offsets(kept, which)[0] + part, load(out_grad, i, number.size)
+        for at in (row + lower, row + upper):
+            if lower == upper:
+                store(x_grad, at, number.size, bits)
+            elif number.fraction_bits:
+                store_float(x_grad, at, number, float_from(number, bits) * 0.5)
+            elif number.signed:
+                store(x_grad, at, number.size, bits + int(bits < 0) >> 1)
+            else:  # `load` has spread the top bit
+                store(x_grad, at, number.size, bits >> 1 & ~(-1 << 8 * number.size - 1))
 
 
-@functools.cache
-def _quantile_grad(sum_name: str, name: str) -> Any:
-    (_, read_sum, write), read = format_of(sum_name), format_of(name).read
+@cuda.jit
+def quantile_grad(
+    slices: int,
+    terms: int,
+    kept: Walk,
+    within: Walk,
+    signed: int,
+    numbers: Any,
+    x_grad: Any,
+    out_grad: Any,
+    index: Any,
+    weight: Any,
+    bad: Any,
+) -> None:
+    of_sums, of_terms = numbers
+    for i in range(first_item(), slices, grid_step()):
+        row = offsets(kept, i)[0]
+        for j in range(i, terms, slices):
+            takes, lower, upper = _pair(within, index, signed, j, bad)
+            grad, share = load_float(out_grad, j, of_terms), weight[j] if lower != upper else 0.0
+            for at, part in ((row + lower, 1 - share), (row + upper, share)):
+                if takes and part != 0:
+                    total = load_float(x_grad, at, of_sums) + times(grad, part)
+                    store_float(x_grad, at, of_sums, total)
 
-    @cuda.jit
-    def quantile_grad(
-        slices: int,
-        kept: Walk,
-        within: Walk,
-        signed: int,
-        x_grad: Any,
-        out_grad: Any,
-        index: Any,
-        weight: Any,
-        bad: Any,
-    ) -> None:
-        for i in range(first_item(), slices, grid_step()):
-            row = offsets(kept, i)[0]
-            for j in range(i, len(out_grad), slices):
-                takes, lower, upper = _pair(within, index, signed, j, bad)
-                grad, share = np.float64(read(out_grad[j])), weight[j] if lower != upper else 0.0
-                if takes and share != 1:
-                    x_grad[row + lower] = write(
-                        read_sum(x_grad[row + lower]) + times(grad, 1 - share)
-                    )
-                if takes and share != 0:
-                    x_grad[row + upper] = write(read_sum(x_grad[row + upper]) + times(grad, share))
 
-    return quantile_grad
+@planner
+def _walks(x_grad: Layout, axes: Shape) -> tuple[Walk, Walk]:
+    dims, word = list(zip(x_grad.shape, x_grad.strides, strict=True)), number_of(x_grad.dtype).size
+    kept = [dim for axis, dim in enumerate(dims) if axis not in axes]
+    return walk(kept, [word]), walk([dims[axis] for axis in axes], [word])
 
 
 def select_grad(
     queue: Queue, x_grad: View, out_grad: View, index: View, weight: View | None, axes: Shape
 ) -> bool:
-    copy(queue, x_grad, queue.constant(0, x_grad.dtype))
-    parts = 2 if x_grad.dtype.kind == "c" else 1
-    word = x_grad.dtype.itemsize // parts
-    names = [f"f{word}" if parts == 2 else number_format(a.dtype) for a in (x_grad, out_grad)]
-    dims = list(zip(x_grad.shape, x_grad.strides, strict=True))
-    kept = walk([dim for axis, dim in enumerate(dims) if axis not in axes], [word])
-    job = kept, walk([dims[axis] for axis in axes], [word]), int(index.dtype.kind == "i")
-    grads = (
-        (x_grad, format_of(names[0]).stored),
-        (queue.aligned(out_grad), format_of(names[1]).stored),
-    )
-    arguments, bad = (*job, *grads, queue.aligned(index)), queue.flag()
+    queue.fill(x_grad)
+    (kept, within), number = _walks(x_grad.layout, axes), number_of(x_grad.dtype)
+    job, slices, bad = (kept, within, int(index.dtype.kind == "i")), kept[0][0], queue.flag()
+    arrays = x_grad.flat("u1"), queue.aligned(out_grad).flat("u1"), queue.aligned(index)
     if weight is None:
-        queue.run(_median_grad(names[0]), parts * kept[0][0], parts, *arguments, bad)
+        parts = x_grad.dtype.itemsize // number.size
+        queue.run(median_grad, parts * slices, parts, *job, number, *arrays, bad)
     else:
-        queue.run(_quantile_grad(*names), kept[0][0], *arguments, queue.aligned(weight), bad)
+        numbers, weight = (number, number_of(out_grad.dtype)), queue.aligned(weight)
+        queue.run(quantile_grad, slices, out_grad.size, *job, numbers, *arrays, weight, bad)
     return not queue.raised(bad)

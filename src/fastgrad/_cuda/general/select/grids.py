@@ -1,6 +1,6 @@
-"""Huge slices: many blocks count for each, and every step is a launch of its own."""
+"""Huge slices: many blocks count for each, and every step is two launches."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,130 +8,101 @@ from fastgrad._core.dtypes import INT64
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select import radix
-from fastgrad._cuda.general.select.radix import BINS, COARSE, NEXT_KEY, WORDS
-from fastgrad._cuda.general.select.slicing import Slicing
-from fastgrad._cuda.intrinsics import device
+from fastgrad._cuda.general.select.finish import Request
+from fastgrad._cuda.general.select.radix import BINS, COARSE, MOST_SEARCHES, WORDS, Digits
+from fastgrad._cuda.general.select.slicing import Rules, Slicing
+from fastgrad._cuda.plans import three_blocks_fit
 from fastgrad._cuda.queue import Queue
-from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, seat, split
+from fastgrad._cuda.walk import Walk, offsets, seat, split
+
+_SUMS = MOST_SEARCHES * COARSE
+_TOTALS = MOST_SEARCHES * WORDS  # a slice's state is its searches, and from here on their bins
 
 
-@device
-def _share_of(unit: int, shares: Any, slices: int, length: int) -> tuple[int, Any]:
-    """This thread's slice in a unit, which is one part of a group of slices, and its positions."""
-    group, across, parts, _ = shares
-    member, place, places = seat(group, across)
-    first, part = split(unit, parts)
-    which = first * group + member
-    stop = length * (part + 1) // parts if which < slices else 0
-    return min(which, slices - 1), (length * part // parts + place, stop, places)
+class _Shares(NamedTuple):
+    """A unit is one part of a group of slices."""
+
+    group: int
+    across: int
+    parts: int
+    units: int
 
 
-@cuda.jit
-def begin_searches(slices: int, plan: Any, searches: Any, totals: Any) -> None:
-    for i in range(first_item(), slices << plan[0], grid_step()):
-        totals[i] = 0
-        if i < slices:
-            radix.begin(searches[i * WORDS :])
-
-
+@three_blocks_fit
 @cuda.jit
 def count_parts(
-    shares: Any,
+    shares: _Shares,
+    digits: Digits,
     step: int,
-    plan: Any,
-    searches: Any,
-    totals: Any,
+    wanted: int,
+    states: Any,
     kept: Walk,
     within: Walk,
-    rules: Any,
+    rules: Rules,
     x: Any,
     where: Any,
 ) -> None:
     all_bins = cuda.shared.array(BINS, np.int32)
-    member, place, places = seat(shares[0], shares[1])
-    bins, digit = all_bins[member << plan[0] :], radix.digit_at(step, plan)
-    for unit in range(cuda.blockIdx.x, shares[3], cuda.gridDim.x):
-        which, positions = _share_of(unit, shares, kept[0][0], within[0][0])
-        a, b, _ = offsets(kept, which)
-        for slot in range(place, digit[2], places):
+    member, place, places = seat(shares.group, shares.across)
+    bins, slices, length = all_bins[member * digits.pitch :], kept[0][0], within[0][0]
+    for unit in range(cuda.blockIdx.x, shares.units, cuda.gridDim.x):
+        nth_group, part = split(unit, shares.parts)
+        which = nth_group * shares.group + member
+        stop = length * (part + 1) // shares.parts if which < slices else 0
+        positions = length * part // shares.parts + place, stop, places
+        a, b, _ = offsets(kept, min(which, slices - 1))
+        state, entries = states[min(which, slices - 1)], (x, where, a, b)
+        for slot in range(place, wanted << digits.bits, places):
             bins[slot] = 0
         cuda.syncthreads()
-        search = searches[which * WORDS :]
-        radix.count_digits(within, rules, x, where, a, b, positions, digit, search, bins)
+        radix.count_digits(within, rules, entries, positions, digits, step, state, wanted, bins)
         cuda.syncthreads()
-        for slot in range(place, digit[2], places):
+        for slot in range(place, wanted << digits.bits, places):
             if bins[slot]:
-                cuda.atomic.add(totals, (which << plan[0]) + slot, np.int64(bins[slot]))
+                cuda.atomic.add(state, _TOTALS + slot, np.int64(bins[slot]))
 
 
 @cuda.jit
 def narrow_searches(
-    slices: int, step: int, plan: Any, searches: Any, totals: Any, q: float, method: int
-) -> None:
-    """A block for each slice. It leaves the totals at zero for the next step."""
-    sums = cuda.shared.array(COARSE, np.int64)
-    _, place, places = seat(1, 0)
-    digit = radix.digit_at(step, plan)
-    for which in range(cuda.blockIdx.x, slices, cuda.gridDim.x):
-        bins = totals[which << plan[0] :]
-        radix.add_up(bins, digit[2], place, places, sums)
-        cuda.syncthreads()
-        if place == 0:
-            radix.narrow(searches[which * WORDS :], step, digit, bins, sums, q, method)
-        cuda.syncthreads()
-        for slot in range(place, digit[2], places):
-            bins[slot] = 0
-
-
-@cuda.jit
-def seek_in_parts(
-    shares: Any, word: int, searches: Any, kept: Walk, within: Walk, rules: Any, x: Any, where: Any
-) -> None:
-    for unit in range(cuda.blockIdx.x, shares[3], cuda.gridDim.x):
-        which, positions = _share_of(unit, shares, kept[0][0], within[0][0])
-        a, b, _ = offsets(kept, which)
-        radix.seek_next(within, rules, x, where, a, b, positions, word, searches[which * WORDS :])
-
-
-@cuda.jit
-def conclude_searches(
-    slices: int,
-    nth: int,
-    searches: Any,
+    first: int,
+    digits: Digits,
+    step: int,
+    wanted: int,
+    states: Any,
     kept: Walk,
-    largest: int,
-    locates: int,
-    pairs: Any,
-    counts: Any,
+    rules: Rules,
+    request: Request,
+    q: Any,
+    numbers: Any,
+    values: Any,
     index: Any,
+    weights: Any,
+    lacking: Any,
 ) -> None:
-    for which in range(first_item(), slices, grid_step()):
-        result = offsets(kept, which)[2]
-        search, slot = searches[which * WORDS :], 2 * (nth * slices + result)
-        radix.conclude(search, largest, locates, result, slot, pairs, counts, index)
+    """A block for each slice. The last step writes the results."""
+    sums = cuda.shared.array(_SUMS, np.int64)
+    asked, slices = (request, q, numbers, values, index, weights, lacking), kept[0][0]
+    _, place, places = seat(1, 0)
+    for which in range(cuda.blockIdx.x, slices, cuda.gridDim.x):
+        state, of = states[which], (q, first, request.method)
+        radix.narrow(digits, step, state, wanted, state[_TOTALS:], sums, (place, places), of)
+        if step == digits.steps - 1:
+            for nth in range(place, wanted // 2, places):
+                result, pair = offsets(kept, which)[2], state[2 * nth * WORDS :]
+                radix.conclude(rules, asked, slices, result, first + nth, pair)
 
 
-def select(queue: Queue, slicing: Slicing) -> None:
-    kept, within, rules, (method, locates), x, where, _, *outputs = slicing.arguments
-    source, slices = (kept, within, rules, x, where), slicing.slices
-    plan = radix.plan_digits(slicing, tuning.WIDE_DIGIT if slicing.group == 1 else 8)
-    groups = -(-slices // slicing.group)
-    parts = min(
-        tuning.BUSY_BLOCKS // groups, 4 * slicing.length * slicing.group // tuning.BLOCK_LENGTH
-    )
-    parts = max(parts, 1 + (slicing.length >> 30))  # a block counts in 32 bits
-    shares = slicing.group, slicing.across, parts, groups * parts
-    searches = queue.empty((slices, WORDS), INT64)
-    totals = queue.empty((slices << plan[0],), INT64)
-    for nth, q in enumerate(slicing.selection.q):
-        queue.run_blocks(
-            begin_searches, -(-totals.size // tuning.BLOCK), slices, plan, searches, totals
-        )
-        for step in range(plan[3]):
-            queue.run_blocks(count_parts, shares[3], shares, step, plan, searches, totals, *source)
-            queue.run_blocks(
-                narrow_searches, slices, slices, step, plan, searches, totals, q, method
-            )
-        for word in range(NEXT_KEY, NEXT_KEY + 1 + locates):
-            queue.run_blocks(seek_in_parts, shares[3], shares, word, searches, *source)
-        queue.run(conclude_searches, slices, nth, searches, kept, rules[0], locates, *outputs)
+def select(queue: Queue, slicing: Slicing, source: Any, asked: Any) -> None:
+    (kept, within, rules, slices, length, group, across, _), request = slicing, asked[0]
+    digits = radix.plan_digits(slicing, group, request, tuning.WIDE_DIGIT)
+    groups = -(-slices // group)
+    parts = min(tuning.BUSY_BLOCKS // groups, 4 * length * group // tuning.BLOCK_LENGTH)
+    parts = max(parts, 1 + (length >> 30))  # a block counts in 32 bits
+    shares = _Shares(group, across, parts, groups * parts)
+    for first in range(0, request.quantiles, digits.searches // 2):
+        wanted = min(digits.searches, 2 * (request.quantiles - first))
+        states = queue.filled((slices, _TOTALS + digits.pitch), INT64)
+        for step in range(digits.steps):
+            how = digits, step, wanted, states.shaped(states.shape), kept
+            queue.run_blocks(count_parts, shares.units, shares, *how, within, rules, *source)
+            queue.run_blocks(narrow_searches, slices, first, *how, rules, *asked)
