@@ -8,7 +8,7 @@ import copy
 import functools
 from typing import Any
 
-from numba.core import compiler, typed_passes, untyped_passes
+from numba.core import compiler, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
@@ -26,15 +26,38 @@ _PASSES = (
 )
 
 
+class _Operator(types.Function):
+    """Lowering looks an operator up again, and Numba's overloads for it take long to say no."""
+
+    def __init__(self, numbas: types.Function) -> None:
+        super().__init__(sorted(numbas.templates, key=lambda t: hasattr(t, "_overload_func")))
+        self._signatures: dict[Any, Any] = {}
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        if (args := tuple(args)) not in self._signatures:
+            self._signatures[args] = super().get_call_type(context, args, kws)
+        return self._signatures[args]
+
+
+_operator = functools.cache(_Operator)
+
+
+def _remembering(kind: Any) -> Any:
+    is_operator = getattr(getattr(kind, "typing_key", None), "__module__", "") == "_operator"
+    return _operator(kind) if is_operator else kind
+
+
 @functools.cache
 def _typing_context() -> Any:
     """Numba's, with a memory: it would search for the same operator at every use."""
     context = copy.copy(cpu_target.typing_context)
-    resolve = cpu_target.typing_context.resolve_function_type
+    resolve = context.resolve_function_type
     remembered = functools.cache(lambda function, args: resolve(function, args, {}))
     context.resolve_function_type = lambda function, args, kws: (
         resolve(function, args, kws) if kws else remembered(function, tuple(args))
     )
+    value_type = cpu_target.typing_context.resolve_value_type
+    context.resolve_value_type = lambda value: _remembering(value_type(value))
     return context
 
 
@@ -62,7 +85,7 @@ class KernelCompiler(compiler.CompilerBase):
 
     def define_pipelines(self) -> list[PassManager]:
         state = self.state
-        state.typingctx = _typing_context()
+        state.typingctx = state.targetctx.typing_context = _typing_context()
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         passes = PassManager("kernel")
