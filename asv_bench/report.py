@@ -28,6 +28,7 @@ from .benchmarks import (
     selection,
     start,
     sweeps,
+    windows,
 )
 from .benchmarks.contest import INSTALLED, Call, best_time, best_times, noise
 
@@ -219,6 +220,35 @@ def in_njit() -> str:
     return table(["row length", "dtype", "ms", "times `np.nanmedian`"], rows)
 
 
+def filters() -> str:
+    keep_freed_memory()
+    rows = []
+    for job in windows.JOBS.values():
+        times = best_times(job.build())
+        ours, fastest = times.pop("fastgrad"), min(times, key=times.__getitem__)
+        lead = times[fastest] / ours
+        target = f"{job.target:g}{'' if lead >= job.target else ' **missed**'}"
+        rows.append([job.name, figure(ours * 1e3), fastest, figure(lead), target])
+    race_table = table(["workload", "ms", "fastest peer", "speed-up", "target"], rows)
+
+    ratios: dict[str, list[str]] = {}
+    for data in windows.DATA:
+        for name, calls in windows.growth(data).items():
+            less, more = in_turns(*calls)
+            ratios.setdefault(name, []).append(figure(more / less))
+    growth = table(["float32", *windows.DATA], [[name, *each] for name, each in ratios.items()])
+
+    steps = windows.training_steps()
+    ours, theirs = best_times(steps).values()
+    memory = windows.peak_bytes(steps["fastgrad"]) / (4 * 512 * 512)
+    return (
+        f"{describe_cpu()}.\n\n{race_table}\n\n{growth}\n\n"
+        f"Forward and backward at 7 x 7, on a (512, 512) tensor, take {figure(ours * 1e3)} ms and "
+        f"{memory:.1f} times its memory.\nThat is {figure(theirs / ours)} times as fast as "
+        "`kornia.filters.median_blur`."
+    )
+
+
 def frameworks() -> str:
     def row(label: str, calls: dict, rounds: int) -> list[str]:
         calls["fastgrad"]()
@@ -260,6 +290,7 @@ SECTIONS = {
         in_njit,
         lopsided_jobs,
         peers,
+        filters,
     )
 }
 

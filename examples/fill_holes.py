@@ -14,44 +14,46 @@ from skimage.data import stereo_motorcycle
 
 import fastgrad
 
-SIDE, AXES = 5, (2, 3)
+SIDE = 5
+OPTIONS = {"size": SIDE, "mode": "shrink", "method": "midpoint"}
 
 
-def gradient_of_sum(disparity: np.ndarray, windows: np.ndarray) -> np.ndarray:
+def with_fastgrad(disparity: np.ndarray) -> np.ndarray:
+    return fastgrad.median_filter(disparity, **OPTIONS)
+
+
+def with_numpy(disparity: np.ndarray) -> np.ndarray:
+    padded = np.pad(disparity, SIDE // 2, constant_values=np.nan)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN slice")
+        return np.nanmedian(sliding_window_view(padded, (SIDE, SIDE)), (2, 3))
+
+
+def gradient_of_sum(disparity: np.ndarray) -> np.ndarray:
     """How much each measured pixel adds to the sum of the filled map."""
     holes = np.isnan(disparity)
-    _, index = fastgrad.nanmedian(windows, AXES, return_index=True)
-    window_grad = fastgrad.nanmedian_grad(holes.astype(np.float32), index, windows.shape, AXES)
-    # The windows were a gather from the padded map, so their gradient is a scatter-add.
-    padded_shape = np.add(disparity.shape, SIDE - 1)
-    numbers = np.arange(padded_shape.prod()).reshape(padded_shape)
-    sources = sliding_window_view(numbers, (SIDE, SIDE))[..., None]
-    padded_grad = fastgrad.gather_nd_grad(window_grad, sources, (numbers.size,))
-    inner = slice(SIDE // 2, -(SIDE // 2))
-    return ~holes + padded_grad.reshape(padded_shape)[inner, inner]
+    _, index, weight = fastgrad.median_filter(disparity, **OPTIONS, return_index=True)
+    return ~holes + fastgrad.quantile_filter_grad(holes.astype(np.float32), index, weight)
 
 
 def main(picture: str = "filled_disparity.png") -> None:
     disparity = stereo_motorcycle()[2]
     disparity = np.where(np.isfinite(disparity), disparity, np.nan)
-    padded = np.pad(disparity, SIDE // 2, constant_values=np.nan)
-    windows = sliding_window_view(padded, (SIDE, SIDE))
 
-    warnings.filterwarnings("ignore", "All-NaN slice")
-    medians = fastgrad.nanmedian(windows, AXES)
-    np.testing.assert_array_equal(medians, np.nanmedian(windows, AXES))
-    for library in (fastgrad, np):
-        times = timeit.repeat(lambda f=library.nanmedian: f(windows, AXES), number=1, repeat=3)
-        print(f"{library.__name__}.nanmedian: {min(times) * 1e3:.1f} ms")
+    medians = with_fastgrad(disparity)
+    np.testing.assert_array_equal(medians, with_numpy(disparity))
+    for way in (with_fastgrad, with_numpy):
+        times = timeit.repeat(lambda way=way: way(disparity), number=1, repeat=3)
+        print(f"{way.__name__}: {min(times) * 1e3:.1f} ms")
 
     filled = np.where(np.isnan(disparity), medians, disparity)
-    gradient = gradient_of_sum(disparity, windows)
+    gradient = gradient_of_sum(disparity)
     assert gradient.sum(dtype=np.float64) == np.isfinite(filled).sum()
     print(
         f"Equal values. Holes: {np.isnan(disparity).sum()} before, {np.isnan(filled).sum()} after."
     )
 
-    figure = Figure(figsize=(15, 3.8), layout="constrained")
+    figure = Figure(figsize=(12, 3), layout="constrained")
     panels = {"Before": disparity, "After": filled, "Gradient of the sum": gradient.clip(0, 4)}
     for axes, (title, image) in zip(figure.subplots(1, 3), panels.items(), strict=True):
         axes.imshow(image, interpolation="nearest")

@@ -77,7 +77,9 @@ def pair_of_ranks(count, q, method):
     return rank, rank, 0.0
 
 
-def quantiles(x, q, axis, keepdims, method, where, nodata, skip_nan):
+def quantiles(
+    x, q, axis, keepdims, method, skip_nan, where=None, nodata=None, fill_value=None, dtype=None
+):
     x = native(x)
     floats, picks = is_float(x.dtype), method not in ("linear", "midpoint")
     axes = reduced_axes(axis, x.ndim)
@@ -92,6 +94,8 @@ def quantiles(x, q, axis, keepdims, method, where, nodata, skip_nan):
     values = np.full((len(qs), len(rows)), np.nan, object)
     index, weight = np.full((*values.shape, 2), -1), np.zeros(values.shape)
     for i, (row, kept) in enumerate(zip(rows, as_rows(keep, axes), strict=True)):
+        if fill_value is not None and not kept.any():
+            values[:, i] = fill_value
         if not kept.any() or np.isnan(row[kept]).any():
             continue
         order = np.flatnonzero(kept)[np.argsort(row[kept], kind="stable")]
@@ -100,7 +104,9 @@ def quantiles(x, q, axis, keepdims, method, where, nodata, skip_nan):
             index[j, i] = order[lower], order[upper]
             a, b = row[index[j, i]].tolist()
             values[j, i] = a if picks else between(a, b, float(weight[j, i]), method)
-    if picks and not floats:
+    if dtype is not None:
+        values = rounded(values.astype("f8"), np.dtype(dtype))
+    elif picks and not floats:
         values = values.astype(x.dtype)
     else:
         values = rounded(values.astype("f8"), x.dtype if floats else np.dtype("f8"))
@@ -110,11 +116,9 @@ def quantiles(x, q, axis, keepdims, method, where, nodata, skip_nan):
 
 
 def _median(skip_nan):
-    def function(
-        x, axis=None, *, keepdims=False, mode="avg", return_index=False, where=None, nodata=None
-    ):
+    def function(x, axis=None, *, keepdims=False, mode="avg", return_index=False, **options):
         method = {"avg": "midpoint", "min": "lower"}[mode]
-        result = quantiles(x, 0.5, axis, keepdims, method, where, nodata, skip_nan)
+        result = quantiles(x, 0.5, axis, keepdims, method, skip_nan, **options)
         return result[:2] if return_index else result[0]
 
     return function
@@ -122,10 +126,9 @@ def _median(skip_nan):
 
 def _quantile(skip_nan):
     def function(
-        x, q, axis=None, *, keepdims=False, method="linear", return_index=False, **missing
+        x, q, axis=None, *, keepdims=False, method="linear", return_index=False, **options
     ):
-        where, nodata = missing.get("where"), missing.get("nodata")
-        result = quantiles(x, q, axis, keepdims, method, where, nodata, skip_nan)
+        result = quantiles(x, q, axis, keepdims, method, skip_nan, **options)
         return result if return_index else result[0]
 
     return function
@@ -295,3 +298,82 @@ def scatter_nd(x, index, value, batch_dims=0, *, reduce=None, deterministic=Fals
 
 def scatter_nd_grad(out_grad, x, index, value, batch_dims=0, *, reduce=None):
     return scattered_grad(out_grad, x, by_rows(np.shape(x), index, batch_dims), value, reduce)
+
+
+# Windows
+
+PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+
+
+def window_positions(shape, size, footprint, mode, origin, axes):
+    """For each element, where the cells of its window lie, or -1."""
+    axes = list(range(len(shape))) if axes is None else [a % len(shape) for a in np.ravel(axes)]
+    cells = np.ones(np.broadcast_to(size, len(axes))) if footprint is None else footprint
+    cells = np.asarray(cells, bool)
+    margins = [(0, 0)] * len(shape)
+    for axis, n, shift in zip(axes, cells.shape, np.broadcast_to(origin, len(axes)), strict=True):
+        margins[axis] = n // 2 + shift, n - 1 - n // 2 - shift
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    if not numbers.size or not shape:
+        return numbers.reshape(-1, 1)
+    how = {"mode": PADDING[mode]} if mode in PADDING else {"constant_values": -1}
+    lengths = [1 + sum(margin) for margin in margins]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(numbers, margins, **how), lengths)
+    return windows.reshape(numbers.size, -1)[:, cells.transpose(np.argsort(axes)).ravel()]
+
+
+def quantile_filter(
+    x,
+    q,
+    size=None,
+    footprint=None,
+    *,
+    mode="reflect",
+    cval=0,
+    origin=0,
+    axes=None,
+    method="linear",
+    min_count=1,
+    where=True,
+    nodata=None,
+    return_index=False,
+    **options,
+):
+    x = native(x)
+    places = window_positions(x.shape, size, footprint, mode, origin, axes)
+    with np.errstate(invalid="ignore"):
+        keep = np.broadcast_to(where, x.shape) & (x == x)
+        keep = keep if nodata is None else keep & (x != x.dtype.type(nodata))
+    keep = np.append(keep, mode == "constant" and cval == cval)[places]
+    keep &= keep.sum(1, keepdims=True) >= min_count
+    windows = np.append(x, np.array(cval, x.dtype))[places]
+    values, index, weight = quantiles(windows, q, 1, False, method, True, keep, **options)
+    index = np.where(index < 0, -1, np.take_along_axis(places, index, 1))
+    result = values.reshape(x.shape), index.reshape(*x.shape, 2), weight.reshape(x.shape)
+    return result if return_index else result[0]
+
+
+def median_filter(x, *window, method="higher", **options):
+    return quantile_filter(x, 0.5, *window, method=method, **options)
+
+
+def move_quantile(x, q, window, min_count=None, axis=-1, *, center=False, **options):
+    origin = 0 if center else window - 1 - window // 2
+    how = {"mode": "shrink", "origin": origin, "axes": axis, "min_count": min_count or window}
+    return quantile_filter(x, q, window, **how, **options)
+
+
+def move_median(x, *window, **options):
+    return move_quantile(x, 0.5, *window, method="midpoint", **options)
+
+
+def quantile_filter_grad(out_grad, index, weight):
+    grads = native(out_grad)
+    sums = np.zeros(grads.size, "f4" if is_half(grads.dtype) else grads.dtype)
+    for grad, pair, share in zip(
+        grads.ravel(), np.reshape(index, (-1, 2)), np.ravel(weight), strict=True
+    ):
+        for at, part in zip(pair, (1 - share, share), strict=True):
+            if at >= 0 and part != 0:
+                sums[at] = float(sums[at]) + float(grad) * float(part)
+    return rounded(sums.astype("f8"), grads.dtype).reshape(grads.shape)

@@ -51,6 +51,9 @@ def median_samples(make):
     yield call(x, 1, where=make.mask(4, 9), return_index=True)
     yield call(x, 0, where=make.mask(9), nodata=0, return_index=True)
     yield call(x, 1, nodata=1)
+    yield call(x, 0, where=np.arange(9) > 2, mode="min", fill_value=1, return_index=True)
+    yield call(x, 1, dtype="f8")
+    yield call(make.ordered(2, 0), 1, fill_value=-2.5, dtype="f2")
 
 
 def quantile_samples(make):
@@ -61,6 +64,8 @@ def quantile_samples(make):
         yield call(make.ordered(*shape, nans=0.05), 0.3, axis, keepdims=True)
     yield call(make.ordered(3, 4), [], 1, return_index=True)
     yield call(make.ordered(3, 8), [0.2], 1, where=make.mask(3, 1), nodata=0, return_index=True)
+    rows = np.array([[True], [False], [True]])
+    yield call(make.ordered(3, 8), [0.2, 1], 1, where=rows, fill_value=7, dtype="f2")
 
 
 def median_grad_samples(make):
@@ -78,6 +83,49 @@ def quantile_grad_samples(make):
             x = Maker("f4").ordered(*shape, nans=0.4)
             result, index, weight = reference.nanquantile(x, q, axis, return_index=True)
             yield call(make.inexact(*result.shape), index, weight, shape, axis)
+
+
+CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 1], [1, 0, 0]]
+
+
+def median_filter_samples(make):
+    yield call(make.ordered(4, 6, nans=0.05), 3)
+    yield call(
+        make.ordered(3, 5), (2, 4), mode="constant", cval=1, origin=(-1, 1), return_index=True
+    )
+    for mode in ("reflect", "mirror", "nearest", "wrap", "shrink"):
+        yield call(make.ordered(2, 3), (7, 2), mode=mode, return_index=mode != "wrap")
+    yield call(make.ordered(4, 2, 3), None, CROSS, axes=(2, 0), origin=(1, 0), return_index=True)
+    yield call(make.ordered(2, 3, 4), 2, mode="shrink")
+    yield call(make.ordered(2, 2, 2, 2), 2)
+    for shape in [(), (0, 3), (1,), (1, 1)]:
+        yield call(make.ordered(*shape), 3, return_index=True)
+
+
+def quantile_filter_samples(make):
+    x, where = make.ordered(3, 7), make.mask(7)
+    yield call(x, 0.3, (1, 4), where=where, nodata=0, mode="constant", min_count=3)
+    yield call(x, 0.8, 3, where=where, min_count=5, fill_value=1, return_index=True)
+    yield call(x, 0.5, 2, axes=0, method="nearest", dtype="f8")
+    yield call(x, 1, 2, min_count=5)
+
+
+def move_median_samples(make):
+    yield call(make.ordered(20), 4, 2, return_index=True)
+    yield call(make.ordered(5, 3), 3, axis=0, center=True)
+    yield call(make.ordered(4), 9, 1)
+
+
+def move_quantile_samples(make):
+    yield call(make.ordered(2, 9), 0.7, 4, 1, center=True, return_index=True)
+    yield call(make.ordered(9), 0, 3, fill_value=0)
+
+
+def filter_grad_samples(make):
+    for shape in [(3, 5), (7,), (), (0, 2)]:
+        x = Maker("f4").ordered(*shape, nans=0.5)
+        _, index, weight = reference.quantile_filter(x, 0.4, 2, mode="constant", return_index=True)
+        yield call(make.inexact(*shape), index, weight)
 
 
 GRIDS = [(3, 4), (2, 3, 5), (4,), (1, 3), (2, 0), (1, 1), (40, 2, 3), (2, 35), ()]
@@ -442,4 +490,63 @@ ROWS = [
     ),
     Row("scatter_nd_grad", SUMMABLE, scatter_grad_samples(by_rows), row_errors(splitting), True),
 ]
+WINDOW_ROWS = [
+    Row(
+        "median_filter",
+        ORDERED,
+        median_filter_samples,
+        [
+            (ValueError, "exactly one of size", call(ones(3))),
+            (ValueError, "exactly one of size", call(ones(3), 3, [1])),
+            (ValueError, "size is 0", call(ones(3), 0)),
+            (ValueError, "one for each axis", call(ones(3), (3, 3))),
+            (ValueError, "origin is 2", call(ones(3), 3, origin=2)),
+            (ValueError, "footprint is empty", call(ones(3), None, [0, 0])),
+            (ValueError, "footprint has shape", call(ones(3), None, CROSS)),
+            (ValueError, "repeated axis", call(ones(3), 3, axes=(0, -1))),
+            (ValueError, "mode is 'edge'", call(ones(3), 3, mode="edge")),
+            (ValueError, "cval is 256", call(ones(3, dtype="u1"), 3, cval=256)),
+            (ValueError, "fill_value is 0.5", call(ones(3, dtype="u1"), 3, fill_value=0.5)),
+            (ValueError, "window with no values", call(ones(3, dtype="u1"), 3, nodata=1)),
+            (ValueError, "fewer than 2", call(ones(3), 2**40)),
+            (TypeError, "dtype is 'i4'", call(ones(3), 3, dtype="i4")),
+            (TypeError, "dtype complex64", call(ones(3, dtype="c8"), 3)),
+        ],
+    ),
+    Row(
+        "quantile_filter",
+        ORDERED,
+        quantile_filter_samples,
+        [
+            (TypeError, "one number", call(ones(3), [0.5], 3)),
+            (ValueError, "min_count is 0", call(ones(3), 0.5, 3, min_count=0)),
+        ],
+        computed=True,
+    ),
+    Row(
+        "move_median",
+        ORDERED,
+        move_median_samples,
+        [
+            (ValueError, "window is 0", call(ones(3), 0)),
+            (ValueError, "min_count is 3", call(ones(3), 2, 3)),
+            (AxisError, "axis 1", call(ones(3), 2, axis=1)),
+        ],
+        computed=True,
+    ),
+    Row("move_quantile", ORDERED, move_quantile_samples, [], computed=True),
+    Row(
+        "quantile_filter_grad",
+        FLOATS,
+        filter_grad_samples,
+        [
+            (IndexError, "index holds 1", call(ones(1), ints([0, 1]), np.ones(1))),
+            (ValueError, "index has shape", call(ones(1), ints(0, 0), np.ones(1))),
+            (TypeError, "float dtype", call(ints(1), ints([0, 0]), ones(1))),
+        ],
+        computed=True,
+    ),
+]
+MOVER_ROWS = ROWS[4:]
+ROWS += WINDOW_ROWS
 BY_NAME = {row.name: row for row in ROWS}

@@ -11,7 +11,7 @@ from fastgrad._cpu.fast.move.scatter import strips
 from fastgrad._cpu.fast.select import brackets
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
 from tests.devices import Host
-from tests.table import ROWS
+from tests.table import MOVER_ROWS, ROWS
 
 host = Host()
 THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1, "SHARED_WORK": 0}
@@ -131,7 +131,7 @@ def test_a_missed_bracket_is_drawn_again(tune, monkeypatch):
 @pytest.mark.parametrize("path", MOVERS)
 def test_mover_paths_on_the_table(tune, threads, path):
     tune(**MOVERS[path])
-    for row in ROWS[4:]:
+    for row in MOVER_ROWS:
         for sample in row.samples(Maker("f4")):
             for args, kwargs in (sample, map_arrays(LAYOUTS["reversed"], sample)):
                 host.check(row.name, *args, **kwargs, computed=row.computed)

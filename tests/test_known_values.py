@@ -182,3 +182,23 @@ def test_any_byte_but_zero_is_true(device):
     assert device.call("median", a([5, 1, 9, 2, 3], "f4"), where=x) == 2.5
     grads = device.call("put_along_axis_grad", np.ones(1), x[:1], [0] * 4, x[1:], reduce="max")
     assert [grad.tolist() for grad in grads] == [[0.25], [0.25, 0, 0.25, 0.25]]
+
+
+def test_windows_where_peers_go_wrong(device):
+    def filtered(name, x, *args, **kwargs):
+        return device.call(name, np.array(x), *args, **kwargs).tolist()
+
+    spoilt = filtered("median_filter", [np.nan, 1, 2, 3, 4, 5], 3, method="midpoint")
+    assert spoilt == [1, 1.5, 2, 3, 4, 5]
+    assert filtered("median_filter", [[2**53 + 1] * 3] * 2, 3) == [[2**53 + 1] * 3] * 2
+    assert filtered("median_filter", [1, 9, 2, 8, 3], None, [1, 0, 1, 0, 1]) == [2, 8, 2, 8, 3]
+    assert filtered("move_median", [1, np.inf, 3, 2, 5], 3, 1) == [1, np.inf, 3, 3, 3]
+    assert filtered("move_median", [4.0, 1, 2], 10**15, 1) == [4, 2.5, 2]
+
+
+def test_a_fill_value_is_only_for_no_values(device):
+    x = np.array([[np.nan, np.nan], [np.nan, 1], [-np.inf, np.inf]])
+    assert_same(device.call("nanmedian", x, 1, fill_value=7), [7, 1, np.nan], computed=True)
+    assert_same(device.call("median", x, 1, fill_value=7), [np.nan] * 3, computed=True)
+    with pytest.raises(ValueError, match="fill_value is 100000"):
+        device.call("median", x, dtype="f2", fill_value=100_000)

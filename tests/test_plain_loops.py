@@ -14,7 +14,14 @@ from tests.processes import output, run, start
 from tests.table import BY_NAME
 
 PACKAGE = Path(fastgrad.__file__).parent
-OPERATIONS = ["nanmedian", "meshgrid", "take_along_axis", "set_value", "gather_nd"]
+OPERATIONS = [
+    "nanmedian",
+    "meshgrid",
+    "take_along_axis",
+    "set_value",
+    "gather_nd",
+    "quantile_filter",
+]
 host = Host(plain=True)
 
 LARGE_CALLS = """

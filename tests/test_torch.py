@@ -42,6 +42,11 @@ CALLS = {
     "median": lambda x: fastgrad.median(x, (0,), keepdims=True, return_index=True)[0],
     "nanquantile": lambda x: fastgrad.nanquantile(x + HOLES, [0.1, 0.5, 1], -1),
     "quantile": lambda x: fastgrad.quantile(x, 0.3, 0),
+    "nanmedian as": lambda x: fastgrad.nanmedian(
+        x, 0, where=HOLES == 0, fill_value=2, dtype=torch.float64
+    ),
+    "median_filter": lambda x: fastgrad.median_filter(x + HOLES, (2, 3), mode="constant", cval=0.5),
+    "move_quantile": lambda x: fastgrad.move_quantile(x, 0.3, 3, 2, where=HOLES == 0, fill_value=1),
     "meshgrid": lambda x: fastgrad.meshgrid(x[0], x[:, 1], x[0, 0], indexing="xy")[1],
     "take_along_axis": lambda x: fastgrad.take_along_axis(x, INDEX, 1),
     "gather_nd": lambda x: fastgrad.gather_nd(x, POINTS),
@@ -149,7 +154,7 @@ def test_bfloat16_results_can_be_changed_in_place(call):
     assert grad.dtype == torch.bfloat16
     assert grad.any()
     want = 2 * call(leaf(torch.bfloat16).float())
-    torch.testing.assert_close(result.float(), want, atol=0.05, rtol=0.02)
+    torch.testing.assert_close(result.float(), want.float(), atol=0.05, rtol=0.02)
 
 
 @every_call

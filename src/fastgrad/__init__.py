@@ -1,5 +1,12 @@
 """Fast, exact array kernels and their gradients, for CPU and CUDA."""
 
+from fastgrad._ops.filters import (
+    median_filter,
+    move_median,
+    move_quantile,
+    quantile_filter,
+    quantile_filter_grad,
+)
 from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._ops.median import median, nanmedian, nanmedian_grad
 from fastgrad._ops.meshgrid import meshgrid, meshgrid_grad
@@ -17,8 +24,11 @@ __all__ = [
     "gather_nd",
     "gather_nd_grad",
     "median",
+    "median_filter",
     "meshgrid",
     "meshgrid_grad",
+    "move_median",
+    "move_quantile",
     "nanmedian",
     "nanmedian_grad",
     "nanquantile",
@@ -26,6 +36,8 @@ __all__ = [
     "put_along_axis",
     "put_along_axis_grad",
     "quantile",
+    "quantile_filter",
+    "quantile_filter_grad",
     "scatter_nd",
     "scatter_nd_grad",
     "set_value",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import fastgrad
 from fastgrad._machine import NoCard, describe_cpu, describe_gpu
@@ -55,6 +56,19 @@ def jobs(side: int) -> Iterator[Job]:
     arguments = pixel_grad, pairs, weight, frames.shape, 0
     shares = np.array([[0.75], [0.25]], np.float32)
     yield Job("nanquantile_grad", arguments, lambda: _written(blank, places, pixel_grad * shares))
+
+    image, signal = x[: side // 2, : side // 2], x[: side // 8].ravel()
+    squares = sliding_window_view(np.pad(image, 2, "symmetric"), (5, 5))
+    spans = sliding_window_view(np.pad(signal, (8, 0), constant_values=np.nan), 9)
+    yield Job("median_filter", (image, 5), lambda: np.median(squares, (2, 3)))
+    yield Job("quantile_filter", (image, 0.25, 5), lambda: np.quantile(squares, 0.25, (2, 3)))
+    yield Job("move_median", (signal, 9), lambda: np.median(spans, 1))
+    yield Job("move_quantile", (signal, 0.25, 9), lambda: np.quantile(spans, 0.25, 1))
+    ends, halves = rng.integers(0, len(signal), (len(signal), 2)), np.full(len(signal), 0.5)
+    arguments = signal, ends, halves
+    yield Job(
+        "quantile_filter_grad", arguments, lambda: _added(0 * signal, ends, signal[:, None] / 2)
+    )
 
     yield Job("meshgrid", (line, line), lambda: np.meshgrid(line, line, indexing="ij"))
     yield Job("meshgrid_grad", ([x, grad],), lambda: (x.sum(1), grad.sum(0)))

@@ -168,3 +168,9 @@ def test_half_floats_convert_exactly(name):
     for doubles in (between, np.nextafter(between, 0), between * (1 + 2.0**-40)):
         got = np.array([write.fn(value) for value in doubles]).view(dtype)
         assert_same(got, rounded(doubles, dtype), computed=True)
+
+
+def test_windows_in_several_batches(tune):
+    tune(WINDOW_BYTES=200)
+    x = Maker("f4").ordered(3, 5)
+    cuda.check("median_filter", x, 3, mode="shrink", min_count=5, fill_value=1, return_index=True)

@@ -44,6 +44,24 @@ class Selection(NamedTuple):
     skip_nan: bool
     nodata: int | None  # the bits of the value to skip, unsigned and in native byte order
     keep: bool  # the value of `where` that keeps an entry: false for the mask of a masked array
+    dtype: np.dtype | None = None  # a float dtype for the results, if one was asked for
+
+
+class Windows(NamedTuple):
+    """The window of each element, in place of a slice. Both shapes have an entry for each axis."""
+
+    size: Shape
+    before: Shape  # how far before its element a window starts
+    footprint: str  # "1" or "0" for each cell in C order; empty where all belong
+    mode: int  # a constant of `_core.windows`
+    cval: int  # its bits, as those of `nodata`
+    min_count: int
+
+    @property
+    def cells(self) -> np.ndarray:
+        if not self.footprint:
+            return np.ones(self.size, bool)
+        return (np.frombuffer(self.footprint.encode(), np.uint8) == ord("1")).reshape(self.size)
 
 
 class Selected(NamedTuple):
@@ -133,6 +151,22 @@ class Backend(Protocol):
         `weight` there is one q, and the median's rule applies. With one, terms are added in order
         of q, and half floats may be added into a float32 `x_grad`.
         """
+
+    def select_windows(
+        self, out: Selected, x: Array, where: Array | None, windows: Windows, selection: Selection
+    ) -> bool:
+        """As `select`, with one q, and a result for each element. Positions are flat in `x`."""
+
+    def select_windows_grad(
+        self, x_grad: Array, out_grad: Array, index: Array, weight: Array
+    ) -> bool:
+        """Zero `x_grad`, then add each share in order; false on a bad position.
+
+        All are contiguous. Half floats are added into a float32 `x_grad`.
+        """
+
+    def fill_empty(self, values: Array, empty: Array, fill: np.ndarray) -> None:
+        """Write `fill`, of their dtype, over the results of each empty slice of a `Selected`."""
 
     def mark_ties(self, out: Array, a: Array, b: Array) -> None:
         """`out = a == b`, where NaNs are equal. All are contiguous; `out` is int32 or int64."""

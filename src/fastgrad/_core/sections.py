@@ -79,3 +79,9 @@ def slice_axes(
     for unordered in [kept] if locates else [kept, within]:
         unordered.sort(key=lambda dim: -abs(dim[1]))
     return merge(kept), merge(within)
+
+
+def window_axes(shape: Shape, size: Shape, before: Shape) -> tuple[Dim, ...]:
+    """For `windows.cell_source`. Their number is rounded up, as in `window_steps`."""
+    axes = [axis for axis in zip(shape, size, before, strict=True) if axis[:2] != (1, 1)]
+    return (*reversed(axes), *[(1, 1, 0)] * (-len(axes) % 4 if axes else 4))

@@ -4,10 +4,10 @@ import math
 
 from numpy import ndarray
 
-from fastgrad._core.backend import Lookup, Selection
-from fastgrad._cpu import elementwise, lookups, slices
+from fastgrad._core.backend import Lookup, Selection, Windows
+from fastgrad._cpu import elementwise, lookups, slices, windows
 from fastgrad._cpu import meshgrid as grids
-from fastgrad._cpu import set_value as windows
+from fastgrad._cpu import set_value as writes
 from fastgrad._cpu.choice import plain_or_fast
 from fastgrad._cpu.memory import address, constant, empty, export, may_overlap, to_host
 from fastgrad._host import asarray
@@ -33,11 +33,15 @@ def _selected(out: object, x: ndarray, where: object, selection: Selection) -> i
     return x.size * len(selection.q)
 
 
+def _windowed(out: object, x: ndarray, where: object, each: Windows, selection: object) -> int:
+    return x.size * math.prod(each.size)
+
+
 # Each kernel's name, its plain function, and how many elements that would pass over.
 copy = plain_or_fast("copy", elementwise.copy, _written)
 meshgrid = plain_or_fast("meshgrid", grids.fill_grid, _written)
-set_value = plain_or_fast("set_value", windows.write_window, _written)
-set_value_grad = plain_or_fast("set_value_grad", windows.cut_window, _written)
+set_value = plain_or_fast("set_value", writes.write_window, _written)
+set_value_grad = plain_or_fast("set_value_grad", writes.cut_window, _written)
 # The order of additions differs between the two, so the shape alone must decide.
 sum_axes = plain_or_fast(
     "sum_axes", grids.sum_axes, lambda out, source: source.size, by_size_alone=True
@@ -47,6 +51,9 @@ gather = plain_or_fast("gather", lookups.gather, _gathered)
 scatter = plain_or_fast("scatter", lookups.scatter, _scattered)
 select = plain_or_fast("select", slices.select, _selected)
 select_grad = plain_or_fast("select_grad", slices.select_grad, _written)
+select_windows = plain_or_fast("select_windows", windows.select_windows, _windowed)
+select_windows_grad = windows.select_windows_grad
+fill_empty = elementwise.fill_empty
 mark_ties = plain_or_fast("mark_ties", elementwise.mark_ties, _written)
 divide = plain_or_fast("divide", elementwise.divide, _written)
 keep_ties = plain_or_fast("keep_ties", elementwise.keep_ties, _written)

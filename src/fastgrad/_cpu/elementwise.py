@@ -59,3 +59,7 @@ def divide(grad: np.ndarray, counts: np.ndarray) -> None:
 
 def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:
     np.copyto(grad, np.zeros((), grad.dtype), where=ties == 0)
+
+
+def fill_empty(values: np.ndarray, empty: np.ndarray, fill: np.ndarray) -> None:
+    np.copyto(values, fill, where=empty)

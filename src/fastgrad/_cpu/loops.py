@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from fastgrad._core import order, positions, quickselect, reducers
+from fastgrad._core import order, positions, quickselect, reducers, windows
 from fastgrad._cpu import limits
 from fastgrad._cpu.cache import compile_cached
 from fastgrad._cpu.pool import run_parallel, threads_for
@@ -23,6 +23,7 @@ for _step in (
     *(order.times, order.ranks, order.midpoint, order.wide_midpoint, order.interpolate),
     *(positions.position, positions.block_number, positions.window_offsets),
     *(quickselect.pair_at, quickselect.stable_position, reducers.combine),
+    *(windows.source, windows.cell_source),
 ):
     helper(_step)
 
@@ -76,6 +77,10 @@ def _timed(
     pace, job = (time.perf_counter() - start) / work, (compiled, work.bit_length())
     _quickest[job] = min(pace, _quickest.get(job, pace))
     return result, threads * _quickest[job] / pace
+
+
+def threads_for_loop(work: int) -> int:
+    return threads_for(work) if work >= limits.PARALLEL_LOOP_WORK and _COMPILES else 1
 
 
 def run(loop: Any, work: int, *arguments: Any) -> int:

@@ -31,7 +31,7 @@ def _as_floats(q: tuple[float, ...]) -> np.ndarray:
     return np.array(q, FLOAT64)
 
 
-def _kept(x: np.ndarray, where: np.ndarray | None, selection: Selection) -> np.ndarray:
+def kept_entries(x: np.ndarray, where: np.ndarray | None, selection: Selection) -> np.ndarray:
     kept = np.ones(x.shape, BOOL)
     if where is not None:
         kept &= numbers(where) == selection.keep
@@ -42,15 +42,22 @@ def _kept(x: np.ndarray, where: np.ndarray | None, selection: Selection) -> np.n
     return kept
 
 
+def values_for(out: np.ndarray, selection: Selection, shape: Shape) -> tuple[np.ndarray, bool]:
+    """Where a loop writes its results, and whether that is `out` or must be rounded into it."""
+    if selection.dtype is None and not is_half(out.dtype):
+        return without_bools(out).reshape(shape), True
+    return np.empty(shape, FLOAT64), False
+
+
 def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
     order, rows, kept = _slicing(x.shape, selection.axes)
     if where is not None or selection.nodata is not None:
-        kept = _kept(x, where, selection).transpose(order).reshape(rows)
+        kept = kept_entries(x, where, selection).transpose(order).reshape(rows)
     slices, shape = numbers(x), (len(selection.q), rows[0])
     if selection.axes != (1,) or x.ndim != 2:
         slices = slices.transpose(order).reshape(rows)
-    work, halves = np.empty(rows, slices.dtype), slices.itemsize > x.itemsize
-    values = np.empty(shape, FLOAT64) if halves else without_bools(out.values).reshape(shape)
+    work = np.empty(rows, slices.dtype)
+    values, is_final = values_for(out.values, selection, shape)
     pairs, weights = _NO_PAIRS, _NO_WEIGHTS
     if out.pairs is not None:
         pairs = out.pairs.reshape((*shape, 2))
@@ -60,7 +67,7 @@ def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Se
     q, method, skip_nan = _as_floats(selection.q), selection.method, selection.skip_nan
     arguments = values, slices, kept, work, pairs, weights, empty, q, method, skip_nan, blank, seed
     blanks = run(nanmedian, _WORK * x.nbytes, *arguments)
-    if halves:
+    if not is_final:
         copy(out.values, values.reshape(out.values.shape))
     return blanks > 0
 

@@ -9,23 +9,31 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import UNWRITE, Key, Lookup, Selected, Selection, Shape
+from fastgrad._core.backend import UNWRITE, Key, Lookup, Selected, Selection, Shape, Windows
 from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from fastgrad._core.reducers import REDUCERS
-from fastgrad._core.sections import Sections, grid_sections, lookup_sections, window_steps
+from fastgrad._core.sections import (
+    Sections,
+    grid_sections,
+    lookup_sections,
+    window_axes,
+    window_steps,
+)
 from fastgrad._cuda import tuning
 from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cuda.general import copy as copies
 from fastgrad._cuda.general import gather as gathers
+from fastgrad._cuda.general.elementwise import divide, fill_empty, keep_ties, mark_ties
 from fastgrad._cuda.general.scatter import scatter
 from fastgrad._cuda.general.select import select
 from fastgrad._cuda.general.select.finish import MOST_Q, by_value
 from fastgrad._cuda.general.select.grad import select_grad
 from fastgrad._cuda.general.sum import sum_axes
-from fastgrad._cuda.general.ties import divide, keep_ties, mark_ties
+from fastgrad._cuda.general.windows import select_windows, select_windows_grad
 from fastgrad._cuda.libraries import library_of
 from fastgrad._cuda.meshgrid import meshgrid, meshgrid_grad
 from fastgrad._cuda.nanmedian import nanmedian, nanmedian_grad, nanquantile_grad
+from fastgrad._cuda.quantile_filter import quantile_filter, quantile_filter_grad
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.set_value import set_value, set_value_grad
 from fastgrad._cuda.take_along_axis import take_along_axis, take_along_axis_grad
@@ -65,9 +73,15 @@ def _slices(x: View, axes: Shape) -> Shape | None:
     return (x.size // n, n) if axes == tuple(range(x.ndim - len(axes), x.ndim)) else None
 
 
+def _is_plain(out: Selected, x: View, where: View | None, selection: Selection) -> bool:
+    options = where, selection.nodata, selection.dtype, out.empty
+    return all(option is None for option in options) and _are_plain(x, out.values)
+
+
 class Backend(Queue):
     copy = copies.copy
     divide = divide
+    fill_empty = fill_empty
     in_range = gathers.in_range
     keep_ties = keep_ties
     mark_ties = mark_ties
@@ -136,8 +150,7 @@ class Backend(Queue):
         return not self.raised(bad)
 
     def select(self, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
-        skips = where is not None or selection.nodata is not None
-        plain = _are_plain(x, out.values) and not skips and len(selection.q) <= MOST_Q
+        plain = _is_plain(out, x, where, selection) and len(selection.q) <= MOST_Q
         if not (plain and (rows := _slices(x, selection.axes))):
             return select(self, out, x, where, selection)
         shape = len(selection.q), rows[0]
@@ -162,6 +175,29 @@ class Backend(Queue):
         else:
             terms = out_grad.shaped(shape), index.shaped((*shape, 2)), weight.shaped(shape)
             self.run(nanquantile_grad, rows[0], x_grad.shaped(rows), *terms, bad)
+        return not self.raised(bad)
+
+    def select_windows(
+        self, out: Selected, x: View, where: View | None, windows: Windows, selection: Selection
+    ) -> bool:
+        n, cells = x.size, math.prod(windows.size)
+        plain = _is_plain(out, x, where, selection) and cells <= tuning.PLAIN_ELEMENTS
+        if windows.footprint or not plain:
+            return select_windows(self, out, x, where, windows, selection)
+        cval = float(np.array(windows.cval, f"u{x.dtype.itemsize}").view(x.dtype))
+        axes = window_axes(x.shape, windows.size, windows.before)
+        scratch = [self.empty((n, cells), d).shaped((n, cells)) for d in (x.dtype, BOOL, x.dtype)]
+        pairs = (out.pairs or self.empty((n, 2), INT64)).shaped((n, 2))
+        found = pairs, out.weight or self.empty((n,), FLOAT64)
+        request = windows.mode, selection.q[0], selection.method, windows.min_count
+        self.run(quantile_filter, n, out.values, x, cval, axes, *scratch, *found, *request)
+        return False
+
+    def select_windows_grad(self, x_grad: View, out_grad: View, index: View, weight: View) -> bool:
+        if not (_are_plain(x_grad, out_grad, weight) and _are_plain(index, dtypes=(INT64,))):
+            return select_windows_grad(self, x_grad, out_grad, index, weight)
+        n, bad = x_grad.size, self.flag()
+        self.run(quantile_filter_grad, n, x_grad, out_grad, index.shaped((n, 2)), weight, bad)
         return not self.raised(bad)
 
 

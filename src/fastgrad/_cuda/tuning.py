@@ -14,3 +14,4 @@ SPARSE_CLAIMS = 4  # destinations for each claim, beyond which a hash table is s
 NETWORK_BYTES = 256  # of keys that a thread sorts in its registers; it takes up to two such runs
 BLOCK_LENGTH = 2**14  # a longer slice is shared among blocks, unless there are enough slices
 WIDE_DIGIT = 11  # the most bits in a digit, where a block has few searches
+WINDOW_BYTES = 2**25  # of windows that are copied out at a time, and should stay in the L2 cache

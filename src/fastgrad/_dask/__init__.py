@@ -7,6 +7,7 @@ from fastgrad._core.arguments import called_function
 from fastgrad._core.backend import ROWS
 from fastgrad._dask.selection import select
 from fastgrad._dask.take_along_axis import take_along_axis
+from fastgrad._dask.windows import select_windows
 from fastgrad._ops.primitive import Call, Primitive
 
 
@@ -23,8 +24,10 @@ def asarrays(arguments: dict[str, Any]) -> NoReturn:
 
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
     call = Call(**dict(zip(primitive.parameters, arguments, strict=True)))
-    if primitive.name == "select":
+    if primitive.name in ("select", "select_as"):
         return select(call)
+    if primitive.name == "select_windows":
+        return select_windows(call)
     if primitive.name == "gather" and call.form != ROWS:
         return take_along_axis(call)
     _refuse()

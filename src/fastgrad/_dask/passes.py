@@ -19,7 +19,8 @@ from fastgrad._cpu.fast.select.digits import KEY, POSITION, Digit
 from fastgrad._dask.arrays import axis_names
 from fastgrad._ops import select
 from fastgrad._ops.libraries import backend_for
-from fastgrad._ops.missing import as_nodata, held_as
+from fastgrad._ops.missing import as_number, held_as
+from fastgrad._ops.results import allocate, deliver, fitted
 
 backend = backend_for(np.empty(0))
 
@@ -52,7 +53,7 @@ def _as_declared(chunk: Any, dtype: np.dtype, nodata: Any) -> tuple[Any, Any]:
             f'{chunk.dtype}; pass x.astype("{np.promote_types(chunk.dtype, dtype)}")'
         )
     held = held_as(nodata, native(chunk.dtype))
-    return cast, nodata if held is None else as_nodata(held)
+    return cast, nodata if held is None else as_number(held, "nodata")
 
 
 def _prepare(x: Any, where: Any, options: dict[str, Any]) -> tuple[Any, Any, Selection, bool]:
@@ -80,13 +81,16 @@ def _count(
 def _conclude(searches: np.ndarray, like: np.ndarray, options: dict[str, Any]) -> Any:
     (x, _, chosen, masked), kept = _prepare(like, None, options), searches.shape[:-1]
     asked = select.q_shape(options["q"]), options["method"], options["weighted"], options["locates"]
-    out = select.allocate(backend, select.result_specs(kept, x.dtype, (), False, *asked), masked)
-    lacking = digits.conclude(out, searches, x.dtype, chosen)
-    return select.deliver(backend, out, options["weighted"], lacking)
+    specs = select.result_specs(kept, x.dtype, (), False, *asked, options["dtype"])
+    fill = fitted(options["fill_value"], specs[0].dtype, "fill_value")
+    out = allocate(backend, specs, masked or fill is not None)
+    if digits.conclude(out, searches, x.dtype, select.with_dtype(chosen, options["dtype"])):
+        select.check_lacking(out, options["weighted"])
+    return deliver(backend, out, masked, fill)
 
 
 def select_in_passes(x: da.Array, where: da.Array | None, options: dict[str, Any]) -> da.Array:
-    """`options` holds the other arguments of the primitive `select`, with its axes spelt out."""
+    """`options` holds the other arguments of the primitive `select_as`, with its axes spelt out."""
     axes = options["axis"]
     every, kept = axis_names(x.ndim, axes)
     lengths = tuple(n if a in axes else 1 for a, n in enumerate(x.shape))

@@ -23,8 +23,9 @@ from fastgrad._dask.arrays import (
     with_whole_slices,
 )
 from fastgrad._ops import select as in_memory
-from fastgrad._ops.missing import as_nodata, check_where
+from fastgrad._ops.missing import as_number, check_where
 from fastgrad._ops.primitive import Call, Quantiles
+from fastgrad._ops.results import fitted
 
 _WORTH_COUNTING = 256  # entries of one slice in a chunk; fewer take less room than their counts
 _FEW_QUANTILES = 16  # each is counted for on its own
@@ -33,7 +34,7 @@ _SMALL_BYTES = 2**24  # an array this small is not worth reading twice
 
 def _select(x: Any, where: Any, options: dict[str, Any]) -> Any:
     with serial():
-        return in_memory.select.compute(load("fastgrad._cpu.backend"), x, where, **options)
+        return in_memory.select_as.compute(load("fastgrad._cpu.backend"), x, where, **options)
 
 
 def _slices_fit(x: da.Array, axes: Shape, q: Quantiles) -> bool:
@@ -47,13 +48,13 @@ def _slices_fit(x: da.Array, axes: Shape, q: Quantiles) -> bool:
     return costly and length * x.itemsize <= limit
 
 
-def _output(found: Any, nth: int, declared: np.dtype) -> np.ndarray:
+def output_of(found: Any, nth: int, declared: np.dtype) -> np.ndarray:
     """Chunks need not have the dtype that their array declares. Widening loses nothing."""
     block = np.asanyarray(found[nth])
     return block.astype(np.promote_types(block.dtype, declared), copy=False)
 
 
-def _chunked_like(where: Any, x: da.Array) -> da.Array:
+def chunked_like(where: Any, x: da.Array) -> da.Array:
     where = as_dask(where, "where")
     check_dtype(where.dtype, "where", BOOLS)
     if where.ndim <= x.ndim:
@@ -66,15 +67,23 @@ def select(call: Call) -> tuple[da.Array | None, ...]:
     x = as_dask(call.x, "x")
     axes = as_axes(call.axis, x.ndim)
     # Tasks get the options alone. They drop the reduced axes, which come back at the end.
-    options = {**vars(call), "axis": axes, "keepdims": False, "nodata": as_nodata(call.nodata)}
+    options = {
+        "fill_value": None,
+        "dtype": None,
+        **vars(call),
+        "axis": axes,
+        "keepdims": False,
+        "nodata": as_number(call.nodata, "nodata"),
+    }
     del options["x"], options["where"]
     asked = in_memory.q_shape(call.q), call.method, call.weighted, call.locates
-    specs = in_memory.result_specs((), x.dtype, (), False, *asked)[:3]
+    specs = in_memory.result_specs((), x.dtype, (), False, *asked, options["dtype"])[:3]
+    fitted(options["fill_value"], specs[0].dtype, "fill_value")
     check_sized(x, "x", axes)
     fits = _slices_fit(x, axes, call.q) or not load("fastgrad._cpu.choice").engine_compiles()
     if fits:
         x = with_whole_slices(x, axes)
-    where = None if call.where is None else _chunked_like(call.where, x)
+    where = None if call.where is None else chunked_like(call.where, x)
 
     # Each block of `found` is what the primitive returns for one block of slices.
     every, kept = axis_names(x.ndim, axes)
@@ -94,7 +103,7 @@ def select(call: Call) -> tuple[da.Array | None, ...]:
         names, masked = [*lead, *kept, *tail], nth == 0 and isinstance(x._meta, np.ma.MaskedArray)
         meta = (np.ma.empty if masked else np.empty)((0,) * len(names), dtype)
         array = da.blockwise(
-            _output, names, found, kept, nth=nth, declared=dtype, new_axes=lead | tail, meta=meta
+            output_of, names, found, kept, nth=nth, declared=dtype, new_axes=lead | tail, meta=meta
         )
         restored = [slice(None) if name in (*lead, *kept) else None for name in (*lead, *every)]
         return array[(*restored, ...)] if call.keepdims else array

@@ -22,6 +22,8 @@ def nanmedian(
     return_index: bool = False,
     where: Any = None,
     nodata: float | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
 ) -> Any:
     """Take the exact median of each slice, skipping NaNs.
 
@@ -43,6 +45,10 @@ def nanmedian(
         are xarray's.
     nodata : number, optional
         Entries equal to this are skipped.
+    fill_value : number, optional
+        The result of a slice with no values, in place of the NaN or the error.
+    dtype : float dtype, optional
+        That of the result, which is rounded to it once, from float64.
 
     Returns
     -------
@@ -60,7 +66,7 @@ def nanmedian(
     array([2.5, 8. ])
     """
     check_option(mode, "mode", MODES)
-    options = axis, keepdims, MODES[mode], return_index, where, nodata
+    options = axis, keepdims, MODES[mode], return_index, where, nodata, fill_value, dtype
     return statistic(x, 0.5, *options, skip_nan=True, weighted=False)
 
 
@@ -74,12 +80,14 @@ def median(
     return_index: bool = False,
     where: Any = None,
     nodata: float | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
 ) -> Any:
     """Take the exact median of each slice, or NaN if it holds a NaN that nothing skips.
 
     Parameters
     ----------
-    x, axis, keepdims, mode, return_index, where, nodata
+    x, axis, keepdims, mode, return_index, where, nodata, fill_value, dtype
         As for `nanmedian`.
 
     Returns
@@ -93,7 +101,7 @@ def median(
     array([nan,  8.])
     """
     check_option(mode, "mode", MODES)
-    options = axis, keepdims, MODES[mode], return_index, where, nodata
+    options = axis, keepdims, MODES[mode], return_index, where, nodata, fill_value, dtype
     return statistic(x, 0.5, *options, skip_nan=False, weighted=False)
 
 

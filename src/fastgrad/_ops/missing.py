@@ -16,15 +16,15 @@ from fastgrad._core.origins import TORCH, is_labelled, origin
 from fastgrad._core.shapes import broadcasts_to
 
 
-def as_nodata(nodata: Any) -> Any:
-    """`nodata` as a Python number, or None. Files hold it as an array of one element."""
-    if nodata is None or type(nodata) in (int, float):
-        return nodata
-    if isinstance(nodata, numbers.Real) and not isinstance(nodata, np.generic):
-        return nodata
-    array = _host.asarray(nodata.tolist() if origin(nodata) == TORCH else nodata, "nodata")
+def as_number(number: Any, name: str) -> Any:
+    """An option as a Python number, or None. Files hold `nodata` as an array of one element."""
+    if number is None or type(number) in (int, float):
+        return number
+    if isinstance(number, numbers.Real) and not isinstance(number, np.generic):
+        return number
+    array = _host.asarray(number.tolist() if origin(number) == TORCH else number, name)
     if array.size != 1 or (kind(array.dtype) not in ORDERED.kinds and array.dtype.kind != "f"):
-        raise TypeError(f"nodata is {nodata!r}; expected one real number")
+        raise TypeError(f"{name} is {number!r}; expected one real number")
     return array.item() if array.dtype.kind in "biu" else float(array.item())
 
 

@@ -42,6 +42,7 @@ Axes: TypeAlias = Annotated[Any, "axes"]  # as the caller gave them
 BasicIndex: TypeAlias = Annotated[Key, "key"]
 Deterministic: TypeAlias = Annotated[bool, "deterministic"]
 Nodata: TypeAlias = Annotated[Any, "nodata"]  # as the caller gave it
+Number: TypeAlias = Annotated[Any, "number"]  # a Python number, or None
 Quantiles: TypeAlias = Annotated[float | tuple[float, ...], "q"]  # a tuple adds an axis
 
 
@@ -67,6 +68,7 @@ class Spec(NamedTuple):
 class Namespace(Protocol):
     """What rules ask of a library, beside arithmetic, basic indexing, `shape` and `reshape`."""
 
+    def arange(self, n: int, like: Any) -> Any: ...
     def astype(self, array: Any, dtype: Any) -> Any: ...
     def broadcast_to(self, array: Any, shape: Shape) -> Any: ...
     def moveaxis(self, array: Any, source: Any, destination: Any) -> Any: ...

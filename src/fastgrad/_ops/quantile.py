@@ -7,10 +7,10 @@ from fastgrad import _host
 from fastgrad._core.arguments import as_shape, check_option
 from fastgrad._core.dtypes import FLOAT64, ORDERED, check_dtype
 from fastgrad._core.order import METHODS
-from fastgrad._core.origins import CUDA, TORCH, is_instance, origin
+from fastgrad._core.origins import is_instance
 from fastgrad._ops.primitive import public
 from fastgrad._ops.select_grad import select_grad
-from fastgrad._ops.statistic import statistic
+from fastgrad._ops.statistic import on_host, statistic
 
 
 @public("x", "where")
@@ -24,12 +24,14 @@ def nanquantile(
     return_index: bool = False,
     where: Any = None,
     nodata: float | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
 ) -> Any:
     """Take quantiles of each slice, skipping NaNs. Several share one read of `x`.
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata
+    x, axis, keepdims, where, nodata, fill_value, dtype
         As for `nanmedian`.
     q : float or 1-D sequence of float
         In [0, 1]. The axis of a sequence comes first in the result.
@@ -54,7 +56,7 @@ def nanquantile(
     array([ 2., 18.])
     """
     check_option(method, "method", METHODS)
-    options = axis, keepdims, METHODS[method], return_index, where, nodata
+    options = axis, keepdims, METHODS[method], return_index, where, nodata, fill_value, dtype
     return statistic(x, as_q(q), *options, skip_nan=True, weighted=True)
 
 
@@ -69,12 +71,14 @@ def quantile(
     return_index: bool = False,
     where: Any = None,
     nodata: float | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
 ) -> Any:
     """Take quantiles of each slice, or NaN if it holds a NaN that nothing skips.
 
     Parameters
     ----------
-    x, q, axis, keepdims, method, return_index, where, nodata
+    x, q, axis, keepdims, method, return_index, where, nodata, fill_value, dtype
         As for `nanquantile`.
 
     Returns
@@ -88,7 +92,7 @@ def quantile(
     array([2.5, nan])
     """
     check_option(method, "method", METHODS)
-    options = axis, keepdims, METHODS[method], return_index, where, nodata
+    options = axis, keepdims, METHODS[method], return_index, where, nodata, fill_value, dtype
     return statistic(x, as_q(q), *options, skip_nan=False, weighted=True)
 
 
@@ -120,20 +124,21 @@ def nanquantile_grad(
     >>> fastgrad.nanquantile_grad(1.0, index, weight, (2,))
     array([0.25, 0.75])
     """
+    check_weight(weight, "nanquantile")
+    return select_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
+
+
+def check_weight(weight: Any, source: str) -> None:
     if weight is None or getattr(weight, "requires_grad", False):
         fault = "is None" if weight is None else "requires grad"
-        raise TypeError(f"weight {fault}; expected a constant array, as nanquantile returns it")
-    return select_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
+        raise TypeError(f"weight {fault}; expected a constant array, as {source} returns it")
 
 
 def as_q(q: Any) -> float | tuple[float, ...]:
     """Python floats pass without NumPy, which `torch.compile` could not trace."""
     if is_instance(q, "torch", "Tensor") and q.requires_grad:
         raise TypeError("q requires grad; expected a constant, as only x has a gradient")
-    if origin(q) in (TORCH, CUDA) and hasattr(q, "tolist"):
-        q = q.tolist()
-    elif hasattr(q, "__cuda_ndarray__"):
-        q = q.copy_to_host()
+    q = on_host(q)
     several = isinstance(q, (list, tuple))
     if not all(type(value) in (int, float) for value in (q if several else [q])):
         array = _host.asarray(q, "q")

@@ -9,26 +9,33 @@ import numpy as np
 from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Selected, Selection, Shape
 from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, ORDERED, check_dtype, kind
-from fastgrad._core.order import interpolates
 from fastgrad._core.origins import is_masked
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._host import as_where, split_mask
-from fastgrad._ops.missing import as_nodata, check_where, nodata_bits
+from fastgrad._ops.missing import as_number, check_where, nodata_bits
 from fastgrad._ops.primitive import (
     Axes,
     Call,
     FixedOrNone,
     Namespace,
     Nodata,
+    Number,
     Operand,
     Primitive,
     Quantiles,
     Spec,
     batch_shape,
 )
+from fastgrad._ops.results import (
+    Specs,
+    allocate,
+    deliver,
+    fitted,
+    float_named,
+    no_values,
+    result_dtype,
+)
 from fastgrad._ops.select_grad import between_pairs, select_grad
-
-Specs = tuple[Spec, Spec | None, Spec | None, Spec]
 
 
 @Primitive
@@ -53,9 +60,40 @@ def select(
     axes = selection.axes
     specs = _specs_for(x.shape, x.dtype, axes, keepdims, q_shape(q), method, weighted, locates)
     out = allocate(backend, specs, masked)
-    if x.size and out.values.size:
-        return deliver(backend, out, weighted, backend.select(out, x, where, selection))
-    return deliver(backend, out, weighted, _fill_blanks(backend, out))
+    if _run(backend, out, x, where, selection):
+        check_lacking(out, weighted)
+    return deliver(backend, out, masked)
+
+
+@Primitive
+def select_as(
+    backend: Backend,
+    x: Operand,
+    where: FixedOrNone,
+    q: Quantiles,
+    axis: Axes,
+    keepdims: bool,
+    method: int,
+    skip_nan: bool,
+    nodata: Nodata,
+    weighted: bool,
+    locates: bool,
+    fill_value: Number,
+    dtype: str | None,
+) -> tuple[Operand, FixedOrNone, FixedOrNone]:
+    """`select` with two more options, which its released parameters have no room for."""
+    x, where, selection, masked = prepare(backend, x, where, q, axis, method, skip_nan, nodata)
+    asked = selection.axes, keepdims, q_shape(q), method, weighted, locates
+    specs = _specs_for(x.shape, x.dtype, *asked, dtype)
+    fill = fitted(fill_value, specs[0].dtype, "fill_value")
+    out = allocate(backend, specs, masked or fill is not None)
+    if _run(backend, out, x, where, with_dtype(selection, dtype)):
+        check_lacking(out, weighted)
+    return deliver(backend, out, masked, fill)
+
+
+def with_dtype(selection: Selection, name: str | None) -> Selection:
+    return selection if name is None else selection._replace(dtype=float_named(name))
 
 
 def q_shape(q: Quantiles) -> Shape:
@@ -71,12 +109,12 @@ def result_specs(
     method: int,
     weighted: bool,
     locates: bool,
+    asked: str | None = None,
 ) -> Specs:
-    """Those of `Selected`."""
     dtype, kept = check_dtype(dtype, "x", ORDERED), reduced_shape(x_shape, axes, keepdims)
     shape = (*q_shape, *kept)
     return (
-        Spec(shape, FLOAT64 if interpolates(method) and kind(dtype) != "f" else dtype),
+        Spec(shape, result_dtype(dtype, method, asked)),
         Spec((*shape, 2), INT64) if locates else None,
         Spec(shape, FLOAT64) if locates and weighted else None,
         Spec(kept, BOOL),
@@ -109,41 +147,26 @@ def prepare(
     if mask is not None:
         where = np.asarray(mask if where is None else mask | ~where)
     if nodata is not None:
-        nodata = as_nodata(nodata)
+        nodata = as_number(nodata, "nodata")
         skip_nan, nodata = skip_nan or nodata != nodata, nodata_bits(nodata, dtype)
     qs = q if isinstance(q, tuple) else (q,)
     return x, where, Selection(axes, qs, method, skip_nan, nodata, mask is None), masked
 
 
-def allocate(backend: Backend, specs: Specs, masked: bool) -> Selected:
-    values, pairs, weight, empty = specs
-    return Selected(
-        backend.empty(values.shape, values.dtype),
-        pairs and backend.empty(*pairs),
-        weight and backend.empty(*weight),
-        backend.empty(*empty) if masked else None,
-    )
-
-
-def deliver(backend: Backend, out: Selected, weighted: bool, any_empty: bool) -> Any:
-    values = backend.export(out.values)
-    if out.empty is not None:
-        values = np.ma.MaskedArray(values, np.broadcast_to(out.empty, values.shape).copy())
-    elif any_empty and kind(out.values.dtype) != "f":
+def check_lacking(out: Selected, weighted: bool) -> None:
+    """Where a slice had no values, and neither a NaN, a mask nor a `fill_value` can say so."""
+    if out.empty is None and kind(out.values.dtype) != "f":
         option = 'method="linear" or "midpoint"' if weighted else 'mode="avg"'
-        raise ValueError(
-            f"x has a slice with no values, and the result's dtype {out.values.dtype} has no NaN; "
-            f"expected a value in every slice, an x of floats, or {option}"
-        )
-    if not out.values.ndim and isinstance(values, np.ndarray):
-        values = values[()]
-    pairs = None if out.pairs is None else backend.export(out.pairs)
-    return values, pairs, None if out.weight is None else backend.export(out.weight)
+        raise no_values("slice", out.values.dtype, option)
 
 
-def _fill_blanks(backend: Backend, out: Selected) -> bool:
+def _run(
+    backend: Backend, out: Selected, x: Array, where: Array | None, selection: Selection
+) -> bool:
     if out.values.size == 0:
         return False
+    if x.size:
+        return backend.select(out, x, where, selection)
     blank = math.nan if kind(out.values.dtype) == "f" else 0
     for array, fill in zip(out, (blank, -1, 0, 1), strict=True):
         if array is not None:
@@ -152,24 +175,31 @@ def _fill_blanks(backend: Backend, out: Selected) -> bool:
 
 
 @select.rule("results")
+@select_as.rule("results")
 def _(call: Call) -> tuple[Spec | None, ...]:
     asked = call.keepdims, q_shape(call.q), call.method, call.weighted, call.locates
     shape, dtype = call.x
-    return result_specs(shape, dtype, as_axes(call.axis, len(shape)), *asked)[:3]
+    return result_specs(
+        shape, dtype, as_axes(call.axis, len(shape)), *asked, getattr(call, "dtype", None)
+    )[:3]
 
 
 @select.rule("for_gradient")
+@select_as.rule("for_gradient")
 def _(call: Call) -> dict[str, Any]:
     return {"locates": True}
 
 
 @select.rule("keeps")
+@select_as.rule("keeps")
 def _(call: Call) -> list[str]:
     return [] if call.locates else ["x", "where"]
 
 
 def _again(call: Call, x: Any, where: Any, axis: Any, locates: bool) -> tuple[Any, Any, Any]:
     options = call.keepdims, call.method, call.skip_nan, call.nodata, call.weighted
+    if hasattr(call, "dtype"):
+        return select_as(x, where, call.q, axis, *options, locates, call.fill_value, call.dtype)
     return select(x, where, call.q, axis, *options, locates)
 
 
@@ -182,17 +212,22 @@ def _pairs(call: Call) -> tuple[Any, Any]:
 
 
 @select.rule("gradient")
+@select_as.rule("gradient")
 def _(xp: Namespace, call: Call, grad: Any) -> Any:
-    return select_grad(grad, *_pairs(call), call.x.shape, call.axis)
+    return select_grad(xp.astype(grad, call.x.dtype), *_pairs(call), call.x.shape, call.axis)
 
 
 @select.rule("tangent")
+@select_as.rule("tangent")
 def _(xp: Namespace, call: Call, tangent: Any) -> Any:
     index, weight = _pairs(call)
+    if name := getattr(call, "dtype", None):
+        tangent = xp.astype(tangent, float_named(name))
     return between_pairs(xp, tangent, index, weight, call.axis).reshape(index.shape[:-1])
 
 
 @select.rule("batched")
+@select_as.rule("batched")
 def _(xp: Namespace, call: Call) -> Any:
     rank, where = len(call.x.shape) - 1, call.where
     if where is not None:

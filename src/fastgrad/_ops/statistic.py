@@ -7,11 +7,38 @@ import numpy as np
 from fastgrad import _host
 from fastgrad._core.arguments import as_flag
 from fastgrad._core.order import interpolates
-from fastgrad._core.origins import HOST, TORCH, is_labelled, origin
+from fastgrad._core.origins import CUDA, HOST, TORCH, is_labelled, origin
 from fastgrad._host.containers import Reader
-from fastgrad._ops.missing import match_dimensions
+from fastgrad._host.units import Unit
+from fastgrad._ops.missing import as_number, match_dimensions
 from fastgrad._ops.primitive import Quantiles
-from fastgrad._ops.select import select
+from fastgrad._ops.results import as_float_name
+from fastgrad._ops.select import select, select_as
+
+
+def on_host(option: Any) -> Any:
+    """An option that may have come as a tensor or a CUDA array, as Python or NumPy holds it."""
+    if origin(option) in (TORCH, CUDA) and hasattr(option, "tolist"):
+        return option.tolist()
+    return option.copy_to_host() if hasattr(option, "__cuda_ndarray__") else option
+
+
+def opened(x: Any, where: Any, method: int, dtype: Any) -> tuple[Any, Any, Unit | None]:
+    """`x` and `where` as arrays, and the unit of `x`."""
+    array, unit = x, None
+    if type(x) is not np.ndarray and origin(x) != TORCH:
+        # An integer that is to become a float is rounded in any case.
+        array, unit = Reader("x", exact=not interpolates(method) and dtype is None).unpack(x)
+    if where is not None and type(where) is not np.ndarray:
+        if is_labelled(where):
+            where = match_dimensions(where, x, tuple(array.shape))
+        if origin(where) == HOST:
+            where = _host.as_where(where)
+    return array, where, unit
+
+
+def with_unit(values: Any, unit: Unit | None) -> Any:
+    return unit.attach(values) if unit is not None and unit.on_results else values
 
 
 def statistic(
@@ -23,20 +50,20 @@ def statistic(
     return_index: Any,
     where: Any,
     nodata: Any,
+    fill_value: Any,
+    dtype: Any,
     *,
     skip_nan: bool,
     weighted: bool,
 ) -> Any:
     locates, keepdims = as_flag(return_index, "return_index"), as_flag(keepdims, "keepdims")
-    array, unit = x, None
-    if type(x) is not np.ndarray and origin(x) != TORCH:
-        # A result between two integers is rounded to a float in any case.
-        array, unit = Reader("x", exact=not interpolates(method)).unpack(x)
-    if where is not None and type(where) is not np.ndarray:
-        if is_labelled(where):
-            where = match_dimensions(where, x, tuple(array.shape))
-        if origin(where) == HOST:
-            where = _host.as_where(where)
-    found = select(array, where, q, axis, keepdims, method, skip_nan, nodata, weighted, locates)
-    values = unit.attach(found[0]) if unit is not None and unit.on_results else found[0]
+    unit = None
+    if type(x) is not np.ndarray or where is not None:
+        x, where, unit = opened(x, where, method, dtype)
+    arguments = x, where, q, axis, keepdims, method, skip_nan, nodata, weighted, locates
+    if fill_value is None and dtype is None:
+        found = select(*arguments)
+    else:
+        found = select_as(*arguments, as_number(fill_value, "fill_value"), as_float_name(dtype))
+    values = found[0] if unit is None else with_unit(found[0], unit)
     return (values, *found[1 : 2 + weighted]) if locates else values

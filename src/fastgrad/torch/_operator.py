@@ -17,6 +17,7 @@ from fastgrad.torch._schema import Schema
 from fastgrad.torch._tensors import to_array, to_tensor
 
 _NAMESPACE = SimpleNamespace(
+    arange=lambda n, like: torch.arange(n, device=like.device),
     astype=lambda tensor, dtype: tensor.to(
         torch_dtype(dtype) if isinstance(dtype, np.dtype) else dtype
     ),

@@ -7,12 +7,13 @@ import torch
 
 from fastgrad._core.arguments import as_ints
 from fastgrad._core.backend import Key, Shape
-from fastgrad._ops.missing import as_nodata
+from fastgrad._ops.missing import as_number
 from fastgrad._ops.primitive import (
     Axes,
     BasicIndex,
     Deterministic,
     Nodata,
+    Number,
     Primitive,
     Quantiles,
     role_of,
@@ -56,6 +57,7 @@ def _read_key(spelling: str, numbers: Sequence[int]) -> Key:
 # Lengths may stay symbolic. An option that decides the rank of a result is read as a plain int.
 _OPTIONS: dict[Any, Spelling] = {
     bool: Spelling(("bool {}",)),
+    float: Spelling(("float {}",)),
     int: Spelling(("SymInt {}",), read=int),
     int | None: Spelling(("SymInt? {}",), read=lambda n: None if n is None else int(n)),
     str: Spelling(("str {}",)),
@@ -69,7 +71,8 @@ _OPTIONS: dict[Any, Spelling] = {
     Deterministic: Spelling(
         ("bool {}",), read=lambda asked: asked or torch.are_deterministic_algorithms_enabled()
     ),
-    Nodata: Spelling(("Scalar? {}",), lambda nodata: (as_nodata(nodata),)),
+    Nodata: Spelling(("Scalar? {}",), lambda nodata: (as_number(nodata, "nodata"),)),
+    Number: Spelling(("Scalar? {}",)),
     Quantiles: Spelling(
         ("float[] {}", "bool q_axis"),
         lambda q: (list(q), True) if isinstance(q, tuple) else ([q], False),

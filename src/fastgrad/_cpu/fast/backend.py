@@ -10,6 +10,7 @@ from fastgrad._cpu.fast.move.ties import divide, keep_ties, mark_ties
 from fastgrad._cpu.fast.select import select
 from fastgrad._cpu.fast.select.digits import compile_digits
 from fastgrad._cpu.fast.select.grad import select_grad
+from fastgrad._cpu.fast.windows import select_windows
 
 __all__ = [
     "compile_digits",
@@ -23,6 +24,7 @@ __all__ = [
     "scatter",
     "select",
     "select_grad",
+    "select_windows",
     "set_value",
     "set_value_grad",
     "sum_axes",

@@ -47,3 +47,15 @@ BRACKET_SIGMAS = 4.0
 CHUNK = 2**13
 BATCH_BYTES = 2**22
 QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no input can slow
+
+# Windows
+NETWORK_BOX = 176  # cells; no larger window is worth building a network for
+NETWORK_STEPS = 80  # the most minima and maxima in one, for each lane of a vector
+NETWORK_WORK_BYTES = 2**16  # of a network's buffers
+WINDOW_TILE_BYTES = 2**15
+TILE_ROW_BYTES = 2**12
+HISTOGRAM_SIDE = 192  # the least results along each side of a tile, for `histograms`
+LEAST_SIDE = 24  # and for `sliding`
+LEAST_LINE = 2**11  # and where it spans one axis,
+LINE_WINDOWS = 3  # in which case a tile is also so many windows long
+LEAP_CELLS = 2**13  # in a tile for each on an edge, beyond which the cursor can leap

@@ -5,6 +5,9 @@ An entry that is skipped gets a filler key: the largest, so that it sorts last.
 
 from typing import NamedTuple
 
+import numpy as np
+
+from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import kind
 from fastgrad._core.keys import Code
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
@@ -46,7 +49,7 @@ class Traits(NamedTuple):
 
 
 @inline
-def _read(
+def read_vector(
     keys: Pointer, values: Pointer, mask: Bytes, code: Code, traits: Traits
 ) -> tuple[Vector, Vector, Vector]:
     """A vector of keys, the lanes to skip, and those of them that spoil their slice."""
@@ -80,7 +83,7 @@ def encode_run(
         missing = splat(keys, 0)
         for i in range(first, min(whole, first + 2**30), lanes):
             prefetch(shift(values + i, _AHEAD))
-            key, skipped, nan = _read(keys, values + i, mask + i, code, traits)
+            key, skipped, nan = read_vector(keys, values + i, mask + i, code, traits)
             store(keys + i, blend(skipped, fill, key))
             missing -= skipped
             spoiled |= nan
@@ -93,7 +96,7 @@ def encode_run(
             rest[i] = values[whole + i]
             if traits.masked:
                 rest_mask[i] = mask[whole + i]
-        key, skipped, nan = _read(keys, rest, rest_mask, code, traits)
+        key, skipped, nan = read_vector(keys, rest, rest_mask, code, traits)
         real = lane_numbers(keys) < n - whole
         store(last, blend(skipped | ~real, fill, key))
         count -= count_true(skipped & real)
@@ -115,7 +118,7 @@ def encode_column(
     """Encode `n` vectors, `pitch` elements apart. Each lane's count goes in the row before."""
     fill, counts, spoiled = splat(keys, filler), splat(keys, n), splat(keys, 0)
     for i in range(n):
-        key, skipped, nan = _read(keys, values + i * pitch, mask + i * pitch, code, traits)
+        key, skipped, nan = read_vector(keys, values + i * pitch, mask + i * pitch, code, traits)
         store(keys + i * keys.lanes, blend(skipped, fill, key))
         counts += skipped
         spoiled |= nan
@@ -123,16 +126,19 @@ def encode_column(
     return 0
 
 
-def encoder(body: kernel, slicing: Slicing, key_format: str) -> Compiled:
-    dtype, selection = slicing.dtype, slicing.selection
+def traits_of(dtype: np.dtype, selection: Selection, masked: bool) -> Traits:
     floating = kind(dtype) == "f"
-    traits = Traits(
+    return Traits(
         floating=floating,
         boolean=kind(dtype) == "b",
         swapped=not dtype.isnative,
         nodata=selection.nodata is not None,
-        masked=slicing.slices.masked,
+        masked=masked,
         inverted=not selection.keep,
         spoils=floating and not selection.skip_nan,
     )
-    return body.compile(keys=key_format, values=f"i{dtype.itemsize}", traits=traits)
+
+
+def encoder(body: kernel, slicing: Slicing, key_format: str) -> Compiled:
+    traits = traits_of(slicing.dtype, slicing.selection, slicing.slices.masked)
+    return body.compile(keys=key_format, values=f"i{slicing.dtype.itemsize}", traits=traits)

@@ -6,11 +6,11 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import kind, number_format
 from fastgrad._core.order import LINEAR, MIDPOINT
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.formulas import interpolate, midpoint, ranks, wide_midpoint
-from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, from_bits, opaque
 
 
@@ -112,21 +112,22 @@ class Finishing(NamedTuple):
     finish: Annotated[Any, finish]
 
 
-def _rule(method: int, dtype: np.dtype) -> Rule:
-    floating = kind(dtype) == "f"
+def _rule(method: int, dtype: np.dtype, gives_floats: bool) -> Rule:
     if method == LINEAR:
         return Rule(_linear)
     if method != MIDPOINT:
-        return Rule(_float) if floating else Rule(_integer, has_nan=False)
+        return Rule(_float) if gives_floats else Rule(_integer, has_nan=False)
     if dtype.itemsize < 8:
         return Rule(_narrow_midpoint)
-    return Rule(_float64_midpoint if floating else _int64_midpoint)
+    return Rule(_float64_midpoint if kind(dtype) == "f" else _int64_midpoint)
 
 
-def finishing(slicing: Slicing, key_format: str) -> Finishing:
-    q, method, like = slicing.selection.q, slicing.selection.method, number_format(slicing.dtype)
-    rule = _rule(method, slicing.dtype)
-    values = "f8" if rule.has_nan and kind(slicing.dtype) != "f" else like
+def finishing(selection: Selection, dtype: np.dtype, slices: int, key_format: str) -> Finishing:
+    q, method, like = selection.q, selection.method, number_format(dtype)
+    rule = _rule(method, dtype, kind(dtype) == "f" or selection.dtype is not None)
+    values = "f8" if rule.has_nan and kind(dtype) != "f" else like
+    if selection.dtype is not None:
+        values = number_format(selection.dtype)
     keys = dict.fromkeys(("lower", "upper", "counts"), key_format)
     body = finish.compile(**keys, values=values, like=like, rule=rule)
-    return Finishing(Results(np.array(q), len(q), method, slicing.count), body)
+    return Finishing(Results(np.array(q), len(q), method, slices), body)

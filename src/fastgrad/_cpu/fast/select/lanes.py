@@ -260,7 +260,7 @@ def plan(slicing: Slicing) -> Launch:
         locate_in_column.compile(scratch=key) if slicing.locates else None,
         walk(slicing.results),
         (*last_axis(slicing.results), 0)[1],
-        finishing(slicing, key),
+        finishing(slicing.selection, slicing.dtype, slicing.count, key),
     )
     body = select_lanes.compile(scratch=key, locates=slicing.locates)
     return Launch(body, job, -(-slicing.count // width), slicing.work, scratch)

@@ -36,7 +36,7 @@ def runs_of(slicing: Slicing) -> Runs:
         encoder(encode_run, slicing, key),
         tuning.QUICKSELECT_ROUNDS,
         quickselect.compile(keys=key, spare=key),
-        finishing(slicing, "i8"),
+        finishing(slicing.selection, slicing.dtype, slicing.count, "i8"),
     )
 
 

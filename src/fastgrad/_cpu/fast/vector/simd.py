@@ -239,6 +239,22 @@ def count_true(mask: VectorType) -> Definition:
     return types.int64, lambda b, mask: b.ctpop(_bitmask(b, mask))
 
 
+@primitive(VectorType)
+def true_lanes(mask: VectorType) -> Definition:
+    """A bit for each lane where `mask` is negative."""
+    return types.int64, _bitmask
+
+
+@primitive(VectorType, VectorType)
+def smaller(vector: VectorType, other: VectorType) -> Definition:
+    return vector, _smaller
+
+
+@primitive(VectorType, VectorType)
+def larger(vector: VectorType, other: VectorType) -> Definition:
+    return vector, _larger
+
+
 @primitive(VectorType, VectorType)
 def partition(vector: VectorType, mask: VectorType) -> Definition:
     """Move the lanes where `mask` holds to the front, the rest behind. Lanes of 4 or 8 bytes."""

@@ -1,7 +1,7 @@
 """Turning a selected pair of keys into results.
 
 A kernel ends its parameters with a `Request`, its `q`, the `Number`s of `x` and of the results, and
-four arrays of bytes: the values, the positions, the weights, and a flag for an empty slice. It
+four arrays of bytes: the values, the positions, the weights, and flags for empty slices. It
 hands them on as one tuple, `asked`.
 """
 
@@ -28,6 +28,7 @@ class Request(NamedTuple):
     quantiles: int
     locates: int
     weighs: int
+    marks: int  # each empty slice; or else one flag stands for all, where there is no NaN
 
 
 def by_value(q: tuple[float, ...]) -> tuple[float, ...]:
@@ -77,8 +78,10 @@ def finish(
         store_float(values, i, of_out, value)
     else:
         store(values, i, of_out.size, _bits(rules, low) if count else 0)
-        if not count:
+        if not (count or request.marks):
             lacking[0] = 1
+    if request.marks:
+        lacking[place] = 0 if count else 1
     if request.locates:
         store(index, 2 * i, 8, lower if count > 0 else -1)
         store(index, 2 * i + 1, 8, upper if count > 0 else -1)

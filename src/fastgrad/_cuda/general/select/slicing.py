@@ -45,6 +45,19 @@ class Slicing(NamedTuple):
     key_bits: int
 
 
+def rules_for(
+    dtype: np.dtype, masked: bool, skip_nan: bool, nodata: int | None, keep: bool
+) -> Rules:
+    return Rules(
+        2 ** (8 * dtype.itemsize - 1) - 1,
+        *code_for(dtype, nodata),
+        has_nodata=int(nodata is not None),
+        dropped=int(not keep) if masked else -1,
+        nans=SKIPPED if skip_nan else SPOILS,
+        is_bool=int(dtype == BOOL),
+    )
+
+
 @planner
 def slicing_of(
     x: Layout,
@@ -62,14 +75,7 @@ def slicing_of(
     within = inner_walk(inner, (size, 1))
     slices, across = kept[0][0], 0 < abs(kept[1][1]) < abs(within[1][1])
     group = min(MOST_SLICES, tuning.BLOCK, power_of_two(slices)) if across else 1
-    rules = Rules(
-        2 ** (8 * size - 1) - 1,
-        *code_for(x.dtype, nodata),
-        has_nodata=int(nodata is not None),
-        dropped=int(not keep) if where else -1,
-        nans=SKIPPED if skip_nan else SPOILS,
-        is_bool=int(x.dtype == BOOL),
-    )
+    rules = rules_for(x.dtype, where is not None, skip_nan, nodata, keep)
     return Slicing(kept, within, rules, slices, within[0][0], group, int(across), 8 * size)
 
 

@@ -1,6 +1,8 @@
-"""The elementwise steps by which a scatter's gradient finds, and pays, the values that won."""
+"""Elementwise steps: those of a scatter's gradient, and filling in empty results."""
 
 from typing import Any
+
+import numpy as np
 
 from fastgrad._core.dtypes import BOOL
 from fastgrad._cuda.driver import cuda
@@ -8,7 +10,7 @@ from fastgrad._cuda.general.formats import Number, float_from, load_float, numbe
 from fastgrad._cuda.intrinsics import load, store
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
-from fastgrad._cuda.walk import first_item, grid_step
+from fastgrad._cuda.walk import first_item, grid_step, split
 
 
 @cuda.jit
@@ -35,6 +37,18 @@ def zero_losers(count: int, size: int, grad: Any, ties: Any) -> None:
 def divide_shares(count: int, number: Number, grad: Any, counts: Any) -> None:
     for i in range(first_item(), count, grid_step()):
         store_float(grad, i, number, load_float(grad, i, number) / counts[i])
+
+
+@cuda.jit
+def fill_marked(count: int, slices: int, size: int, bits: int, values: Any, empty: Any) -> None:
+    for i in range(first_item(), count, grid_step()):
+        if empty[split(i, slices)[1]]:
+            store(values, i, size, bits)
+
+
+def fill_empty(queue: Queue, values: View, empty: View, fill: np.ndarray) -> None:
+    word = fill.itemsize, int(fill.view(f"i{fill.itemsize}"))
+    queue.run(fill_marked, values.size, empty.size, *word, values.flat("u1"), empty.flat("u1"))
 
 
 def mark_ties(queue: Queue, out: View, a: View, b: View) -> None:

@@ -1,0 +1,136 @@
+"""Large rectangles of bytes, after Perreault and Hébert: the time does not grow with the window.
+
+Each column of a tile has a histogram of the window's rows, and a window's is a running sum of
+those. All are cumulative, so a rank's key is the number of bins that do not exceed it.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.formulas import ranks
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, opaque, shift
+from fastgrad._cpu.fast.vector.simd import lane_numbers, load, splat, store, total
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.windows.tiles import (
+    Request,
+    Tiling,
+    extent,
+    finish_line,
+    first_result,
+    tiling,
+)
+
+_BINS, _LEAST_KEY = 256, -128
+
+
+class Areas(NamedTuple):
+    keys: int
+    flags: int
+    staged: int
+    columns: int  # a histogram of zeros, and then one for each column
+    window: int
+    lower: int
+    upper: int
+    counts: int
+
+
+class Job(NamedTuple):
+    tiling: Tiling
+    areas: Areas
+
+
+@inline
+def _exchange(column: Pointer, old: int, new: int) -> None:
+    """The key of a missing entry is beyond every bin."""
+    leaving, entering = splat(column, old), splat(column, new)
+    for first in range(0, _BINS, column.lanes):
+        bins = lane_numbers(column) + (first + _LEAST_KEY)
+        store(column + first, load(column + first) - (leaving > bins) + (entering > bins))
+
+
+@inline
+def _key_at(window: Pointer, rank: int) -> int:
+    passed, wanted = splat(window, 0), splat(window, rank)
+    for first in range(0, _BINS, window.lanes):
+        passed += load(window + first) > wanted
+    return _LEAST_KEY + _BINS + total(passed)
+
+
+@inline
+def _move(window: Pointer, leaving: Pointer, entering: Pointer) -> None:
+    for first in range(0, _BINS, window.lanes):
+        store(window + first, load(window + first) + load(entering + first) - load(leaving + first))
+
+
+@kernel
+def count_windows(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Job,
+    x: Bytes,
+    where: Bytes,
+    values: Bytes,
+    index: Bytes,
+    weight: Floats,
+    empty: Bytes,
+) -> int:
+    tiles, areas, results, lacking = job.tiling.tiles, job.areas, job.tiling.finishing.job, 0
+    rows, columns, nothing = tiles.rows, tiles.columns, scratch.largest
+    keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
+    zeros, window = shift(scratch, areas.columns), shift(scratch, areas.window)
+    lower, upper = shift(scratch, areas.lower), shift(scratch, areas.upper)
+    staged, counts = shift(scratch, areas.staged), shift(scratch, areas.counts)
+    ranked, low, high = 0, 0, 0
+    for unit in range(start, stop):
+        call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 0)
+        corner, (height, n) = first_result(tiles, unit), extent(tiles, unit)
+        for first in range(0, (n + columns.size) * _BINS, zeros.lanes):
+            store(zeros + first, splat(zeros, 0))
+        for down in range(1 - rows.size, height):
+            leaving, entering = (
+                keys + (down - 1) * tiles.pitch,
+                keys + (down + rows.size - 1) * tiles.pitch,
+            )
+            _move(window, window, zeros)  # which clears it
+            for across in range(n + columns.size - 1):
+                own, i = zeros + (opaque(across) + 1) * _BINS, across - columns.size + 1
+                _exchange(own, leaving[across] if down > 0 else nothing, entering[across])
+                if down < 0:
+                    continue
+                _move(window, zeros + max(i, 0) * _BINS, own)
+                if i < 0:
+                    continue
+                count = window[_BINS - 1]
+                counts[i] = count if count >= job.tiling.min_count else 0
+                if count != ranked:
+                    ranked = count
+                    low, high, _ = ranks(max(count, 1), results.q[0], results.method)
+                lower[i] = upper[i] = _key_at(window, low)
+                if high > low:
+                    upper[i] = _key_at(window, high)
+            if down >= 0:
+                place, out = corner + down * rows.out, (values, weight, empty)
+                lacking |= finish_line(job.tiling, place, columns.out, n, lower, upper, counts, out)
+    return lacking
+
+
+def plan(request: Request) -> Launch | None:
+    """None unless it suits."""
+    windows, axes = request.windows, request.spanned
+    if request.dtype.itemsize > 1 or windows.footprint or len(axes) != 2:
+        return None
+    height, width = (windows.size[axis] for axis in axes)
+    if height * width >= 2**15:  # a bin has 16 bits
+        return None
+    rows, columns = (max(4 * k, tuning.HISTOGRAM_SIDE) for k in (height, width))
+    tiled = tiling(request, [None, *axes], rows, columns, 2)
+    tile, histogram, line = 2 * tiled.cells, 2 * _BINS, 2 * columns
+    staged, every = tiled.staged_bytes(1), histogram * (tiled.tiles.pitch + 1)
+    areas, scratch = lay_out(Areas(tile, tile, staged, every, histogram, line, line, line))
+    body, work = count_windows.compile(scratch="i2"), 128 * math.prod(request.shape)
+    return Launch(body, Job(tiled, areas), tiled.units, work, scratch)

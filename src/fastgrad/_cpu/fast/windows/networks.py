@@ -1,0 +1,297 @@
+"""Small windows: a sorting network, with neighbouring windows in neighbouring lanes.
+
+A run of windows is first counted. The fewer values they lack, the fewer ranks can be wanted, and
+the shorter a program serves.
+"""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.dtypes import kind
+from fastgrad._core.keys import Code
+from fastgrad._core.order import interpolates, ranks
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.scratch import lay_out, odd_lines
+from fastgrad._cpu.fast.vector.pointers import (
+    VECTOR_BYTES,
+    Bytes,
+    Floats,
+    Pointer,
+    Table,
+    opaque,
+    shift,
+)
+from fastgrad._cpu.fast.vector.simd import (
+    blend,
+    lane_numbers,
+    load,
+    smaller,
+    smallest,
+    splat,
+    store,
+)
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.windows import squares
+from fastgrad._cpu.fast.windows.graphs import Graph
+from fastgrad._cpu.fast.windows.programs import (
+    OPERAND,
+    Buffers,
+    Program,
+    operand,
+    program_for,
+    run_program,
+)
+from fastgrad._cpu.fast.windows.tiles import (
+    Request,
+    Tiling,
+    extent,
+    finish_line,
+    first_result,
+    tiling,
+)
+from fastgrad._cpu.memory import LINE
+
+
+@kernel
+def decode_run(out: Pointer, keys: Pointer, n: int, code: Code) -> int:
+    """From at least a vector of keys to the values themselves."""
+    zero = splat(keys, 0)
+    for first in range(0, n, keys.lanes):
+        i = min(first, n - keys.lanes)
+        key = load(keys + i)
+        negative = zero - key | ~keys.largest
+        store(out + i, blend(key, negative, key) if code.infinity else key ^ code.flip)
+    return 0
+
+
+class Sorting(NamedTuple):
+    """Its outputs are the lower and upper key, for each count, for each window of a group."""
+
+    program: Program
+    least: int  # count
+
+
+class Areas(NamedTuple):
+    keys: int
+    flags: int
+    staged: int
+    full: int  # the counts of windows that lack nothing
+    counts: int  # a buffer for each window of a group
+    lower: int
+    upper: int
+    buffers: int
+
+
+class Job(NamedTuple):
+    tiling: Tiling
+    cells: int
+    run: int  # columns that a program takes at a time,
+    group: int  # and rows
+    counting: Program
+    whole: Sorting  # for windows that lack nothing,
+    few: Sorting  # a few values,
+    many: Sorting  # many,
+    any: Sorting  # or any number
+    run_program: Annotated[Any, run_program]
+    square: Annotated[Any, squares.square_medians]  # if given, in place of `whole`
+    decode: Annotated[Any, decode_run]  # if given, all the finishing that whole windows need
+    pitch: int  # of the buffers
+    areas: Areas
+
+
+@inline
+def _count(job: Job, scratch: Pointer, at: int, rows: int, n: int) -> int:
+    """Keep each window's count, or 0 for too few. Returns the least of the others."""
+    call(job.run_program, job.counting, scratch, at, n)
+    least = full = splat(scratch, job.cells)
+    for row in range(rows):
+        totals = operand(scratch, job.counting.outputs + opaque(row) * OPERAND, at)
+        counts = shift(scratch, job.areas.counts + row * job.pitch)
+        for i in range(0, n, counts.lanes):
+            count, real = load(totals + i), lane_numbers(counts) < min(n - i, counts.lanes)
+            enough = real & (count >= job.tiling.min_count)
+            store(counts + i, count & enough)
+            least = smaller(least, blend(enough, count, full))
+    return smallest(least)
+
+
+@inline
+def _pick(
+    job: Job, scratch: Pointer, pairs: Table, counts: Pointer, least: int, at: int, n: int
+) -> None:
+    """Each window's two keys, by its count. `pairs` starts at the operands for the `least`."""
+    for i in range(0, n, counts.lanes):
+        lower = upper = count = load(counts + i)
+        for each in range(least, job.cells + 1):
+            pair, these = pairs + 2 * OPERAND * (opaque(each) - least), count == each
+            lower = blend(these, load(operand(scratch, pair, at) + i), lower)
+            upper = blend(these, load(operand(scratch, pair + OPERAND, at) + i), upper)
+        store(shift(scratch, job.areas.lower) + i, lower)
+        store(shift(scratch, job.areas.upper) + i, upper)
+
+
+@inline
+def _sort_run(
+    job: Job, scratch: Pointer, holed: int, at: int, rows: int, n: int, place: int, out: Any
+) -> int:
+    """Find and write the results of a group of `rows` by `n` windows, from `place` on."""
+    tiles, areas, size, lacking = job.tiling.tiles, job.areas, scratch.itemsize, 0
+    least = _count(job, scratch, at, rows, n) if holed else job.cells
+    sorting = job.many if least >= job.many.least else job.any
+    sorting = job.few if least >= job.few.least else sorting
+    sorting = job.whole if least == job.cells else sorting
+    squared, medians = least == job.cells and job.square.given, shift(scratch, areas.buffers)
+    if squared:
+        call(job.square, medians, job.pitch, shift(scratch, areas.keys + at), tiles.pitch * size, n)
+    else:
+        call(job.run_program, sorting.program, scratch, at, n)
+    for row in range(rows):
+        nth = row * (job.cells + 1 - sorting.least) + least - sorting.least
+        pairs, first = sorting.program.outputs + 2 * OPERAND * nth, place + row * tiles.rows.out
+        lower = medians if squared else operand(scratch, pairs, at)
+        upper = medians if squared else operand(scratch, pairs + OPERAND, at)
+        counts = shift(scratch, areas.counts + row * job.pitch if holed else areas.full)
+        if least < job.cells:
+            _pick(job, scratch, pairs, counts, least, at, n)
+            lower, upper = shift(scratch, areas.lower), shift(scratch, areas.upper)
+        values, _, empty = out
+        if job.decode.given and not (holed or empty.address) and n >= scratch.lanes:
+            call(job.decode, values + first * size, lower, n, tiles.code)
+        else:
+            lacking |= finish_line(
+                job.tiling, first, tiles.columns.out, n, lower, upper, counts, out
+            )
+    return lacking
+
+
+@kernel
+def sort_windows(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Job,
+    x: Bytes,
+    where: Bytes,
+    values: Bytes,
+    index: Bytes,
+    weight: Floats,
+    empty: Bytes,
+) -> int:
+    tiles, areas, out, lacking, was_holed = (
+        job.tiling.tiles,
+        job.areas,
+        (values, weight, empty),
+        0,
+        0,
+    )
+    keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
+    staged, full = shift(scratch, areas.staged), shift(scratch, areas.full)
+    for i in range(0, job.run, full.lanes):
+        store(full + opaque(i), splat(full, job.cells))
+    for unit in range(start, stop):
+        # Flags take time, so a tile gets them at once only if the one before needed them.
+        holed = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, was_holed)
+        if holed > was_holed:
+            call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 1)
+        was_holed, corner, (height, width) = holed, first_result(tiles, unit), extent(tiles, unit)
+        for down in range(0, height, job.group):
+            for across in range(0, width, job.run):
+                rows, n = min(job.group, height - down), min(job.run, width - across)
+                at = (down * tiles.pitch + across) * keys.itemsize
+                place = corner + down * tiles.rows.out + across * tiles.columns.out
+                lacking |= _sort_run(job, scratch, holed, at, rows, n, place, out)
+    return lacking
+
+
+def _tile_axes(request: Request, lanes: int) -> list[int | None]:
+    """Lanes go along the last axis if that fills them, and else along one that the window spans."""
+    long, spanned = [axis for axis, n in enumerate(request.shape) if n > 1], request.spanned
+    if long and len(spanned) < 3 and (request.shape[long[-1]] >= 2 * lanes or not spanned):
+        spanned = sorted({*spanned, long[-1]})
+    others = [axis for axis in long if axis not in spanned]
+    return [None, None, None, *others[-1:], *spanned][-3:]
+
+
+def _tile_size(request: Request, axes: list[int | None], run: int, size: int) -> tuple[int, int]:
+    """The most rows and columns of results."""
+    depth, height, _ = request.footprint(axes).shape
+    columns = run * max(1, tuning.TILE_ROW_BYTES // (run * size))
+    length = 1 if axes[2] is None else request.shape[axes[2]]
+    rows = max(
+        tuning.WINDOW_TILE_BYTES // (size * min(columns, length) * depth), 4 * (height - 1), 1
+    )
+    return (1, columns * rows) if height == 1 and length >= columns else (rows, columns)
+
+
+def _pairs(request: Request, least: int, cells: int) -> list[int]:
+    (q,), method = request.selection.q, request.selection.method
+    return [rank for count in range(least, cells + 1) for rank in ranks(count, q, method)[:2]]
+
+
+def _keeps_bits(request: Request) -> bool:
+    """Whether a result that is one of the values has that value's dtype."""
+    picks = kind(request.dtype) == "f" or not interpolates(request.selection.method)
+    return picks and request.selection.dtype is None
+
+
+def plan(request: Request) -> Launch | None:
+    """None where another algorithm is quicker."""
+    if math.prod(request.windows.size) > tuning.NETWORK_BOX:
+        return None
+    cells = int(request.windows.cells.sum())
+    size = max(request.dtype.itemsize, 1 + (cells > 126))  # a lane must hold a count
+    lanes, key, (lower, upper) = VECTOR_BYTES // size, f"i{size}", _pairs(request, cells, cells)
+    axes = _tile_axes(request, lanes)
+    footprint = request.footprint(axes)
+    depth, height, width = footprint.shape
+    group = 1 << max(cells.bit_length() - 2, 0) if footprint.shape == (1, cells, 1) else 1
+    graph = Graph(footprint, group)
+    # Along one axis, `sliding` takes half as long. Bytes have `histograms`.
+    affordable = tuning.NETWORK_STEPS * min(lanes, 16) // (1 if len(request.spanned) > 1 else 2)
+    too_long = len(graph.needed(graph.ranks([lower, upper]))) > affordable * group
+    if too_long or request.windows.min_count > cells:
+        return None
+
+    run = min(max(tuning.NETWORK_WORK_BYTES // (2 * cells), 256), 4096) // LINE * LINE // size
+    tiled = tiling(request, axes, *_tile_size(request, axes, run, size), size)
+    tiles, pitch = tiled.tiles, odd_lines((run + width) * size + LINE)
+    # A last group, and a last vector, reach past the tile.
+    tile = (tiled.cells + (group - 1) * tiles.pitch) * size + pitch
+    staged = tiled.staged_bytes(request.dtype.itemsize)
+    areas, _ = lay_out(Areas(tile, tile, staged, pitch, group * pitch, pitch, pitch, 0))
+    buffers, lines = Buffers(areas.buffers, pitch, size), np.ndindex(depth, height + group - 1)
+    starts = np.array([(p * tiles.plane_pitch + r * tiles.pitch) * size for p, r in lines])
+
+    def sorting(least: int) -> Sorting:
+        outputs = graph.ranks(_pairs(request, max(least, 1), cells))
+        return Sorting(program_for(graph, outputs, starts + areas.keys, buffers), max(least, 1))
+
+    counting = program_for(graph, graph.totals(), starts + areas.flags, buffers)
+    whole, few, many, any_ = sortings = [sorting(n) for n in (cells, cells - 3, cells * 5 // 8, 1)]
+    is_square = footprint.shape == (1, width, width) and cells == width**2
+    has_kernel = is_square and width in squares.SIDES and lower == upper == cells // 2
+    decodes = _keeps_bits(request) and lower == upper and size == request.dtype.itemsize
+    job = Job(
+        tiled,
+        cells,
+        run,
+        group,
+        counting,
+        whole,
+        few,
+        many,
+        any_,
+        run_program.compile(scratch=key),
+        squares.compiled_for(width, key) if has_kernel else None,
+        decode_run.compile(out=key, keys=key) if decodes and tiles.columns.out == 1 else None,
+        pitch,
+        areas,
+    )
+    count = max(1 + squares.SIDES[-1], counting.buffers, *(s.program.buffers for s in sortings))
+    work = math.prod(request.shape) * size * (2 + whole.program.length // (4 * group))
+    body = sort_windows.compile(scratch=key)
+    return Launch(body, job, tiled.units, work, areas.buffers + count * pitch)

@@ -1,0 +1,243 @@
+"""Cutting `x` into tiles, and loading one as keys, with the margin that its windows reach.
+
+A tile gives results for some rows by some columns of one plane. In scratch it is an array of cells:
+(the window's planes, rows, `pitch`). A flag beside each key is 1 where the entry is present.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core import windows as cells
+from fastgrad._core.backend import Selection, Shape, Windows
+from fastgrad._core.keys import Code, code_for
+from fastgrad._core.rebinding import rebound
+from fastgrad._core.shapes import contiguous_strides
+from fastgrad._core.windows import CONSTANT, OUTSIDE
+from fastgrad._cpu.fast.compiler import Choice, inline, kernel
+from fastgrad._cpu.fast.move.runs import copy_bytes
+from fastgrad._cpu.fast.scratch import odd_lines
+from fastgrad._cpu.fast.select.encode import read_vector, traits_of
+from fastgrad._cpu.fast.select.finish import Finishing, finishing
+from fastgrad._cpu.fast.vector.pointers import (
+    VECTOR_BYTES,
+    Bytes,
+    Pointer,
+    as_bytes,
+    opaque,
+    prefetch,
+    retype,
+    shift,
+)
+from fastgrad._cpu.fast.vector.simd import blend, count_true, lane_numbers, splat, store
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.walk import Walk, offsets, split, walk
+
+source = rebound(cells.source, inline)
+
+
+class Request(NamedTuple):
+    """What the planners know of a call."""
+
+    shape: Shape
+    strides: Shape
+    dtype: np.dtype
+    where_strides: Shape | None
+    windows: Windows
+    selection: Selection
+
+    @property
+    def spanned(self) -> list[int]:
+        return [axis for axis, size in enumerate(self.windows.size) if size > 1]
+
+    def footprint(self, axes: Sequence[int | None]) -> np.ndarray:
+        """Over a tile's three axes. Those that the window spans are among them, in order."""
+        return self.windows.cells.reshape([1 if a is None else self.windows.size[a] for a in axes])
+
+
+class Axis(NamedTuple):
+    length: int
+    size: int  # of the window
+    before: int
+    tile: int  # results
+    tiles: int
+    x: int
+    where: int
+    out: int  # in elements
+
+
+class Tiles(NamedTuple):
+    outer: Walk  # over the other axes, in x, where and the results
+    planes: Axis
+    rows: Axis
+    columns: Axis
+    pitch: int
+    plane_pitch: int
+    mode: int
+    cval: int  # its key
+    code: Code
+
+
+@inline
+def tile_at(tiles: Tiles, unit: int) -> tuple[int, int, int, int]:
+    """The tile's step of the outer walk, and its first plane, row and column."""
+    rest, across = split(unit, tiles.columns.tiles)
+    rest, plane = split(rest, tiles.planes.tiles)
+    outer, down = split(rest, tiles.rows.tiles)
+    return outer, plane, down * tiles.rows.tile, across * tiles.columns.tile
+
+
+@inline
+def extent(tiles: Tiles, unit: int) -> tuple[int, int]:
+    """The tile's rows and columns of results."""
+    (_, _, row, column), rows, columns = tile_at(tiles, unit), tiles.rows, tiles.columns
+    return min(rows.tile, rows.length - row), min(columns.tile, columns.length - column)
+
+
+@inline
+def first_result(tiles: Tiles, unit: int) -> int:
+    outer, plane, row, column = tile_at(tiles, unit)
+    corner = offsets(tiles.outer, outer)[2] + plane * tiles.planes.out
+    return corner + row * tiles.rows.out + column * tiles.columns.out
+
+
+@inline
+def cell_extent(tiles: Tiles, unit: int) -> tuple[int, int]:
+    height, width = extent(tiles, unit)
+    return height + tiles.rows.size - 1, width + tiles.columns.size - 1
+
+
+@inline
+def _stage(out: Pointer, line: Bytes, stride: int, start: int, n: int, tiles: Tiles) -> None:
+    """Copy `n` entries of a line from `start` on. Where there is none, any will do."""
+    length = tiles.columns.length
+    inside = min(max(-start, 0), n)
+    beyond = max(min(length - start, n), inside)
+    first = retype(line + (start + inside) * stride, out)
+    if stride == out.itemsize:
+        copy_bytes(as_bytes(out + inside), as_bytes(first), (beyond - inside) * stride)
+    else:
+        for i in range(beyond - inside):
+            out[inside + i] = shift(first, opaque(i) * stride)[0]
+    for nth in range(inside + n - beyond):
+        i = opaque(nth if nth < inside else beyond + nth - inside)
+        out[i] = retype(line + max(source(start + i, length, tiles.mode), 0) * stride, out)[0]
+
+
+@kernel
+def load_tile(
+    tiles: Tiles,
+    unit: int,
+    x: Bytes,
+    where: Bytes,
+    keys: Pointer,
+    flags: Pointer,
+    staged: Pointer,
+    flagged: int,
+    traits: Choice,
+) -> int:
+    """Returns 1 if an entry is missing. `flags` is written only if it is `flagged`."""
+    planes, rows, columns, lanes = tiles.planes, tiles.rows, tiles.columns, keys.lanes
+    outer, plane, row, column = tile_at(tiles, unit)
+    in_x, in_where, _ = offsets(tiles.outer, outer)
+    (height, width), start = cell_extent(tiles, unit), column - columns.before
+    mask, filler = as_bytes(staged + tiles.pitch + lanes), splat(keys, keys.largest)
+    has_cval, missing, outside = tiles.mode == CONSTANT, splat(keys, 0), 0
+    for line in range(planes.size * height):
+        depth, down = split(line, height)
+        p = source(plane - planes.before + depth, planes.length, tiles.mode)
+        r = source(row - rows.before + down, rows.length, tiles.mode)
+        first = depth * tiles.plane_pitch + down * tiles.pitch
+        left = right = width  # what is not between them lies outside
+        if p != OUTSIDE and r != OUTSIDE:
+            left, right = 0, width
+            if tiles.mode >= CONSTANT:
+                left, right = min(max(-start, 0), width), min(columns.length - start, width)
+            values = x + (in_x + p * planes.x + r * rows.x)
+            _stage(staged, values, columns.x, start, width, tiles)
+            if traits.masked:
+                kept = where + (in_where + p * planes.where + r * rows.where)
+                _stage(mask, kept, columns.where, start, width, tiles)
+            ahead = values + (2 * rows.x + start * columns.x)
+            for i in range(0, width, lanes):
+                prefetch(ahead + i * columns.x)
+                key, skipped, _ = read_vector(keys, staged + i, mask + i, tiles.code, traits)
+                store(keys + first + i, blend(skipped, filler, key))
+                if traits.floating or traits.nodata or traits.masked:
+                    missing |= skipped & (lane_numbers(keys) < min(width - i, lanes))
+                if flagged:
+                    store(flags + first + i, skipped + 1)
+        for nth in range(left + width - right):
+            i = first + opaque(nth if nth < left else right + nth - left)
+            keys[i], flags[i], outside = tiles.cval if has_cval else keys.largest, int(has_cval), 1
+    return 1 if count_true(missing) or (outside and not has_cval) else 0
+
+
+class Tiling(NamedTuple):
+    """The first step and the last, which every algorithm shares."""
+
+    tiles: Tiles
+    load: Annotated[Any, load_tile]
+    finishing: Finishing
+    min_count: int
+
+    @property
+    def units(self) -> int:
+        tiles = self.tiles
+        return tiles.outer.size * tiles.planes.tiles * tiles.rows.tiles * tiles.columns.tiles
+
+    @property
+    def cells(self) -> int:
+        """In a tile, with room for the last vector."""
+        return self.tiles.planes.size * self.tiles.plane_pitch + VECTOR_BYTES
+
+    def staged_bytes(self, itemsize: int) -> int:
+        return (self.tiles.pitch + VECTOR_BYTES) * (itemsize + 1)
+
+
+@inline
+def finish_line(
+    tiling: Tiling,
+    place: int,
+    step: int,
+    n: int,
+    lower: Pointer,
+    upper: Pointer,
+    counts: Pointer,
+    out: Any,
+) -> int:
+    """`out` is the values, the weights and the marks of empty windows."""
+    (values, weight, empty), finish, job = out, tiling.finishing.finish, tiling.finishing.job
+    return call(finish, job, 0, place, step, n, lower, upper, counts, values, weight, empty, values)
+
+
+def tiling(
+    request: Request, axes: Sequence[int | None], rows: int, columns: int, key_size: int
+) -> Tiling:
+    """For tiles of at most so many results. `axes` are those of the planes, rows and columns."""
+    shape, strides, dtype, where_strides, windows, selection = request
+    steps = strides, where_strides or (0,) * len(shape), contiguous_strides(shape, 1)
+
+    def axis(a: int | None, most: int) -> Axis:
+        if a is None:
+            return Axis(1, 1, 0, 1, 1, 0, 0, 0)
+        count = -(-shape[a] // most)
+        window, own = (windows.size[a], windows.before[a]), [step[a] for step in steps]
+        return Axis(shape[a], *window, -(-shape[a] // count), count, *own)
+
+    planes, down, across = map(axis, axes, (1, rows, columns))
+    outer = walk([dim for a, dim in enumerate(zip(shape, *steps, strict=True)) if a not in axes])
+    pitch = odd_lines((across.tile + across.size - 1) * key_size) // key_size
+    cval = code_for(dtype, windows.cval).nodata
+    margins = pitch, pitch * (down.tile + down.size - 1), windows.mode, cval
+    tiles = Tiles(outer, planes, down, across, *margins, code_for(dtype, selection.nodata))
+    load = load_tile.compile(
+        keys=f"i{key_size}",
+        flags=f"i{key_size}",
+        staged=f"i{dtype.itemsize}",
+        traits=traits_of(dtype, selection, where_strides is not None),
+    )
+    finish = finishing(selection, dtype, math.prod(shape), f"i{key_size}")
+    return Tiling(tiles, load, finish, windows.min_count)

@@ -1,0 +1,87 @@
+"""What every statistic does with its results: their dtype, and the places that have no value."""
+
+import functools
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastgrad._core.backend import Backend, Selected
+from fastgrad._core.dtypes import FLOAT64, kind
+from fastgrad._core.order import interpolates
+from fastgrad._core.origins import is_instance
+from fastgrad._ops.missing import held_as
+from fastgrad._ops.primitive import Spec
+
+Specs: TypeAlias = tuple[Spec, Spec | None, Spec | None, Spec]  # those of `Selected`
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+
+
+def as_float_name(dtype: Any) -> str | None:
+    """The option `dtype`, as a name that any library can hold."""
+    if dtype is None or (isinstance(dtype, str) and dtype in _FLOATS):
+        return dtype
+    try:
+        is_torch = is_instance(dtype, "torch", "dtype")
+        name = str(dtype).split(".")[-1] if is_torch else np.dtype(dtype).name
+    except (TypeError, ValueError):
+        name = None
+    if name not in _FLOATS:
+        raise TypeError(f"dtype is {dtype!r}; expected a float dtype of 16, 32 or 64 bits")
+    return name
+
+
+@functools.cache
+def float_named(name: str) -> np.dtype:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(as_float_name(name))
+
+
+def result_dtype(of_x: np.dtype, method: int, asked: str | None) -> np.dtype:
+    if asked is not None:
+        return float_named(asked)
+    return FLOAT64 if interpolates(method) and kind(of_x) != "f" else of_x
+
+
+def fitted(number: Any, dtype: np.dtype, name: str) -> np.ndarray | None:
+    """An option's number in `dtype`. A float rounds, but must not overflow."""
+    if number is None:
+        return None
+    is_nan = number != number and kind(dtype) == "f"
+    held = np.array(math.nan, dtype) if is_nan else held_as(number, dtype)
+    if held is None:
+        raise ValueError(f"{name} is {number!r}; expected a number that {dtype} can hold")
+    return held
+
+
+def allocate(backend: Backend, specs: Specs, marks_empty: bool) -> Selected:
+    values, pairs, weight, empty = specs
+    return Selected(
+        backend.empty(values.shape, values.dtype),
+        pairs and backend.empty(*pairs),
+        weight and backend.empty(*weight),
+        backend.empty(*empty) if marks_empty else None,
+    )
+
+
+def no_values(part: str, dtype: np.dtype, option: str) -> ValueError:
+    return ValueError(
+        f"x has a {part} with no values, and the result's dtype {dtype} has no NaN; "
+        f"expected a value in every {part}, an x of floats, a fill_value, or {option}"
+    )
+
+
+def deliver(backend: Backend, out: Selected, masked: bool, fill: np.ndarray | None = None) -> Any:
+    """The values, the positions and the weights, as the caller's kind of array."""
+    if fill is not None and out.values.size:
+        backend.fill_empty(out.values, out.empty, fill)
+    values = backend.export(out.values)
+    if masked and out.empty is not None:
+        values = np.ma.MaskedArray(values, np.broadcast_to(out.empty, values.shape).copy())
+    if not out.values.ndim and isinstance(values, np.ndarray):
+        values = values[()]
+    pairs = None if out.pairs is None else backend.export(out.pairs)
+    return values, pairs, None if out.weight is None else backend.export(out.weight)

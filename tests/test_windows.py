@@ -1,0 +1,136 @@
+"""The filters and moving statistics: each tuned path, the peers, and chunks."""
+
+import math
+
+import bottleneck
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import ndimage
+
+import fastgrad
+from tests.arrays import LAYOUTS, Maker, assert_same
+from tests.table import CROSS, WINDOW_ROWS
+from tests.test_dask import Chunked
+
+MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "shrink"]
+SMALL_TILES = {"WINDOW_TILE_BYTES": 1, "TILE_ROW_BYTES": 1, "NETWORK_WORK_BYTES": 1}
+SMALL_TILES |= {"HISTOGRAM_SIDE": 1, "LEAST_SIDE": 1, "LEAST_LINE": 1}
+PATHS = {
+    "networks": SMALL_TILES,
+    "others": {**SMALL_TILES, "NETWORK_BOX": 0},
+    "leaps": {"NETWORK_BOX": 0, "LEAP_CELLS": 0, "LEAST_LINE": 20_000},
+}
+
+
+@pytest.fixture
+def same_on_both(tune):
+    """The plain loop is held to the reference by the table, and is quick enough for whole tiles."""
+
+    def check(*args, **kwargs):
+        tune(PLAIN_CALL=math.inf)
+        want = fastgrad.quantile_filter(*args, **kwargs)
+        tune(PLAIN_CALL=-1)
+        assert_same(fastgrad.quantile_filter(*args, **kwargs), want)
+
+    return check
+
+
+@pytest.mark.parametrize("path", ["networks", "others"])
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_tuned_paths(tune, same_on_both, path, dtype):
+    tune(**PATHS[path])
+    make, picks = Maker(dtype), {"method": "higher"}
+    for mode, nans in zip(MODES, [0, 0.01, 0.6, 0, 0, 0], strict=True):
+        x = make.ordered(19, 300, nans=nans)
+        for size in (3, 5, (4, 7), (9, 1), (1, 12)):
+            same_on_both(x, 0.5, size, mode=mode, cval=3, **picks)
+        same_on_both(x, 0.3, None, CROSS, mode=mode, origin=(-2, 1), min_count=4, fill_value=9)
+        same_on_both(x[:9, :40].T, 0.9, (3, 2), mode=mode, return_index=True)
+    same_on_both(make.ordered(5, 6, 70), 0.5, 3, **picks)
+    same_on_both(make.ordered(9, 40, 3), 0.5, (5, 5, 1), **picks)
+    same_on_both(LAYOUTS["reversed"](x), 0.4, (6, 3), where=make.mask(19, 1), nodata=0)
+
+
+@pytest.mark.parametrize("kind", ["random", "close", "sorted", "constant", "split"])
+def test_long_windows(tune, kind):
+    """Close values tie in their leading bits, and split ones make the cursor cross its tile."""
+    tune(**PATHS["leaps"])
+    n, rng = 30_000, np.random.default_rng(0)
+    x = {
+        "random": rng.normal(size=n),
+        "close": np.where(rng.random(n) < 0.1, 1e300, 1 + rng.integers(0, 999, n) * 2.0**-50),
+        "sorted": np.arange(n) / 7,
+        "constant": np.ones(n),
+        "split": np.where(np.arange(n) < 9000, (-1) ** np.arange(n) * 9.0, rng.random(n)),
+    }[kind]
+    got, index, _ = fastgrad.move_median(x, 1001, 1, return_index=True)
+    assert_same(got, bottleneck.move_median(x, 1001, 1))
+    for i in (0, 1000, 9500, n - 1):
+        start = max(i - 1000, 0)
+        assert index[i, 0] == start + np.argsort(x[start : i + 1], kind="stable")[(i - start) // 2]
+
+
+@pytest.mark.parametrize("mode", MODES[:5])
+def test_equals_scipy(mode):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 99, (13, 40)).astype("f4")
+    for shape in [(3, 3), (4, 5), (2, 1), (12, 13)]:
+        for origin in {(0, 0), tuple(-(n // 2) for n in shape), tuple((n - 1) // 2 for n in shape)}:
+            for footprint in (np.ones(shape), np.indices(shape).sum(0) % 3 != 1):
+                options = {"footprint": footprint, "mode": mode, "cval": 50, "origin": origin}
+                assert_same(
+                    fastgrad.median_filter(x, **options), ndimage.median_filter(x, **options)
+                )
+
+
+def test_equals_bottleneck_and_pandas():
+    x = np.random.default_rng(0).integers(0, 99, (70, 50)).astype("f8")
+    x[x < 9] = np.nan
+    for window, min_count in [(1, None), (4, None), (7, 3), (50, 1)]:
+        for axis in (0, 1):
+            want = bottleneck.move_median(x, window, min_count, axis)
+            assert_same(fastgrad.move_median(x, window, min_count, axis), want, computed=True)
+        want = pd.DataFrame(x).rolling(window, min_count, center=True).median()
+        assert_same(fastgrad.move_median(x, window, min_count, 0, center=True), want, computed=True)
+
+
+def test_masks_and_units():
+    from astropy import units
+
+    x = np.ma.masked_equal(np.array([5, 0, 0, 0, 7], "u1"), 0)
+    assert fastgrad.median_filter(x, 3, mode="nearest").tolist() == [5, 5, None, 7, 7]
+    filled = fastgrad.median_filter(x, 3, fill_value=9)
+    assert (filled.data[2], filled.mask[2]) == (9, True)
+    assert fastgrad.move_median([1, 5] * units.m, 2)[1] == 3 * units.m
+
+
+@pytest.mark.parametrize("row", WINDOW_ROWS[:4], ids=lambda row: row.name)
+def test_the_table_in_chunks(row):
+    for args, kwargs in row.samples(Maker("f4")):
+        Chunked(2).check(row.name, *args, **kwargs, computed=row.computed)
+    for error, words, (args, kwargs) in row.errors:
+        with pytest.raises(error, match=words):
+            Chunked(1).call(row.name, *args, **kwargs)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_chunks_give_the_values_in_memory(mode):
+    x, where = Maker("u1").ordered(11, 14), np.arange(14) % 7 > 0
+    options = {"mode": mode, "origin": (1, -2), "where": where, "min_count": 2}
+    chunked = da.from_array(x, ((4, 1, 6), (5, 5, 4)))
+    got = fastgrad.median_filter(chunked, (3, 4), **options, fill_value=1, return_index=True)
+    want = fastgrad.median_filter(x, (3, 4), **options, fill_value=1, return_index=True)
+    assert got[0].chunks == chunked.chunks
+    assert_same(tuple(array.compute() for array in got), want)
+    masked = np.ma.masked_greater(x, 20)
+    got = fastgrad.median_filter(da.from_array(masked, 4), 2, mode=mode).compute()
+    assert got.tolist() == fastgrad.median_filter(masked, 2, mode=mode).tolist()
+
+
+def test_a_halo_is_not_an_empty_window_and_other_axes_may_be_unsized():
+    x = da.from_array(np.array([[1, 0, 0, 2, 0, 0, 3]] * 4, "u1"), (2, 3))
+    x = x[da.from_array(np.array([True, False, True, True]), 2)]
+    got = fastgrad.median_filter(x, (1, 3), mode="shrink", nodata=0).compute()
+    assert got.tolist() == [[1, 1, 2, 2, 2, 3, 3]] * 3
