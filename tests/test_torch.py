@@ -45,7 +45,9 @@ CALLS = {
     "nanmedian as": lambda x: fastgrad.nanmedian(
         x, 0, where=HOLES == 0, fill_value=2, dtype=torch.float64
     ),
-    "median_filter": lambda x: fastgrad.median_filter(x + HOLES, (2, 3), mode="constant", cval=0.5),
+    "median_filter": lambda x: fastgrad.median_filter(
+        x + HOLES, None, [[1, 1, 0], [1, 1, 1]], mode="constant", cval=0.5
+    ),
     "move_quantile": lambda x: fastgrad.move_quantile(x, 0.3, 3, 2, where=HOLES == 0, fill_value=1),
     "meshgrid": lambda x: fastgrad.meshgrid(x[0], x[:, 1], x[0, 0], indexing="xy")[1],
     "take_along_axis": lambda x: fastgrad.take_along_axis(x, INDEX, 1),
@@ -299,3 +301,12 @@ def test_operators_that_wait_stay_out_of_cuda_graphs():
     tags = {p.name: getattr(torch.ops.fastgrad, p.name).default.tags for p in PRIMITIVES}
     safe = {name for name in tags if torch.Tag.cudagraph_unsafe not in tags[name]}
     assert safe == {"assign", "assign_grad", "contract", "expand"}
+
+
+def test_a_compiled_filter_sees_its_footprint_change():
+    torch.compiler.reset()
+    compiled = torch.compile(fastgrad.median_filter, backend="aot_eager")
+    x, footprint = leaf(), np.ones((1, 3), bool)
+    for footprint[0, 0] in (True, False):
+        want = fastgrad.median_filter(x, None, footprint)
+        torch.testing.assert_close(compiled(x, None, footprint), want)

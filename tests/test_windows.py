@@ -18,7 +18,7 @@ MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "shrink"]
 SMALL_TILES = {"WINDOW_TILE_BYTES": 1, "TILE_ROW_BYTES": 1, "NETWORK_WORK_BYTES": 1}
 SMALL_TILES |= {"HISTOGRAM_SIDE": 1, "LEAST_SIDE": 1, "LEAST_LINE": 1}
 PATHS = {
-    "networks": SMALL_TILES,
+    "networks": {**SMALL_TILES, "DEALING_STEPS": 0},
     "others": {**SMALL_TILES, "NETWORK_BOX": 0},
     "leaps": {"NETWORK_BOX": 0, "LEAP_CELLS": 0, "LEAST_LINE": 20_000},
 }
@@ -44,12 +44,15 @@ def test_tuned_paths(tune, same_on_both, path, dtype):
     make, picks = Maker(dtype), {"method": "higher"}
     for mode, nans in zip(MODES, [0, 0.01, 0.6, 0, 0, 0], strict=True):
         x = make.ordered(19, 300, nans=nans)
-        for size in (3, 5, (4, 7), (9, 1), (1, 12)):
+        for size in (3, 5, (4, 7), (9, 1), (1, 3), (1, 19)):
             same_on_both(x, 0.5, size, mode=mode, cval=3, **picks)
         same_on_both(x, 0.3, None, CROSS, mode=mode, origin=(-2, 1), min_count=4, fill_value=9)
         same_on_both(x[:9, :40].T, 0.9, (3, 2), mode=mode, return_index=True)
     same_on_both(make.ordered(5, 6, 70), 0.5, 3, **picks)
-    same_on_both(make.ordered(9, 40, 3), 0.5, (5, 5, 1), **picks)
+    for mode, nans in zip(MODES, [0, 0, 0.1] * 2, strict=True):
+        colours = make.ordered(9, 40, 3, nans=nans)
+        same_on_both(colours, 0.5, (5, 5, 1), mode=mode, **picks)
+        same_on_both(colours[:, ::2], 0.5, (2, 3, 1), mode=mode, **picks)
     same_on_both(LAYOUTS["reversed"](x), 0.4, (6, 3), where=make.mask(19, 1), nodata=0)
 
 

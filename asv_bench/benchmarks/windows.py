@@ -56,6 +56,12 @@ def _filter(shape: Shape, k: int, dtype: str) -> dict[str, Call]:
     return _calls(lambda: fastgrad.median_filter(x, k, mode="nearest"), **peers)
 
 
+def _colours(k: int) -> dict[str, Call]:
+    x = image((1024, 1024, 3), "u1")
+    ours = functools.partial(fastgrad.median_filter, x, k, mode="nearest", axes=(0, 1))
+    return _calls(ours, cv2=lambda cv2: cv2.medianBlur(x, k))
+
+
 def _holes(shape: Shape, k: int) -> dict[str, Call]:
     """No peer's filter skips NaNs, so they reduce a copy of every window."""
     x = readings(shape)
@@ -88,6 +94,7 @@ def _jobs() -> list[Job]:
     bind = functools.partial
     return [
         *(Job(f"filter {s}, size {k}, {d}", t, bind(_filter, s, k, d)) for s, k, d, t in filters),
+        Job("filter (1024, 1024) in RGB, size 5, u1", 1.2, bind(_colours, 5)),
         *(
             Job(f"filter (512, 512), size {k}, 10% NaN", 10, bind(_holes, (512, 512), k))
             for k in (5, 15)
@@ -129,7 +136,7 @@ def training_steps(side: int = 512, k: int = 7) -> dict[str, Call]:
 
     x = torch.from_numpy(image((side, side), "f4"))[None, None].requires_grad_()
     filters = {
-        "fastgrad": lambda: fastgrad.median_filter(x, k, mode="constant", axes=(2, 3)),
+        "fastgrad": lambda: fastgrad.median_filter(x, k, mode="mirror", axes=(2, 3)),
         "kornia": lambda: kornia.filters.median_blur(x, k),
     }
     assert torch.equal(*(forward() for forward in filters.values()))

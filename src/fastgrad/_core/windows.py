@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 REFLECT, MIRROR, NEAREST, WRAP, CONSTANT, SHRINK = range(6)
 MODES = {
     "reflect": REFLECT,
@@ -43,3 +45,8 @@ def cell_source(axes: Any, mode: int, i: int, cell: int) -> int:
             return OUTSIDE
         flat, step, i, cell = flat + at * step, step * length, i // length, cell // size
     return flat
+
+
+def spelt(cells: np.ndarray) -> str:
+    """A bool footprint, as `Windows` holds it."""
+    return "" if cells.all() else "".join(["01"[cell] for cell in cells.ravel().tolist()])

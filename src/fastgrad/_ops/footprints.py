@@ -8,6 +8,8 @@ from fastgrad import _host
 from fastgrad._core.arguments import as_axis, as_ints
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import ORDERED, check_dtype
+from fastgrad._core.windows import spelt
+from fastgrad._ops.libraries import untraced
 from fastgrad._ops.statistic import on_host
 
 
@@ -29,7 +31,13 @@ def _cells(footprint: Any, axes: Shape) -> tuple[Shape, str]:
     cells = array.astype(bool).transpose(np.argsort(axes).astype(int))
     if not cells.any():
         raise ValueError("footprint is empty; expected at least one true cell")
-    return array.shape, "" if cells.all() else np.where(cells, b"1", b"0").tobytes().decode()
+    return array.shape, spelt(cells)
+
+
+@untraced
+def _listed_cells(footprint: Any, axes: Shape) -> tuple[Shape, str]:
+    """To `torch.compile` a list is a constant, and an array is not."""
+    return _cells(footprint, axes)
 
 
 def window_of(
@@ -45,7 +53,8 @@ def window_of(
         if len(set(listed)) < len(listed):
             raise ValueError(f"axes is {axes!r}; expected no repeated axis")
     if size is None:
-        lengths, cells = _cells(footprint, listed)
+        read = _listed_cells if isinstance(footprint, (list, tuple)) else _cells
+        lengths, cells = read(footprint, listed)
     else:
         lengths, cells = _for_each_axis(size, "size", len(listed)), ""
     sizes, before = [1] * rank, [0] * rank

@@ -1,6 +1,6 @@
 """Who runs a call: a back end's kernels, or the module for the library of its arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -44,12 +44,15 @@ def backend_for(main: Any) -> Backend:
 _imported: dict[str, Library] = {}
 
 
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The mark of `torch.compiler.assume_constant_result`: it is to be run, and not traced."""
+    function.__dict__["_dynamo_marked_constant"] = True
+    return function
+
+
+@untraced
 def _import(library: str) -> None:
     _imported[library] = load(MODULES[library])
-
-
-# The mark of `torch.compiler.assume_constant_result`: an import is to be run, and not traced.
-_import.__dict__["_dynamo_marked_constant"] = True
 
 
 def library_for(arrays: Sequence[Any]) -> Library:

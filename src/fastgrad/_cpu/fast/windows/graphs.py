@@ -5,7 +5,8 @@ shift, such as a sorted column of the window or two of them merged, so each is m
 
 A window that is a single column shares nothing that way. A `group` of them, one below the other,
 instead sorts their common cells once, drops what cannot reach the wanted ranks, and merges in the
-rest by halves.
+rest by halves. So can a group of windows that are a single row, once that row's cells have been
+dealt out to as many lines as the group has windows.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,12 +35,13 @@ def _tree(join: Join, parts: list[list[Value]], evenly: bool = True) -> list[Val
 
 
 class Graph:
-    """`group` is a power of two, and over 1 only for a full column that is at least as tall."""
+    """`group` is a power of two, and over 1 only for a full column or row that is as long."""
 
     def __init__(self, footprint: np.ndarray, group: int = 1) -> None:
         self.nodes: list[Node] = []
         self._numbers: dict[Node, int] = {}
         self._lines, self.group = footprint.reshape(-1, footprint.shape[-1]), group
+        self.deals = group > 1 and len(self._lines) == 1
 
     def _number(self, node: Node) -> int:
         if node not in self._numbers:
@@ -48,6 +50,8 @@ class Graph:
         return self._numbers[node]
 
     def cell(self, line: int, column: int = 0) -> Value:
+        if self.deals:
+            column, line = divmod(line, self.group)
         return self._number(Node(READ, line=line)), column
 
     def _apply(self, kind: int, a: Value, b: Value) -> Value:
@@ -78,7 +82,7 @@ class Graph:
             columns = [(j, np.flatnonzero(cells).tolist()) for j, cells in enumerate(self._lines.T)]
             parts = [self.joined(join, lines, j) for j, lines in columns if lines]
             return [_tree(join, parts, evenly=False)[low : high + 1]]
-        height = len(self._lines)
+        height = self._lines.size
 
         def split(common: list[Value], dropped: int, first: int, count: int) -> list[list[Value]]:
             drops = max(low - (count - 1) - dropped, 0)

@@ -79,6 +79,8 @@ class Areas(NamedTuple):
     keys: int
     flags: int
     staged: int
+    dealt_keys: int
+    dealt_flags: int
     full: int  # the counts of windows that lack nothing
     counts: int  # a buffer for each window of a group
     lower: int
@@ -90,7 +92,8 @@ class Job(NamedTuple):
     tiling: Tiling
     cells: int
     run: int  # columns that a program takes at a time,
-    group: int  # and rows
+    group: int  # and rows,
+    hands: int  # unless one row is dealt out to so many
     counting: Program
     whole: Sorting  # for windows that lack nothing,
     few: Sorting  # a few values,
@@ -135,23 +138,42 @@ def _pick(
 
 
 @inline
+def _deal(job: Job, scratch: Pointer, to: int, at: int, n: int) -> None:
+    """The cells of `n` windows go to each of the lines in turn."""
+    for hand in range(job.hands):
+        line, cells = shift(scratch, to + hand * job.pitch), shift(scratch, at) + hand
+        for i in range((n + job.cells - 2 - hand) // job.hands + 1):
+            line[i] = cells[opaque(i) * job.hands]
+
+
+@inline
 def _sort_run(
     job: Job, scratch: Pointer, holed: int, at: int, rows: int, n: int, place: int, out: Any
 ) -> int:
     """Find and write the results of a group of `rows` by `n` windows, from `place` on."""
     tiles, areas, size, lacking = job.tiling.tiles, job.areas, scratch.itemsize, 0
+    row_step, step, windows = tiles.rows.out, tiles.columns.out, n
+    if job.hands > 1:
+        _deal(job, scratch, areas.dealt_keys, areas.keys + at, n)
+        if holed:
+            _deal(job, scratch, areas.dealt_flags, areas.flags + at, n)
+        at, rows, n = 0, min(job.hands, n), (n - 1) // job.hands + 1
+        row_step, step = step, step * job.hands
     least = _count(job, scratch, at, rows, n) if holed else job.cells
     sorting = job.many if least >= job.many.least else job.any
     sorting = job.few if least >= job.few.least else sorting
     sorting = job.whole if least == job.cells else sorting
     squared, medians = least == job.cells and job.square.given, shift(scratch, areas.buffers)
     if squared:
-        call(job.square, medians, job.pitch, shift(scratch, areas.keys + at), tiles.pitch * size, n)
+        keys = shift(scratch, areas.keys + at)
+        call(job.square, medians, job.pitch, keys, tiles.pitch * size, tiles.channels, n)
     else:
         call(job.run_program, sorting.program, scratch, at, n)
     for row in range(rows):
         nth = row * (job.cells + 1 - sorting.least) + least - sorting.least
-        pairs, first = sorting.program.outputs + 2 * OPERAND * nth, place + row * tiles.rows.out
+        pairs, first = sorting.program.outputs + 2 * OPERAND * nth, place + row * row_step
+        if job.hands > 1:
+            n = (windows - 1 - row) // job.hands + 1
         lower = medians if squared else operand(scratch, pairs, at)
         upper = medians if squared else operand(scratch, pairs + OPERAND, at)
         counts = shift(scratch, areas.counts + row * job.pitch if holed else areas.full)
@@ -162,9 +184,7 @@ def _sort_run(
         if job.decode.given and not (holed or empty.address) and n >= scratch.lanes:
             call(job.decode, values + first * size, lower, n, tiles.code)
         else:
-            lacking |= finish_line(
-                job.tiling, first, tiles.columns.out, n, lower, upper, counts, out
-            )
+            lacking |= finish_line(job.tiling, first, step, n, lower, upper, counts, out)
     return lacking
 
 
@@ -190,7 +210,7 @@ def sort_windows(
     )
     keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
     staged, full = shift(scratch, areas.staged), shift(scratch, areas.full)
-    for i in range(0, job.run, full.lanes):
+    for i in range(0, job.run // job.hands, full.lanes):
         store(full + opaque(i), splat(full, job.cells))
     for unit in range(start, stop):
         # Flags take time, so a tile gets them at once only if the one before needed them.
@@ -238,6 +258,24 @@ def _keeps_bits(request: Request) -> bool:
     return picks and request.selection.dtype is None
 
 
+def _shortest(request: Request, footprint: np.ndarray, lanes: int) -> Graph | None:
+    """The graph with the fewest steps for a window, if it is worth running."""
+    cells = int(footprint.sum())
+    graphs, pair = [Graph(footprint)], _pairs(request, cells, cells)
+    is_row = footprint.shape == (1, 1, cells) and cells <= tuning.LONGEST_DEALT
+    if cells >= 4 and (is_row or footprint.shape == (1, cells, 1)):
+        graphs.append(Graph(footprint, 1 << cells.bit_length() - 2))
+
+    def steps(graph: Graph) -> float:
+        dealing = tuning.DEALING_STEPS * lanes if graph.deals else 0
+        return len(graph.needed(graph.ranks(pair))) / graph.group + dealing
+
+    best = min(graphs, key=steps)
+    # Along one axis, `sliding` takes half as long. Bytes have `histograms`.
+    affordable = tuning.NETWORK_STEPS * min(lanes, 16) / (1 if len(request.spanned) > 1 else 2)
+    return best if steps(best) <= affordable else None
+
+
 def plan(request: Request) -> Launch | None:
     """None where another algorithm is quicker."""
     if math.prod(request.windows.size) > tuning.NETWORK_BOX:
@@ -245,53 +283,62 @@ def plan(request: Request) -> Launch | None:
     cells = int(request.windows.cells.sum())
     size = max(request.dtype.itemsize, 1 + (cells > 126))  # a lane must hold a count
     lanes, key, (lower, upper) = VECTOR_BYTES // size, f"i{size}", _pairs(request, cells, cells)
+    has_channels = len(request.shape) > 1 and 1 < request.shape[-1] < lanes
+    if has_channels:
+        request = request.interleaved()
     axes = _tile_axes(request, lanes)
     footprint = request.footprint(axes)
     depth, height, width = footprint.shape
-    group = 1 << max(cells.bit_length() - 2, 0) if footprint.shape == (1, cells, 1) else 1
-    graph = Graph(footprint, group)
-    # Along one axis, `sliding` takes half as long. Bytes have `histograms`.
-    affordable = tuning.NETWORK_STEPS * min(lanes, 16) // (1 if len(request.spanned) > 1 else 2)
-    too_long = len(graph.needed(graph.ranks([lower, upper]))) > affordable * group
-    if too_long or request.windows.min_count > cells:
+    graph = _shortest(request, footprint, lanes)
+    if graph is None or request.windows.min_count > cells:
         return None
+    group, hands = (1, graph.group) if graph.deals else (graph.group, 1)
 
     run = min(max(tuning.NETWORK_WORK_BYTES // (2 * cells), 256), 4096) // LINE * LINE // size
-    tiled = tiling(request, axes, *_tile_size(request, axes, run, size), size)
+    tiled = tiling(request, axes, *_tile_size(request, axes, run * hands, size), size)
     tiles, pitch = tiled.tiles, odd_lines((run + width) * size + LINE)
     # A last group, and a last vector, reach past the tile.
     tile = (tiled.cells + (group - 1) * tiles.pitch) * size + pitch
-    staged = tiled.staged_bytes(request.dtype.itemsize)
-    areas, _ = lay_out(Areas(tile, tile, staged, pitch, group * pitch, pitch, pitch, 0))
+    staged, each = tiled.staged_bytes(request.dtype.itemsize), graph.group * pitch
+    areas, _ = lay_out(Areas(tile, tile, staged, each, each, pitch, each, pitch, pitch, 0))
     buffers, lines = Buffers(areas.buffers, pitch, size), np.ndindex(depth, height + group - 1)
     starts = np.array([(p * tiles.plane_pitch + r * tiles.pitch) * size for p, r in lines])
+    keys, flags = starts + areas.keys, starts + areas.flags
+    if graph.deals:
+        keys, flags = (
+            area + pitch * np.arange(hands) for area in (areas.dealt_keys, areas.dealt_flags)
+        )
 
     def sorting(least: int) -> Sorting:
         outputs = graph.ranks(_pairs(request, max(least, 1), cells))
-        return Sorting(program_for(graph, outputs, starts + areas.keys, buffers), max(least, 1))
+        return Sorting(program_for(graph, outputs, keys, buffers), max(least, 1))
 
-    counting = program_for(graph, graph.totals(), starts + areas.flags, buffers)
+    counting = program_for(graph, graph.totals(), flags, buffers)
     whole, few, many, any_ = sortings = [sorting(n) for n in (cells, cells - 3, cells * 5 // 8, 1)]
-    is_square = footprint.shape == (1, width, width) and cells == width**2
-    has_kernel = is_square and width in squares.SIDES and lower == upper == cells // 2
+    side, positions = height, footprint[..., :: request.channels]
+    is_square = positions.shape == (1, side, side) and cells == side**2
+    has_kernel = is_square and side in squares.SIDES and lower == upper == cells // 2
     decodes = _keeps_bits(request) and lower == upper and size == request.dtype.itemsize
     job = Job(
         tiled,
         cells,
-        run,
+        run * hands,
         group,
+        hands,
         counting,
         whole,
         few,
         many,
         any_,
         run_program.compile(scratch=key),
-        squares.compiled_for(width, key) if has_kernel else None,
-        decode_run.compile(out=key, keys=key) if decodes and tiles.columns.out == 1 else None,
+        squares.compiled_for(side, key) if has_kernel else None,
+        decode_run.compile(out=key, keys=key)
+        if decodes and tiles.columns.out * hands == 1
+        else None,
         pitch,
         areas,
     )
     count = max(1 + squares.SIDES[-1], counting.buffers, *(s.program.buffers for s in sortings))
-    work = math.prod(request.shape) * size * (2 + whole.program.length // (4 * group))
+    work = math.prod(request.shape) * size * (2 + whole.program.length // (4 * graph.group))
     body = sort_windows.compile(scratch=key)
     return Launch(body, job, tiled.units, work, areas.buffers + count * pitch)

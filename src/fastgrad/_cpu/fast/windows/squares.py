@@ -17,17 +17,22 @@ SIDES = (3, 5)
 
 
 def _in_registers(graph: Graph, inputs: list[Value], outputs: list[Value], name: str) -> Any:
-    """A primitive that finds one vector of each output. Both kinds lie in rows, a pitch apart."""
+    """A primitive that finds one vector of each output.
+
+    Inputs and outputs each lie in rows. Pitches, and how far columns are `apart`, are in bytes.
+    """
     row_of = {node: row for row, (node, _) in enumerate(inputs)}
 
-    def run(out: PointerType, out_pitch: Any, source: PointerType, pitch: Any) -> Definition:
+    def run(
+        out: PointerType, out_pitch: Any, source: PointerType, pitch: Any, apart: Any
+    ) -> Definition:
         vector, read = load(source)
 
-        def emit(b: Builder, p: Any, out_pitch: Any, q: Any, pitch: Any) -> None:
+        def emit(b: Builder, p: Any, out_pitch: Any, q: Any, pitch: Any, apart: Any) -> None:
             @functools.cache
             def value(node: int, column: int) -> Any:
                 if node in row_of:
-                    at = b.add(b.mul(pitch, I64(row_of[node])), I64(column * source.itemsize))
+                    at = b.add(b.mul(pitch, I64(row_of[node])), b.mul(apart, I64(column)))
                     return read(b, b.gep(q, [at]))
                 kind, operands, _ = graph.nodes[node]
                 _, choose = (smaller if kind == MIN else larger)(vector, vector)
@@ -39,7 +44,7 @@ def _in_registers(graph: Graph, inputs: list[Value], outputs: list[Value], name:
         return types.none, emit
 
     run.__qualname__ = name  # which tells the kernel's variants apart
-    return primitive(PointerType, types.Integer, PointerType, types.Integer)(run)
+    return primitive(PointerType, types.Integer, PointerType, types.Integer, types.Integer)(run)
 
 
 class Square(NamedTuple):
@@ -62,14 +67,14 @@ def _square(side: int) -> Square:
 
 @kernel
 def square_medians(
-    out: Pointer, out_pitch: int, keys: Pointer, pitch: int, n: int, square: Choice
+    out: Pointer, out_pitch: int, keys: Pointer, pitch: int, channels: int, n: int, square: Choice
 ) -> int:
     """Of `n` windows. The rows after `out` take their sorted columns."""
     columns = shift(out, out_pitch)
-    for i in range(0, n + square.side - 1, keys.lanes):
-        square.sort_column(columns + i, out_pitch, keys + i, pitch)
+    for i in range(0, n + (square.side - 1) * channels, keys.lanes):
+        square.sort_column(columns + i, out_pitch, keys + i, pitch, 0)
     for i in range(0, n, keys.lanes):
-        square.select(out + i, 0, columns + i, out_pitch)
+        square.select(out + i, 0, columns + i, out_pitch, channels * keys.itemsize)
     return 0
 
 

@@ -15,7 +15,7 @@ from fastgrad._core.backend import Selection, Shape, Windows
 from fastgrad._core.keys import Code, code_for
 from fastgrad._core.rebinding import rebound
 from fastgrad._core.shapes import contiguous_strides
-from fastgrad._core.windows import CONSTANT, OUTSIDE
+from fastgrad._core.windows import CONSTANT, OUTSIDE, spelt
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.move.runs import copy_bytes
 from fastgrad._cpu.fast.scratch import odd_lines
@@ -47,6 +47,7 @@ class Request(NamedTuple):
     where_strides: Shape | None
     windows: Windows
     selection: Selection
+    channels: int = 1  # neighbours along the last axis that belong to one position
 
     @property
     def spanned(self) -> list[int]:
@@ -55,6 +56,21 @@ class Request(NamedTuple):
     def footprint(self, axes: Sequence[int | None]) -> np.ndarray:
         """Over a tile's three axes. Those that the window spans are among them, in order."""
         return self.windows.cells.reshape([1 if a is None else self.windows.size[a] for a in axes])
+
+    def interleaved(self) -> "Request":
+        """With channels along the last axis merged into the spanned axis before, if they can be."""
+        size, before, channels = self.windows.size, self.windows.before, self.shape[-1]
+        arrays = [self.strides, *filter(None, [self.where_strides])]
+        if size[-1] > 1 or size[-2] == 1 or any(s[-2] != channels * s[-1] for s in arrays):
+            return self
+        cells = np.zeros((*size[:-2], (size[-2] - 1) * channels + 1), bool)
+        cells[..., ::channels] = self.windows.cells[..., 0]
+        windows = self.windows._replace(
+            size=cells.shape, before=(*before[:-2], before[-2] * channels), footprint=spelt(cells)
+        )
+        strides, where = (s and (*s[:-2], s[-1]) for s in (self.strides, self.where_strides))
+        shape = (*self.shape[:-2], self.shape[-2] * channels)
+        return Request(shape, strides or (), self.dtype, where, windows, self.selection, channels)
 
 
 class Axis(NamedTuple):
@@ -78,6 +94,7 @@ class Tiles(NamedTuple):
     mode: int
     cval: int  # its key
     code: Code
+    channels: int
 
 
 @inline
@@ -123,7 +140,9 @@ def _stage(out: Pointer, line: Bytes, stride: int, start: int, n: int, tiles: Ti
             out[inside + i] = shift(first, opaque(i) * stride)[0]
     for nth in range(inside + n - beyond):
         i = opaque(nth if nth < inside else beyond + nth - inside)
-        out[i] = retype(line + max(source(start + i, length, tiles.mode), 0) * stride, out)[0]
+        position, channel = (start + i) // tiles.channels, (start + i) % tiles.channels
+        at = max(source(position, length // tiles.channels, tiles.mode), 0)
+        out[i] = retype(line + (at * tiles.channels + channel) * stride, out)[0]
 
 
 @kernel
@@ -217,7 +236,7 @@ def tiling(
     request: Request, axes: Sequence[int | None], rows: int, columns: int, key_size: int
 ) -> Tiling:
     """For tiles of at most so many results. `axes` are those of the planes, rows and columns."""
-    shape, strides, dtype, where_strides, windows, selection = request
+    shape, strides, dtype, where_strides, windows, selection, channels = request
     steps = strides, where_strides or (0,) * len(shape), contiguous_strides(shape, 1)
 
     def axis(a: int | None, most: int) -> Axis:
@@ -232,7 +251,9 @@ def tiling(
     pitch = odd_lines((across.tile + across.size - 1) * key_size) // key_size
     cval = code_for(dtype, windows.cval).nodata
     margins = pitch, pitch * (down.tile + down.size - 1), windows.mode, cval
-    tiles = Tiles(outer, planes, down, across, *margins, code_for(dtype, selection.nodata))
+    tiles = Tiles(
+        outer, planes, down, across, *margins, code_for(dtype, selection.nodata), channels
+    )
     load = load_tile.compile(
         keys=f"i{key_size}",
         flags=f"i{key_size}",
