@@ -59,7 +59,7 @@ def _filter(
             where,
             **options,
         )
-    values = values[own] if own else np.ma.array(values) if is_masked(x) else values
+    values = np.asanyarray(values)[(*own, ...)]
     if must_look and np.ma.is_masked(values):
         raise in_memory.empty_window(dtype)
     values = (np.ma.getdata(values) if must_look else values).copy()

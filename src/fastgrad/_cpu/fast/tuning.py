@@ -52,6 +52,7 @@ QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no 
 NETWORK_BOX = 176  # cells; no larger window is worth building a network for
 NETWORK_STEPS = 80  # the most minima and maxima in one, for each lane of a vector
 DEALING_STEPS = 10  # what it costs, in the same unit, to deal a row out and gather its results
+LARGEST_GROUP = 32  # windows along one axis that share a sort
 LONGEST_DEALT = 64  # cells; in longer rows, a few missing values make too many ranks wanted
 NETWORK_WORK_BYTES = 2**16  # of a network's buffers
 WINDOW_TILE_BYTES = 2**15

@@ -264,7 +264,7 @@ def _shortest(request: Request, footprint: np.ndarray, lanes: int) -> Graph | No
     graphs, pair = [Graph(footprint)], _pairs(request, cells, cells)
     is_row = footprint.shape == (1, 1, cells) and cells <= tuning.LONGEST_DEALT
     if cells >= 4 and (is_row or footprint.shape == (1, cells, 1)):
-        graphs.append(Graph(footprint, 1 << cells.bit_length() - 2))
+        graphs.append(Graph(footprint, min(1 << cells.bit_length() - 1, tuning.LARGEST_GROUP)))
 
     def steps(graph: Graph) -> float:
         dealing = tuning.DEALING_STEPS * lanes if graph.deals else 0

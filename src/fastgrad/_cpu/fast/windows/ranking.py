@@ -4,6 +4,8 @@ Radix passes sort by the leading bits of the keys' own range, which leaves few t
 sorted in the same way by their own range, or by insertion if they are few.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
@@ -21,9 +23,15 @@ def stack_bytes(cells: int) -> int:
 
 
 @inline
-def _bit_length(unsigned: int) -> int:
+def _distance(high: int, low: int) -> Any:
+    """Unsigned, since it may need all 64 bits."""
+    return np.uint64(high) - np.uint64(low)
+
+
+@inline
+def _bit_length(unsigned: Any) -> int:
     bits = 0
-    while bits < 64 and np.uint64(unsigned) >> np.uint64(bits):
+    while bits < 64 and unsigned >> np.uint64(bits):
         bits += 1
     return bits
 
@@ -68,16 +76,16 @@ def sort_cells(
             low, high = min(low, key), max(high, key)
         if high <= low:
             continue
-        span, widest = _bit_length(high - low), min(max(_bit_length(n) - 1, 8), _DIGIT_BITS)
+        span = _bit_length(_distance(high, low))
+        widest = min(max(_bit_length(n) - 1, 8), _DIGIT_BITS)
         passes = min((span - 1) // widest + 1, 2 if n < 2**16 else 3)
         bits = min((span - 1) // passes + 1, widest)
         dropped = max(span - passes * bits, 0)
         source, target = (spare, part) if passes & 1 else (part, spare)
         for i in range(n):
             cell = part[opaque(i)] & CELL
-            source[i] = (
-                np.int64(np.uint64(keys[cell] - low) >> np.uint64(dropped)) << CELL_BITS | cell
-            )
+            digits = np.int64(_distance(keys[cell], low) >> np.uint64(dropped))
+            source[i] = digits << CELL_BITS | cell
         for nth in range(passes):
             _pass(target, source, n, tally, CELL_BITS + nth * bits, bits)
             source, target = target, source

@@ -112,11 +112,8 @@ def _rank_cells(job: Job, scratch: Pointer, unit: int, x: Bytes, where: Bytes) -
     Those that are not share a rank that the cursor never reaches.
     """
     tiles, areas, words = job.tiling.tiles, job.areas, integers(scratch)
-    keys, flags, items = (
-        shift(words, areas.keys),
-        shift(words, areas.flags),
-        shift(words, areas.items),
-    )
+    keys, flags = shift(words, areas.keys), shift(words, areas.flags)
+    items = shift(words, areas.items)
     staged, rank_of = shift(words, areas.staged), shift(scratch, areas.ranks)
     holed = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 1)
     height, width = cell_extent(tiles, unit)
@@ -153,12 +150,8 @@ def slide_windows(
     empty: Bytes,
 ) -> int:
     words, out, lacking = integers(scratch), (values, weight, empty), 0
-    tiles, areas, results, leaps = (
-        job.tiling.tiles,
-        job.areas,
-        job.tiling.finishing.job,
-        job.leaps != 0,
-    )
+    tiles, results = job.tiling.tiles, job.tiling.finishing.job
+    areas, leaps = job.areas, job.leaps != 0
     keys, items = shift(words, areas.keys), shift(words, areas.items)
     rank_of, stretches = shift(scratch, areas.ranks), shift(scratch, areas.stretches)
     members, counts = as_bytes(scratch) + areas.members, shift(words, areas.counts)
@@ -191,7 +184,7 @@ def slide_windows(
                 if backwards and turn:
                     leaving, entering, there = entering, leaving, here - edges.step
                 size, bounds = edges.size if turn or line else 0, (cursor, nowhere)
-                if holed:
+                if holed:  # or else the count stays, and is not worked out
                     more = exchange(members, here, leaving, there, entering, size, bounds)
                     below, count = below + more[0], count + more[1]
                 else:

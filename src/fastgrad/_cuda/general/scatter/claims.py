@@ -19,7 +19,7 @@ from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import power_of_two
 
-_GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # 2**64 over the golden ratio, which spreads any stride
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads any stride
 
 
 class Table(NamedTuple):
@@ -58,7 +58,7 @@ def slot_of(table: Any, hash_bits: int, destination: int, claims: bool) -> int:
     if not hash_bits:
         return destination
     name, nobody = np.uint64(destination + 1), np.uint64(0)
-    entry = np.int64(np.uint64(np.int64(destination) * _GOLDEN) >> np.uint64(64 - hash_bits))
+    entry = np.int64(name * np.uint64(_GOLDEN) >> np.uint64(64 - hash_bits))
     while True:
         owner = table[2 * entry]
         if claims and owner == nobody:
