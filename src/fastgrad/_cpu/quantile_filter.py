@@ -20,6 +20,7 @@ def quantile_filter(
     cval: np.ndarray,
     axes: np.ndarray,
     footprint: np.ndarray,
+    sources: np.ndarray,
     window: np.ndarray,
     present: np.ndarray,
     work: np.ndarray,
@@ -42,7 +43,7 @@ def quantile_filter(
         for i in range(len(x) * part // parts, len(x) * (part + 1) // parts):
             count = 0
             for cell in range(len(footprint)):
-                at = cell_source(axes, mode, i, cell)
+                at = sources[part, cell] = cell_source(axes, mode, i, cell)
                 value = cval[0] if at == OUTSIDE else x[at]
                 keep = mode == CONSTANT if at == OUTSIDE else kept[at]
                 present[part, cell] = keep and footprint[cell] and value == value
@@ -57,12 +58,8 @@ def quantile_filter(
                 else:
                     out[i] = between(a, b, weight, method)
                 if len(index):
-                    first = cell_source(
-                        axes, mode, i, stable_position(window, present, part, a, lower)
-                    )
-                    second = cell_source(
-                        axes, mode, i, stable_position(window, present, part, b, upper)
-                    )
+                    first = sources[part, stable_position(window, present, part, a, lower)]
+                    second = sources[part, stable_position(window, present, part, b, upper)]
             blanks += count < min_count
             if len(empty):
                 empty[i] = count < min_count

@@ -23,7 +23,7 @@ def select_windows(
     cval = numbers(np.array([windows.cval], f"u{x.itemsize}").view(native(x.dtype)))
     footprint, work = windows.cells.reshape(-1), _WORK * x.size * math.prod(windows.size)
     shape = threads_for_loop(work), len(footprint)
-    scratch = [np.empty(shape, dtype) for dtype in (flat.dtype, BOOL, flat.dtype)]
+    scratch = [np.empty(shape, dtype) for dtype in (INT64, flat.dtype, BOOL, flat.dtype)]
     values, is_final = values_for(out.values, selection, (x.size,))
     index = np.empty((0, 2), INT64) if out.pairs is None else out.pairs.reshape(-1, 2)
     weights = np.empty(0, FLOAT64) if out.weight is None else out.weight.reshape(-1)
