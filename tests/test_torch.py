@@ -310,3 +310,4 @@ def test_a_compiled_filter_sees_its_footprint_change():
     for footprint[0, 0] in (True, False):
         want = fastgrad.median_filter(x, None, footprint)
         torch.testing.assert_close(compiled(x, None, footprint), want)
+        torch.testing.assert_close(compiled(x, None, footprint.tolist()), want)

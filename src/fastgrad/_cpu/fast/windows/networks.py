@@ -201,13 +201,8 @@ def sort_windows(
     weight: Floats,
     empty: Bytes,
 ) -> int:
-    tiles, areas, out, lacking, was_holed = (
-        job.tiling.tiles,
-        job.areas,
-        (values, weight, empty),
-        0,
-        0,
-    )
+    tiles, areas, out = job.tiling.tiles, job.areas, (values, weight, empty)
+    lacking = was_holed = 0
     keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
     staged, full = shift(scratch, areas.staged), shift(scratch, areas.full)
     for i in range(0, job.run // job.hands, full.lanes):
@@ -319,6 +314,7 @@ def plan(request: Request) -> Launch | None:
     is_square = positions.shape == (1, side, side) and cells == side**2
     has_kernel = is_square and side in squares.SIDES and lower == upper == cells // 2
     decodes = _keeps_bits(request) and lower == upper and size == request.dtype.itemsize
+    decodes &= tiles.columns.out * hands == 1
     job = Job(
         tiled,
         cells,
@@ -332,9 +328,7 @@ def plan(request: Request) -> Launch | None:
         any_,
         run_program.compile(scratch=key),
         squares.compiled_for(side, key) if has_kernel else None,
-        decode_run.compile(out=key, keys=key)
-        if decodes and tiles.columns.out * hands == 1
-        else None,
+        decode_run.compile(out=key, keys=key) if decodes else None,
         pitch,
         areas,
     )
