@@ -26,16 +26,17 @@ def device(request, monkeypatch):
 @pytest.fixture
 def tune(monkeypatch):
     """Set thresholds of the CPU back end, to force a path on small arrays."""
+    from fastgrad._core.plans import forget_plans
     from fastgrad._cpu import limits
-    from fastgrad._cpu.fast import launch, tuning
+    from fastgrad._cpu.fast import tuning
 
     def set_all(**thresholds):
         for name, value in thresholds.items():
             monkeypatch.setattr(limits if hasattr(limits, name) else tuning, name, value)
-        launch.forget_plans()
+        forget_plans()
 
     yield set_all
-    launch.forget_plans()
+    forget_plans()
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from typing import Any
 from fastgrad._core.arguments import as_flag, as_int, check_option
 from fastgrad._core.order import METHODS
 from fastgrad._core.windows import MODES
-from fastgrad._ops.footprints import window_of
+from fastgrad._ops.footprints import as_window
 from fastgrad._ops.missing import as_number
 from fastgrad._ops.primitive import public
 from fastgrad._ops.quantile import as_q, check_weight
@@ -151,7 +151,7 @@ def quantile_filter(
         array,
         where,
         share,
-        *window_of(_rank(array), size, footprint, origin, axes),
+        *as_window(_rank(array), size, footprint, origin, axes),
         MODES[mode],
         as_number(cval, "cval"),
         METHODS[method],

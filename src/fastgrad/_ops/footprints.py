@@ -40,7 +40,7 @@ def _listed_cells(footprint: Any, axes: Shape) -> tuple[Shape, str]:
     return _cells(footprint, axes)
 
 
-def window_of(
+def as_window(
     rank: int, size: Any, footprint: Any, origin: Any, axes: Any
 ) -> tuple[Shape, Shape, str]:
     """The fields `size`, `before` and `footprint` of `Windows`."""

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import struct
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, NamedTuple
 
 import llvmlite.binding
 import numpy as np
@@ -18,15 +18,12 @@ from fastgrad._cpu.fast.vector.structs import Compiled, FunctionType, Packed, St
 from fastgrad._cpu.memory import LINE, address
 from fastgrad._cpu.pool import run_parallel, threads_for
 
-Planner = TypeVar("Planner", bound=Callable[..., Any])
-
 _ARRAYS = 7  # the most that a kernel takes. As C allows, it is called with that many.
 _Body = FunctionType(("integer", "integer", "pointer", *["integer"] * (1 + _ARRAYS)))
 # The words of a thread's line: one for its share of the pieces, then its own.
 _CLAIMED, _DONE, _TICKS, _FLAGS = range(4)
 _LINE_WORDS = LINE // 8
 _MILLION = 10**6
-_planners: list[Any] = []
 
 
 class Task(NamedTuple):
@@ -181,14 +178,3 @@ class Launch:
             memory = np.empty(self._scratch + LINE, np.uint8)
             space = (address(memory) + LINE - 1) & -LINE
         return _serial()(self._task(1, 1, space, *arrays)) != 0
-
-
-def planner(plan: Planner, remembered: int = 256) -> Planner:
-    """Remember the launches for recent layouts: planning takes longer than a small call."""
-    _planners.append(functools.lru_cache(remembered)(plan))
-    return cast(Planner, _planners[-1])
-
-
-def forget_plans() -> None:
-    for plan in _planners:
-        plan.cache_clear()

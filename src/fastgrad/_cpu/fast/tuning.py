@@ -1,6 +1,6 @@
 """Where one algorithm hands over to another. For selection, that is where their times cross.
 
-Plans remember what they read here: call `launch.forget_plans` after a change.
+Plans remember what they read here: call `forget_plans` after a change.
 """
 
 # Copies

@@ -8,11 +8,12 @@ import numpy as np
 
 from fastgrad._core.backend import Key
 from fastgrad._core.dtypes import number_format, word_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
+from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.formats import format_of
 from fastgrad._cuda.intrinsics import move
-from fastgrad._cuda.plans import planner, variants
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import WIDEST_WORD, Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, walk

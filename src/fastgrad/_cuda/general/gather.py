@@ -6,11 +6,11 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
 from fastgrad._core.dtypes import word_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, lookup_dims
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.copy import in_words
 from fastgrad._cuda.intrinsics import device, move
-from fastgrad._cuda.plans import planner
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, padded, walk

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.dtypes import kind, part_dtype, sum_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
 from fastgrad._cuda import tuning
+from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.formats import Number, format_of, number_of, store_float
 from fastgrad._cuda.intrinsics import device, store
-from fastgrad._cuda.plans import planner, variants
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.tuning import MOST_THREADS
 from fastgrad._cuda.views import Layout, View

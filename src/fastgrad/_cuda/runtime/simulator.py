@@ -1,6 +1,5 @@
 """The runtime of Numba's simulator: one device, whose memory is the host's, and no queues."""
 
-import contextlib
 import math
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -11,8 +10,6 @@ import numpy as np
 from fastgrad._core.backend import Shape
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.runtime.arguments import Words
-
-on_device = contextlib.nullcontext
 
 
 def _bytes_at(pointer: int, size: int) -> np.ndarray:

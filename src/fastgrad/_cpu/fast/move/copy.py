@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Shape
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
-from fastgrad._cpu.fast.launch import Launch, planner
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.blocks import Block, CopyAxis, block, copy_block
 from fastgrad._cpu.fast.vector.pointers import Bytes
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling

@@ -7,10 +7,11 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
 from fastgrad._core.dtypes import number_format, word_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import contiguous_strides, lookup_dims, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
-from fastgrad._cpu.fast.launch import Launch, planner
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.actions import GATHER, STREAM, LookupAxis
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.suits import lie_far_apart, narrow_width, strip_width

@@ -6,9 +6,10 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
 from fastgrad._core.dtypes import number_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import contiguous_strides, merge
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.launch import Launch, planner
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.actions import CHECK, NUMBER
 from fastgrad._cpu.fast.move.gather import Gather, gather_tiles
 from fastgrad._cpu.fast.move.visit import visit, visit_elements

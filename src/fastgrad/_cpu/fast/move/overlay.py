@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Key, Shape
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Window, broadcast_strides, window_of
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.launch import Launch, planner
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.vector.pointers import Bytes, Table

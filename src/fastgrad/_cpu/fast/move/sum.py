@@ -10,10 +10,11 @@ import numpy as np
 
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import kind, sum_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, contiguous_strides, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.launch import Launch, planner
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, opaque, prefetch, shift, widen
 from fastgrad._cpu.fast.vector.simd import load, load_as, splat, store, total
 from fastgrad._cpu.fast.vector.structs import call

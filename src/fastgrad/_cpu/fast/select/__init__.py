@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Shape
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.launch import planner
 from fastgrad._cpu.fast.select import brackets, lanes, rows
 from fastgrad._cpu.fast.select.slicing import Slicing, slicing_of
 from fastgrad._cpu.memory import address, optional_address

@@ -11,11 +11,12 @@ import numpy as np
 
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import number_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import contiguous_strides
 from fastgrad._cpu.arithmetic import halve
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
-from fastgrad._cpu.fast.launch import Launch, planner
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, as_bytes, shift

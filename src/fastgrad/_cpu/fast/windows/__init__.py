@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Shape, Windows
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cpu import windows as plain
-from fastgrad._cpu.fast.launch import planner
 from fastgrad._cpu.fast.windows import histograms, networks, sliding
 from fastgrad._cpu.fast.windows.tiles import Request
 from fastgrad._cpu.memory import address, optional_address

@@ -11,13 +11,13 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup
 from fastgrad._core.keys import code_for
+from fastgrad._core.plans import planner
 from fastgrad._core.reducers import ADD, MIN, REDUCERS
 from fastgrad._core.shapes import broadcast_strides, lookup_dims
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.gather import Picked, picked_in, picked_offset, readable
 from fastgrad._cuda.general.scatter.claims import Table, bid, numbering, slot_of, table_for
 from fastgrad._cuda.intrinsics import device, load, store
-from fastgrad._cuda.plans import planner
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, walk

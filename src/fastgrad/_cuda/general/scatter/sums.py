@@ -6,13 +6,14 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup
 from fastgrad._core.dtypes import INT64, part_dtype, sum_format
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides, lookup_dims
+from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.formats import format_of
 from fastgrad._cuda.general.gather import Picked, picked_in, picked_offset, readable
 from fastgrad._cuda.general.scatter.sort import stable_sort
 from fastgrad._cuda.intrinsics import device
-from fastgrad._cuda.plans import planner, variants
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, split, walk

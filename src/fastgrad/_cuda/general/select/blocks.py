@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastgrad._cuda import tuning
+from fastgrad._cuda.decorators import three_blocks_fit
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select import radix
 from fastgrad._cuda.general.select.finish import Request
-from fastgrad._cuda.general.select.radix import BINS, COARSE, MOST_SEARCHES, WORDS, Digits
+from fastgrad._cuda.general.select.radix import ALL_SUMS, ALL_WORDS, BINS, COARSE, WORDS, Digits
 from fastgrad._cuda.general.select.slicing import Rules, Slicing
-from fastgrad._cuda.plans import three_blocks_fit
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.walk import Walk, offsets, power_of_two, seat, split
-
-_SUMS, _WORDS = MOST_SEARCHES * COARSE, MOST_SEARCHES * WORDS
 
 
 @three_blocks_fit
@@ -39,8 +37,8 @@ def select_by_block(
 ) -> None:
     """A block takes one unit: some q of a group of slices. A loop would need more registers."""
     all_bins = cuda.shared.array(BINS, np.int32)
-    all_sums = cuda.shared.array(_SUMS, np.int32)
-    all_searches = cuda.shared.array(_WORDS, np.int64)
+    all_sums = cuda.shared.array(ALL_SUMS, np.int32)
+    all_searches = cuda.shared.array(ALL_WORDS, np.int64)
     asked, slices = (request, q, numbers, values, index, weights, lacking), kept[0][0]
     member, place, places = seat(group, across)
     bins = all_bins[member * digits.pitch :]

@@ -6,17 +6,16 @@ import numpy as np
 
 from fastgrad._core.dtypes import INT64
 from fastgrad._cuda import tuning
+from fastgrad._cuda.decorators import three_blocks_fit
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select import radix
 from fastgrad._cuda.general.select.finish import Request
-from fastgrad._cuda.general.select.radix import BINS, COARSE, MOST_SEARCHES, WORDS, Digits
+from fastgrad._cuda.general.select.radix import ALL_SUMS, ALL_WORDS, BINS, WORDS, Digits
 from fastgrad._cuda.general.select.slicing import Rules, Slicing
-from fastgrad._cuda.plans import three_blocks_fit
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.walk import Walk, offsets, seat, split
 
-_SUMS = MOST_SEARCHES * COARSE
-_TOTALS = MOST_SEARCHES * WORDS  # a slice's state is its searches, and from here on their bins
+_TOTALS = ALL_WORDS  # a slice's state is its searches, and from here on their bins
 
 
 class _Shares(NamedTuple):
@@ -80,7 +79,7 @@ def narrow_searches(
     lacking: Any,
 ) -> None:
     """A block for each slice. The last step writes the results."""
-    sums = cuda.shared.array(_SUMS, np.int64)
+    sums = cuda.shared.array(ALL_SUMS, np.int64)
     asked, slices = (request, q, numbers, values, index, weights, lacking), kept[0][0]
     _, place, places = seat(1, 0)
     for which in range(cuda.blockIdx.x, slices, cuda.gridDim.x):

@@ -31,6 +31,7 @@ WORDS = 5
 MOST_SEARCHES = 2 * MOST_SLICES  # in a block
 BINS = 256 * MOST_SEARCHES + MOST_SLICES
 COARSE = 16  # a search adds up this many groups of bins before it looks inside one
+ALL_SUMS, ALL_WORDS = MOST_SEARCHES * COARSE, MOST_SEARCHES * WORDS
 
 
 class Digits(NamedTuple):

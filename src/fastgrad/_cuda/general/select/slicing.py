@@ -7,11 +7,11 @@ import numpy as np
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import BOOL
 from fastgrad._core.keys import code_for
+from fastgrad._core.plans import planner
 from fastgrad._core.sections import slice_axes
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda import tuning
 from fastgrad._cuda.intrinsics import device
-from fastgrad._cuda.plans import planner
 from fastgrad._cuda.views import Layout
 from fastgrad._cuda.walk import Walk, inner_walk, offsets, power_of_two, walk
 

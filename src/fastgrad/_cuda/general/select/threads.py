@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastgrad._cuda import tuning
+from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select.finish import Request, finish, ranks
 from fastgrad._cuda.general.select.slicing import PRESENT, SPOILED, SPOILS, Rules, Slicing, read_key
 from fastgrad._cuda.intrinsics import device, sorter
-from fastgrad._cuda.plans import variants
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, power_of_two
 

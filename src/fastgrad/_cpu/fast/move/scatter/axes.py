@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.plans import planner
 from fastgrad._core.shapes import lookup_dims, merge
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.launch import planner
 from fastgrad._cpu.fast.move.actions import LookupAxis
 from fastgrad._cpu.fast.move.blocks import CopyAxis
 

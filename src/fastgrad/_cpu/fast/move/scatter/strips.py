@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.plans import planner
 from fastgrad._cpu.fast.compiler import kernel
-from fastgrad._cpu.fast.launch import Launch, planner
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.actions import Action, formats_for
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.scatter.axes import CONSTANT, IN_PLACE, sort_axes

@@ -1,25 +1,10 @@
-"""Decorators for what a call works out from layouts alone, and for the kernels that it runs."""
+"""Decorators that say how a kernel is to be compiled and cached."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from fastgrad._cuda.tuning import MOST_THREADS
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_planners: list[Any] = []
-
-
-def planner(function: Function) -> Function:
-    _planners.append(functools.lru_cache(256)(function))
-    return _planners[-1]
-
-
-def forget_plans() -> None:
-    """For whoever changes `tuning`."""
-    for remembered in _planners:
-        remembered.cache_clear()
 
 
 def variants(factory: Callable[..., Any]) -> Callable[..., Any]:
