@@ -12,6 +12,14 @@ from fastgrad._ops.median import median, nanmedian, nanmedian_grad
 from fastgrad._ops.meshgrid import meshgrid, meshgrid_grad
 from fastgrad._ops.put_along_axis import put_along_axis, put_along_axis_grad
 from fastgrad._ops.quantile import nanquantile, nanquantile_grad, quantile
+from fastgrad._ops.robust import (
+    nanmad,
+    nanmad_grad,
+    sigma_clipped_stats,
+    sigma_clipped_stats_grad,
+    trimmed_mean,
+    trimmed_mean_grad,
+)
 from fastgrad._ops.scatter_nd import scatter_nd, scatter_nd_grad
 from fastgrad._ops.set_value import set_value, set_value_grad
 from fastgrad._ops.slice_key import slice_key
@@ -29,6 +37,8 @@ __all__ = [
     "meshgrid_grad",
     "move_median",
     "move_quantile",
+    "nanmad",
+    "nanmad_grad",
     "nanmedian",
     "nanmedian_grad",
     "nanquantile",
@@ -42,8 +52,12 @@ __all__ = [
     "scatter_nd_grad",
     "set_value",
     "set_value_grad",
+    "sigma_clipped_stats",
+    "sigma_clipped_stats_grad",
     "slice_key",
     "take_along_axis",
     "take_along_axis_grad",
+    "trimmed_mean",
+    "trimmed_mean_grad",
     "warmup",
 ]

@@ -8,9 +8,12 @@ Shape: TypeAlias = tuple[int, ...]
 Key: TypeAlias = tuple[Any, ...]
 
 # A back end's own array. Operations use only `shape`, `strides` (in bytes), `ndim`, `size`,
-# `dtype`, `flags.c_contiguous`, `flags.writeable`, basic indexing, and a `reshape` that needs no
-# copy: of a contiguous array, or one that adds and drops axes of length 1.
+# `dtype`, `flags.c_contiguous`, `flags.writeable`, basic indexing, `transpose`, and a `reshape`
+# that needs no copy: of a contiguous array, or one that adds and drops axes of length 1.
 Array: TypeAlias = Any
+
+# What stands for the stride between separate arrays: further than any two elements of one.
+FRAME_STRIDE = 2**47
 
 # How an index picks: along an axis, broadcasting against x or not, or by rows of coordinates.
 BROADCAST, EXACT, ROWS = "broadcast", "exact", "rows"
@@ -73,6 +76,30 @@ class Selected(NamedTuple):
     empty: Array | None  # (slices,) bool: no entry remained, not even a NaN
 
 
+class Recipe(NamedTuple):
+    """The options of a robust statistic. A kernel takes them most easily if all are floats."""
+
+    scale: float = 1.0
+    trim: float = 0.0  # the q of a `CUT`
+    sigma_lower: float = 0.0
+    sigma_upper: float = 0.0
+    maxiters: float = 0.0  # with no round at all, the results are of every finite entry
+    by_mean: float = 0.0  # flags: the centre is not the median,
+    by_mad: float = 0.0  # and the spread is not the std
+
+
+class Summary(NamedTuple):
+    """Contiguous arrays for `summarise` to fill, an element for each slice. Any may be None."""
+
+    count: Array = None  # type: ignore[assignment]  # int64
+    value: Array = None  # the MAD or the mean. This and the next two have one float dtype.
+    median: Array = None
+    std: Array = None
+    lower: Array = None  # float64
+    upper: Array = None
+    empty: Array = None  # bool: the count is 0
+
+
 class Backend(Protocol):
     """Arrays and kernels of one kind of device.
 
@@ -99,7 +126,7 @@ class Backend(Protocol):
     def may_overlap(self, a: Array, b: Array) -> bool: ...
 
     def copy(self, out: Array, source: Array) -> None:
-        """Broadcast `source` into `out`, converting byte order, or between halves and float32."""
+        """Broadcast `source` into `out`, converting byte order, or from one float to another."""
 
     def meshgrid(self, grid: Array, x: Array) -> None:
         """As `copy`, into a contiguous array that is one of as many grids as it has axes."""
@@ -165,6 +192,55 @@ class Backend(Protocol):
         All are contiguous. Half floats are added into a float32 `x_grad`.
         """
 
+    def summarise(
+        self,
+        out: Summary,
+        x: Array,
+        where: Array | None,
+        selection: Selection,
+        statistic: str,
+        recipe: Recipe,
+    ) -> None:
+        """A statistic of `_core.robust`, of `x` and `where` as `select` takes them.
+
+        It is worked in `selection.dtype`: float64, or float32 where that holds every value.
+        """
+
+    def reals(self, x: Array, where: Array | None, selection: Selection) -> Array:
+        """What `summarise` works on, with NaN for what is skipped. Only to be read.
+
+        It is contiguous, in the three axes of `sections.sandwich`, as are `x` and `x_grad` below.
+        Their other arrays are contiguous too, and hold float64 or int64 for each slice.
+        """
+
+    def keep_within(self, out: Array, x: Array, lower: Array, upper: Array) -> None:
+        """Copy `x`, with NaN for what is infinite or lies outside the bounds."""
+
+    def deviations(self, out: Array, x: Array, centre: Array) -> None:
+        """`abs(x - centre)`, with `centre` in the dtype of `x`."""
+
+    def nanmad_grad(
+        self,
+        x_grad: Array,
+        x: Array,
+        grad: Array,
+        scale: float,
+        centre: Array,
+        middle: Array,
+        pairs: Array,
+    ) -> None:
+        """Add to zeros. `centre` has the dtype of `x`, and lies at `middle`; the MAD at `pairs`."""
+
+    def trimmed_mean_grad(
+        self, x_grad: Array, x: Array, grad: Array, count: Array, cuts: Array, pairs: Array
+    ) -> None:
+        """`cuts` and `pairs` are what `select` finds for the two `CUT`s."""
+
+    def sigma_clipped_stats_grad(
+        self, x: Array, grads: Array, count: Array, moments: Array, pairs: Array
+    ) -> None:
+        """Turn `x`, of survivors alone, into its gradient. `moments` holds their mean and std."""
+
     def fill_empty(self, values: Array, empty: Array, fill: np.ndarray) -> None:
         """Write `fill`, of their dtype, over the results of each empty slice of a `Selected`."""
 
@@ -172,7 +248,7 @@ class Backend(Protocol):
         """`out = a == b`, where NaNs are equal. All are contiguous; `out` is int32 or int64."""
 
     def divide(self, grad: Array, counts: Array) -> None:
-        """Divide floats by integers in float64, in place. Both are contiguous."""
+        """Divide floats by numbers in float64, in place. Both are contiguous."""
 
     def keep_ties(self, grad: Array, ties: Array) -> None:
         """Zero the floats that `mark_ties` did not mark. Both are contiguous."""

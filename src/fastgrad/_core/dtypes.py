@@ -38,6 +38,11 @@ def part_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
+def real_dtype(dtype: np.dtype) -> np.dtype:
+    """The float in which deviations are worked. float32 holds those of small integers exactly."""
+    return FLOAT32 if dtype.itemsize <= (4 if kind(dtype) == "f" else 2) else FLOAT64
+
+
 def native(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 

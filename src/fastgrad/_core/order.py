@@ -3,6 +3,9 @@
 import math
 
 LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST = range(5)
+# What a trimmed mean keeps first, or last where q is negative. q is the share to drop from each
+# end if it is under 1, and else the number.
+CUT = 5
 METHODS = {
     "linear": LINEAR,
     "lower": LOWER,
@@ -23,6 +26,10 @@ def times(a: float, b: float) -> float:
 
 def ranks(count: int, q: float, method: int) -> tuple[int, int, float]:
     """The two ranks that quantile `q` of `count` values lies between, and the upper one's share."""
+    if method == CUT:
+        dropped = min(int(times(float(count), abs(q)) if abs(q) < 1 else abs(q)), count - 1)
+        lower = dropped if q > 0 else count - 1 - dropped
+        return lower, lower, 0.0
     position = times(count - 1.0, q)
     lower = int(position)
     weight = position - lower

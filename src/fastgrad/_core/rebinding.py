@@ -1,5 +1,6 @@
 """Lending the plain Python functions of `_core` to a compiler, which leaves them as they are."""
 
+import functools
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -7,11 +8,16 @@ from typing import Any
 
 def rebound(function: Any, decorate: Callable[[Any], Any], **replaced: Any) -> Any:
     """Decorate a copy of `function`, which calls such copies of the functions that it names."""
-    names = {**function.__globals__, **replaced}
-    for name in function.__code__.co_names:
-        if name not in replaced and isinstance(names.get(name), FunctionType):
-            names[name] = rebound(names[name], decorate, **replaced)
-    return decorate(FunctionType(function.__code__, names))
+
+    @functools.cache
+    def copy_of(original: Any) -> Any:
+        names = {**original.__globals__, **replaced}
+        for name in original.__code__.co_names:
+            if name not in replaced and isinstance(names.get(name), FunctionType):
+                names[name] = copy_of(names[name])
+        return decorate(FunctionType(original.__code__, names))
+
+    return copy_of(function)
 
 
 def with_builtins(function: Any, **builtins: Any) -> Any:

@@ -13,6 +13,16 @@ def around(shape: Shape, first: int, stop: int) -> Shape:
     return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
 
 
+def sandwich(shape: Shape, axes: Shape) -> tuple[Shape, Shape]:
+    """An order of the axes in which `axes` are neighbours, and three axes with those in the middle.
+
+    Slices keep their order, and so do the entries of each.
+    """
+    first = axes[0] if axes else 0
+    order = (*range(first), *axes, *[a for a in range(first, len(shape)) if a not in axes])
+    return order, around(tuple(shape[a] for a in order), first, first + len(axes))
+
+
 class Sections(NamedTuple):
     x: Shape
     picks: Shape  # the index

@@ -5,7 +5,7 @@ import math
 from numpy import ndarray
 
 from fastgrad._core.backend import Lookup, Selection, Windows
-from fastgrad._cpu import elementwise, lookups, slices, windows
+from fastgrad._cpu import elementwise, lookups, robust, slices, summaries, windows
 from fastgrad._cpu import meshgrid as grids
 from fastgrad._cpu import set_value as writes
 from fastgrad._cpu.choice import plain_or_fast
@@ -33,6 +33,10 @@ def _selected(out: object, x: ndarray, where: object, selection: Selection) -> i
     return x.size * len(selection.q)
 
 
+def _summarised(out: object, x: ndarray, *_: object) -> int:
+    return x.size
+
+
 def _windowed(out: object, x: ndarray, where: object, each: Windows, selection: object) -> int:
     return x.size * math.prod(each.size)
 
@@ -53,6 +57,11 @@ select = plain_or_fast("select", slices.select, _selected)
 select_grad = plain_or_fast("select_grad", slices.select_grad, _written)
 select_windows = plain_or_fast("select_windows", windows.select_windows, _windowed)
 select_windows_grad = windows.select_windows_grad
+summarise = plain_or_fast("summarise", summaries.summarise, _summarised)
+reals, keep_within, deviations = summaries.reals, summaries.keep_within, summaries.deviations
+nanmad_grad = summaries.on_threads(robust.nanmad_grad)
+trimmed_mean_grad = summaries.on_threads(robust.trimmed_mean_grad)
+sigma_clipped_stats_grad = summaries.on_threads(robust.sigma_clipped_stats_grad)
 fill_empty = elementwise.fill_empty
 mark_ties = plain_or_fast("mark_ties", elementwise.mark_ties, _written)
 divide = plain_or_fast("divide", elementwise.divide, _written)

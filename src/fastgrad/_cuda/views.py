@@ -75,6 +75,10 @@ class View:
         steps = (stride for n, stride in zip(self.shape, self.strides, strict=True) if n != 1)
         return self._moved(0, shape, tuple(0 if n == 1 else next(steps) for n in shape))
 
+    def transpose(self, order: Shape) -> "View":
+        shape, strides = (tuple(each[a] for a in order) for each in (self.shape, self.strides))
+        return self._moved(0, shape, strides)
+
     def __getitem__(self, key: Key) -> "View":
         # NumPy checks the key, on a stand-in that repeats one byte.
         shape = as_strided(np.zeros((), bool), self.shape, (0,) * self.ndim)[key].shape

@@ -34,6 +34,7 @@ Operand: TypeAlias = Annotated[Any, Role(True)]
 Grad: TypeAlias = Annotated[Any, Role(True, label="out_grad")]
 Value: TypeAlias = Annotated[Any, Role(True, cast_to="x")]
 Fixed: TypeAlias = Annotated[Any, Role(False)]
+GradOrNone: TypeAlias = Annotated[Any, Role(True, optional=True, label="out_grads")]
 FixedValue: TypeAlias = Annotated[Any, Role(False, cast_to="x")]
 FixedOrNone: TypeAlias = Annotated[Any, Role(False, optional=True)]
 
@@ -72,7 +73,9 @@ class Namespace(Protocol):
     def astype(self, array: Any, dtype: Any) -> Any: ...
     def broadcast_to(self, array: Any, shape: Shape) -> Any: ...
     def moveaxis(self, array: Any, source: Any, destination: Any) -> Any: ...
+    def ones(self, shape: Shape, like: Any) -> Any: ...
     def ones_like(self, array: Any) -> Any: ...
+    def sum(self, array: Any, axes: Shape) -> Any: ...  # which keeps them
     def where(self, condition: Any, chosen: Any, other: Any) -> Any: ...
 
 
@@ -100,13 +103,15 @@ class Primitive:
     - `for_gradient(call)`: options to change when a gradient will be wanted.
 
     One that takes a keyword `out` can write its result there. One that never reads a flag back from
-    a device sets `waits` to false.
+    a device sets `waits` to false. One whose derivatives change smoothly with an operand that it
+    keeps sets `curved`: they are then differentiated through that operand too.
     """
 
     results: Callable[..., Any]
     gradient: Callable[..., Any]
     batched: Callable[..., Any]
     waits = True
+    curved = False
 
     def __init__(self, compute: Callable[..., Any]) -> None:
         signature = inspect.signature(compute)
@@ -124,6 +129,10 @@ class Primitive:
         if type(arguments[0]) is np.ndarray and out is None:
             return self.compute(load("fastgrad._cpu.backend"), *arguments)
         return library_for(arguments[: len(self.arrays)]).apply(self, arguments, out)
+
+    def again(self, call: Call, **changes: Any) -> Any:
+        """For a rule: the same call, with some arguments changed."""
+        return self(*[changes.get(name, getattr(call, name)) for name in self.parameters])
 
     def rule(self, name: str) -> Callable[[Function], Function]:
         assert hasattr(self, name) or name in Primitive.__annotations__, name

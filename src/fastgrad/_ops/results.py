@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgrad._core.backend import Backend, Selected
+from fastgrad._core.backend import Array, Backend, Selected
 from fastgrad._core.dtypes import FLOAT64, kind
 from fastgrad._core.order import interpolates
 from fastgrad._core.origins import is_instance
@@ -74,14 +74,18 @@ def no_values(part: str, dtype: np.dtype, option: str) -> ValueError:
     )
 
 
+def as_result(backend: Backend, array: Array, mask: np.ndarray | None) -> Any:
+    """The caller's kind of array; or for NumPy, a scalar where it has no axes."""
+    result = backend.export(array)
+    if mask is not None:
+        result = np.ma.MaskedArray(result, np.broadcast_to(mask, result.shape).copy())
+    return result[()] if not array.ndim and isinstance(result, np.ndarray) else result
+
+
 def deliver(backend: Backend, out: Selected, masked: bool, fill: np.ndarray | None = None) -> Any:
     """The values, the positions and the weights, as the caller's kind of array."""
     if fill is not None and out.values.size:
         backend.fill_empty(out.values, out.empty, fill)
-    values = backend.export(out.values)
-    if masked and out.empty is not None:
-        values = np.ma.MaskedArray(values, np.broadcast_to(out.empty, values.shape).copy())
-    if not out.values.ndim and isinstance(values, np.ndarray):
-        values = values[()]
+    values = as_result(backend, out.values, out.empty if masked else None)
     pairs = None if out.pairs is None else backend.export(out.pairs)
     return values, pairs, None if out.weight is None else backend.export(out.weight)

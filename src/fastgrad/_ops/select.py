@@ -226,15 +226,19 @@ def _(xp: Namespace, call: Call, tangent: Any) -> Any:
     return between_pairs(xp, tangent, index, weight, call.axis).reshape(index.shape[:-1])
 
 
-@select.rule("batched")
-@select_as.rule("batched")
-def _(xp: Namespace, call: Call) -> Any:
+def batched_slices(call: Call) -> dict[str, Any]:
+    """`where` and `axis`, for an `x` and a `where` that have one more leading axis."""
     rank, where = len(call.x.shape) - 1, call.where
     if where is not None:
         check_where(tuple(where.shape[1:]), tuple(call.x.shape[1:]))
         where = where.reshape(batch_shape(where.shape, rank))
-    axes = [1 + axis for axis in as_axes(call.axis, rank)]
-    found = _again(call, call.x, where, axes, call.locates)
+    return {"where": where, "axis": [1 + axis for axis in as_axes(call.axis, rank)]}
+
+
+@select.rule("batched")
+@select_as.rule("batched")
+def _(xp: Namespace, call: Call) -> Any:
+    found = _again(call, call.x, **batched_slices(call), locates=call.locates)
     if not isinstance(call.q, tuple):
         return found
     wanted = 1 + call.locates + (call.locates and call.weighted)

@@ -156,13 +156,8 @@ def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any) -> Any:
     return lower + xp.where(weight == 0, 0, ends[..., 1] * weight)
 
 
-def _again(call: Call, **changes: Any) -> tuple[Any, Any, Any]:
-    names = select_windows.parameters
-    return select_windows(*[changes.get(name, getattr(call, name)) for name in names])
-
-
 def _pairs(call: Call) -> tuple[Any, Any]:
-    return (call.found if call.locates else _again(call, locates=True))[1:]
+    return (call.found if call.locates else select_windows.again(call, locates=True))[1:]
 
 
 def _first_positions(xp: Namespace, index: Any) -> Any:
@@ -203,7 +198,7 @@ def _(xp: Namespace, call: Call) -> Any:
     if where is not None:
         check_where(tuple(where.shape[1:]), tuple(call.x.shape[1:]))
         where = where.reshape(batch_shape(where.shape, len(call.size)))
-    values, index, weight = _again(
+    values, index, weight = select_windows.again(
         call, where=where, size=(1, *call.size), before=(0, *call.before)
     )
     if call.locates:

@@ -1,6 +1,6 @@
 """A primitive as a PyTorch operator, with its shapes, derivatives and batching."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,7 +23,9 @@ _NAMESPACE = SimpleNamespace(
     ),
     broadcast_to=torch.broadcast_to,
     moveaxis=torch.movedim,
+    ones=lambda shape, like: torch.ones(shape, dtype=like.dtype, device=like.device),
     ones_like=torch.ones_like,
+    sum=lambda tensor, axes: tensor.sum(axes, keepdim=True) if axes else tensor,
     where=torch.where,
 )
 
@@ -138,8 +140,9 @@ class Operator:
         ctx.mark_non_differentiable(*fixed)
         ctx.set_materialize_grads(False)
 
-    def _restore(self, ctx: Any, **more: Any) -> Call:
-        saved = [tensor if tensor is None else tensor.detach() for tensor in ctx.saved_tensors]
+    def _restore(self, ctx: Any, if_curved: Callable[[Tensor], Tensor], **more: Any) -> Call:
+        restore = if_curved if self.primitive.curved else Tensor.detach
+        saved = [tensor if tensor is None else restore(tensor) for tensor in ctx.saved_tensors]
         arrays = dict(zip(ctx.kept, saved, strict=False))
         for name, outline in ctx.outlines.items():
             if name not in arrays:
@@ -151,17 +154,19 @@ class Operator:
         if all(grad is None for grad in grads):
             return (None,) * ctx.input_count
         wanted = zip(self.primitive.operands, ctx.needs_input_grad, strict=False)
-        call = self._restore(ctx, needs=[name for name, needed in wanted if needed])
+        needs = [name for name, needed in wanted if needed]
+        call = self._restore(ctx, lambda tensor: tensor, needs=needs)
         given = zip(grads, ctx.result_outlines, strict=False)
         filled = [_zeros(*outline) if grad is None else grad for grad, outline in given]
         found = _several(self.primitive.gradient(_NAMESPACE, call, *filled))
         return *found, *[None] * (ctx.input_count - len(found))
 
     def _forward_mode(self, ctx: Any, *tangents: Tensor | None) -> Any:
-        given = zip(tangents, self.primitive.operands, strict=False)
-        filled = [_zeros(*ctx.outlines[name]) if t is None else t for t, name in given]
+        given = zip(tangents, map(ctx.outlines.get, self.primitive.operands), strict=False)
+        filled = [outline and _zeros(*outline) if t is None else t for t, outline in given]
         # PyTorch turns forward mode off here, which would make an outer `jvp` silently zero.
         with forward_ad._set_fwd_grad_enabled(True):
-            found = _several(self.primitive.tangent(_NAMESPACE, self._restore(ctx), *filled))
+            call = self._restore(ctx, lambda tensor: forward_ad.unpack_dual(tensor).primal)
+            found = _several(self.primitive.tangent(_NAMESPACE, call, *filled))
         count = len(self.primitive.returns)
         return (*found, *[None] * (count - len(found))) if count > 1 else found[0]

@@ -7,6 +7,7 @@ from fastgrad._cpu.fast.move.overlay import set_value, set_value_grad
 from fastgrad._cpu.fast.move.scatter import scatter
 from fastgrad._cpu.fast.move.sum import sum_axes
 from fastgrad._cpu.fast.move.ties import divide, keep_ties, mark_ties
+from fastgrad._cpu.fast.robust import summarise
 from fastgrad._cpu.fast.select import select
 from fastgrad._cpu.fast.select.digits import compile_digits
 from fastgrad._cpu.fast.select.grad import select_grad
@@ -28,4 +29,5 @@ __all__ = [
     "set_value",
     "set_value_grad",
     "sum_axes",
+    "summarise",
 ]

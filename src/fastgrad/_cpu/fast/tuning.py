@@ -36,6 +36,7 @@ SUM_PART = 2**17  # elements. Changing it, or SUM_COLUMNS, changes the order of 
 
 # Selection, by the length of a slice and the bytes in a key
 SELECT_WORK = 4  # how many times each byte counts, toward sharing a call among threads
+SUMMARY_WORK = 16  # and for a robust statistic
 NETWORK_ALONG_ROWS = {2: 448, 4: 176, 8: 100}
 NETWORK_ACROSS_ROWS = {2: 1024, 4: 416, 8: 160}
 PANEL_BYTES = 2**14

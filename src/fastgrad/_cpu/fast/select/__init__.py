@@ -19,8 +19,8 @@ from fastgrad._cpu.memory import address, optional_address
 from fastgrad._cpu.pool import threads_for
 
 
-def _suits_lanes(slicing: Slicing) -> bool:
-    length, size = slicing.length, slicing.dtype.itemsize
+def suits_lanes(slicing: Slicing) -> bool:
+    length, size = slicing.length, slicing.keyed.itemsize
     limit = (tuning.NETWORK_ACROSS_ROWS if slicing.across else tuning.NETWORK_ALONG_ROWS)[
         max(size, 2)
     ]
@@ -29,6 +29,12 @@ def _suits_lanes(slicing: Slicing) -> bool:
     quantiles = slicing.quantiles
     repays = quantiles <= max(tuning.FEW_QUANTILES, slicing.count // 8)
     return length <= limit and fills_lanes and repays and length * quantiles <= 2**18
+
+
+def suits_brackets(slicing: Slicing, threads: int) -> bool:
+    least = tuning.BRACKET_LENGTH * (1 if slicing.across or slicing.count < threads else 4)
+    long = slicing.length >= least and not slicing.slices.framed
+    return long and slicing.quantiles <= tuning.FEW_QUANTILES
 
 
 def _plan(
@@ -41,10 +47,9 @@ def _plan(
     threads: int,
 ) -> Callable[..., bool]:
     slicing = slicing_of(shape, strides, dtype, where_strides, selection, locates)
-    if _suits_lanes(slicing):
+    if suits_lanes(slicing):
         return lanes.plan(slicing)
-    least = tuning.BRACKET_LENGTH * (1 if slicing.across or slicing.count < threads else 4)
-    if slicing.length >= least and slicing.quantiles <= tuning.FEW_QUANTILES:
+    if suits_brackets(slicing, threads):
         return brackets.Brackets(slicing)
     return rows.plan(slicing, threads)
 

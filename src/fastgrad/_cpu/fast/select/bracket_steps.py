@@ -1,7 +1,7 @@
 """The three kernels of `brackets`: draw them from a sample, sift the input, settle in the pools."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastgrad._cpu.fast.move.runs import copy_bytes
 from fastgrad._cpu.fast.select.encode import SPOILED
 from fastgrad._cpu.fast.select.load import Staging, stage, staged
 from fastgrad._cpu.fast.select.quickselect import found_keys, smaller_counts, split_keys
+from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import Runs, read_keys
 from fastgrad._cpu.fast.vector.pointers import (
     Bytes,
@@ -52,6 +53,7 @@ class Batch(NamedTuple):
     chunk: int
     middle: int  # the place of the middle q
     staging: Staging
+    refine: Annotated[Any, keep_within]
     areas: Areas
 
 
@@ -66,6 +68,7 @@ def draw(
     first: int,
     brackets: Integers,
     seed: int,
+    terms: Floats,
 ) -> int:
     """Set the brackets of each slice, from one random entry in each of its `samples` parts."""
     runs, slices, results, areas = job.runs, job.runs.slices, job.runs.finishing.job, job.areas
@@ -83,8 +86,12 @@ def draw(
             if slices.masked:
                 mask[i] = where[in_where + where_step]
         count = read_keys(runs, keys, as_bytes(sample), mask, job.samples, keys.largest)
+        if job.refine.given:
+            count = call(job.refine, keys, keys, job.samples, slices, terms, first + unit)
+        likely = max(count * gap, 1)  # entries in the whole slice
         for nth in range(results.quantiles):
-            q = results.q[opaque(nth)]
+            rank, _, _ = ranks(likely, results.q[opaque(nth)], results.method)
+            q = rank / likely
             margin = job.margin[0] * (math.sqrt(max(count, 0) * q * (1 - q)) + 2)
             search[2 * nth] = min(max(np.int64(q * count - margin), 0), job.samples - 1)
             search[2 * nth + 1] = min(max(np.int64(q * count + margin), 0), job.samples - 1)
@@ -134,6 +141,7 @@ def sift(
     first: int,
     brackets: Integers,
     pools: Bytes,
+    terms: Floats,
     several: Constant,
 ) -> int:
     """A unit is one chunk of one group of slices."""
@@ -157,6 +165,8 @@ def sift(
                 continue
             source, mask = staged(job.staging, x, where, top, which, position, space)
             count = read_keys(runs, keys, source, mask, n, keys.largest)
+            if job.refine.given:
+                count = call(job.refine, keys, keys, n, runs.slices, terms, which)
             fetch_add(head + (SPOILT if count == SPOILED else COUNT), abs(count))
             # Split at the middle bracket, each of several has only half of the keys to look at.
             halved, pivot, left = several != 0 and n > 2 * keys.lanes, 0, 0

@@ -37,7 +37,9 @@ from fastgrad._cpu.memory import LINE, address
 class _Attempt:
     """The launches for a batch of some size, with brackets of some width."""
 
-    def __init__(self, slicing: Slicing, runs: Runs, slices: int, sigmas: float) -> None:
+    def __init__(
+        self, slicing: Slicing, runs: Runs, refine: Compiled | None, slices: int, sigmas: float
+    ) -> None:
         n, quantiles, size = slicing.length, slicing.quantiles, key_size(slicing)
         samples, capacity = _sizes(n, sigmas)
         group = min(group_size(slicing, tuning.CHUNK), slices)
@@ -60,6 +62,7 @@ class _Attempt:
                 chunk,
                 middle,
                 load,
+                refine,
                 areas,
             )
             return Launch(body, job, units, work, scratch)
@@ -85,13 +88,13 @@ class _Attempt:
         )
 
     def __call__(
-        self, x: int, where: int, first: int, seed: int
+        self, x: int, where: int, first: int, seed: int, terms: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
         brackets = np.zeros((*self.shape, WORDS), np.int64)
         ends = np.zeros((*self.shape, 2, 2), np.int64)
         pools = np.empty(self.pool_bytes + SLACK, np.uint8)
-        self.draw(x, where, first, address(brackets), seed)
-        self.sift(x, where, first, address(brackets), address(pools))
+        self.draw(x, where, first, address(brackets), seed, terms)
+        self.sift(x, where, first, address(brackets), address(pools), terms)
         if self.settle(address(brackets), address(pools), address(ends), self.key_size):
             return None
         return np.where(brackets[:, 0, SPOILT], SPOILED, brackets[:, 0, COUNT]), ends
@@ -105,22 +108,25 @@ def _sizes(n: int, sigmas: float) -> tuple[int, int]:
 
 
 class Brackets:
-    """Slices go in batches, which bounds the memory of their pools."""
+    """Slices go in batches, which bounds the memory of their pools.
 
-    def __init__(self, slicing: Slicing) -> None:
+    A `refine` step may change or skip keys as they are read, by the `terms` of their slice.
+    """
+
+    def __init__(self, slicing: Slicing, refine: Compiled | None = None) -> None:
         self.slicing, self.runs, self.sigmas = slicing, runs_of(slicing), tuning.BRACKET_SIGMAS
         n, quantiles = slicing.length, slicing.quantiles
         pools = quantiles * _sizes(n, self.sigmas)[1] * key_size(slicing)
         group = group_size(slicing, tuning.CHUNK)
         self.batch = max(1, tuning.BATCH_BYTES // pools // group) * group
-        self.attempt = functools.cache(functools.partial(_Attempt, slicing, self.runs))
+        self.attempt = functools.cache(functools.partial(_Attempt, slicing, self.runs, refine))
         self.conclude = functools.cache(functools.partial(Conclusion, slicing, self.runs))
 
-    def __call__(self, x: int, where: int, *outputs: int) -> bool:
+    def __call__(self, x: int, where: int, *outputs: int, terms: int = 0) -> bool:
         flagged, slices = False, self.slicing.count
         for first in range(0, slices, self.batch):
             count, sigmas, seed = min(self.batch, slices - first), self.sigmas, 0
-            while (settled := self.attempt(count, sigmas)(x, where, first, seed)) is None:
+            while (settled := self.attempt(count, sigmas)(x, where, first, seed, terms)) is None:
                 sigmas, seed = 2 * sigmas, secrets.randbits(62)
             flagged |= self.conclude(count)(x, where, first, *settled, *outputs)
         return flagged

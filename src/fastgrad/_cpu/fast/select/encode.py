@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.dtypes import kind
+from fastgrad._core.dtypes import kind, native, number_format
 from fastgrad._core.keys import Code
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector.doubles import real_key
 from fastgrad._cpu.fast.vector.pointers import (
     VECTOR_BYTES,
     Bytes,
@@ -46,6 +47,7 @@ class Traits(NamedTuple):
     masked: bool
     inverted: bool  # the mask says what to skip
     spoils: bool  # a NaN spoils its slice
+    converts: bool = False  # the keys are those of floats, as wide as the lanes
 
 
 @inline
@@ -68,6 +70,8 @@ def read_vector(
     if traits.masked:
         false = load_as(mask, keys, False) == 0
         skipped |= ~false if traits.inverted else false
+    if traits.converts:
+        key = real_key(values, key)
     return key, skipped | nan, nan & ~skipped if traits.spoils else zero
 
 
@@ -141,4 +145,6 @@ def traits_of(dtype: np.dtype, selection: Selection, masked: bool) -> Traits:
 
 def encoder(body: kernel, slicing: Slicing, key_format: str) -> Compiled:
     traits = traits_of(slicing.dtype, slicing.selection, slicing.slices.masked)
-    return body.compile(keys=key_format, values=f"i{slicing.dtype.itemsize}", traits=traits)
+    converts = native(slicing.keyed) != native(slicing.dtype)
+    values = number_format(slicing.dtype) if converts else f"i{slicing.dtype.itemsize}"
+    return body.compile(keys=key_format, values=values, traits=traits._replace(converts=converts))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.dtypes import kind
-from fastgrad._core.keys import Code, code_for
+from fastgrad._core.keys import Code
 from fastgrad._core.order import ranks
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
@@ -13,7 +13,14 @@ from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.scratch import lay_out, odd_lines
 from fastgrad._cpu.fast.select.encode import encode_column, encoder
 from fastgrad._cpu.fast.select.finish import Finishing, finishing
-from fastgrad._cpu.fast.select.load import Fetch, fetch, fetching, prefetch_part, prefetch_share
+from fastgrad._cpu.fast.select.load import (
+    Fetch,
+    fetch,
+    fetcher,
+    fetching,
+    prefetch_part,
+    prefetch_share,
+)
 from fastgrad._cpu.fast.select.network import pick, program, sort_column
 from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector.pointers import (
@@ -176,7 +183,7 @@ def select_lanes(
         upcoming, _, _ = offsets(slices.kept, last)
         least, most = n, 0  # these only widen, so that the loop over counts is predicted
         for lane in range(0, last - first, lanes):
-            prefetch_part(slices, x + upcoming, width, job.share, lane, lanes)
+            prefetch_part(slices, x, upcoming, width, job.share, lane, lanes)
             source = panel + lane * slices.itemsize
             call(
                 columns.encode,
@@ -206,7 +213,7 @@ def select_lanes(
     return flags
 
 
-def _panel_width(slicing: Slicing, key_size: int) -> int:
+def panel_width(slicing: Slicing, key_size: int) -> int:
     size, lanes = slicing.dtype.itemsize, VECTOR_BYTES // key_size
     width = tuning.PANEL_BYTES // (slicing.length * size + 4 * slicing.quantiles * key_size)
     if slicing.across:
@@ -217,7 +224,7 @@ def _panel_width(slicing: Slicing, key_size: int) -> int:
 def plan(slicing: Slicing) -> Launch:
     n, size, selection = slicing.length, slicing.dtype.itemsize, slicing.selection
     key_size = max(size, 2)  # a lane also counts to n
-    key, width = f"i{key_size}", _panel_width(slicing, key_size)
+    key, width = f"i{key_size}", panel_width(slicing, key_size)
     pairs = [[ranks(max(c, 1), q, selection.method)[:2] for c in range(n + 1)] for q in selection.q]
     table = np.array(pairs, np.int64)
     steps, height = program(n, int(table.max()) + 1)
@@ -242,7 +249,7 @@ def plan(slicing: Slicing) -> Launch:
         n,
         width,
         pitch,
-        code_for(slicing.dtype, selection.nodata),
+        slicing.code,
         encoder(encode_column, slicing, key),
         slicing.quantiles,
         table,
@@ -251,7 +258,7 @@ def plan(slicing: Slicing) -> Launch:
     job = Lanes(
         columns,
         fetching(slicing, width, 1, pitch),
-        fetch.compile(),
+        fetcher(slicing),
         prefetch_share(slicing, width),
         height,
         steps,

@@ -11,8 +11,8 @@ from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.runs import prefetch_bytes
 from fastgrad._cpu.fast.scratch import odd_lines
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes
-from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.vector.pointers import Bytes, Table, integers, pointer_to
+from fastgrad._cpu.fast.vector.structs import Compiled, call
 from fastgrad._cpu.fast.walk import offsets, run_length
 from fastgrad._cpu.memory import LINE
 
@@ -55,10 +55,42 @@ def fetch(
     return 0
 
 
+@kernel
+def fetch_frames(
+    job: Fetch,
+    x: Table,
+    where: Table,
+    first: int,
+    last: int,
+    start: int,
+    stop: int,
+    values: Bytes,
+    mask: Bytes,
+) -> int:
+    """As `fetch`, where each position lies in an array of its own."""
+    slices, which = job.slices, first
+    while which < last:
+        count = run_length(slices.kept, which, last)
+        in_x, in_where, _ = offsets(slices.kept, which)
+        for at in range(start, stop):
+            to = (which - first) * job.slice_pitch + (at - start) * job.pitch
+            copy_block(
+                job.values, values + to * slices.itemsize, pointer_to(x[at] + in_x), 1, count
+            )
+            if slices.masked:
+                copy_block(job.mask, mask + to, pointer_to(where[at] + in_where), 1, count)
+        which += count
+    return 0
+
+
+def fetcher(slicing: Slicing) -> Compiled:
+    return (fetch_frames if slicing.slices.framed else fetch).compile()
+
+
 def fetching(slicing: Slicing, group: int, slice_pitch: int, pitch: int) -> Fetch:
     """For up to `group` slices at a time."""
     slices = slicing.slices
-    rows, columns = slices.along.length, min(group, slices.between.length)
+    rows, columns = 1 if slices.framed else slices.along.length, min(group, slices.between.length)
 
     def copier(dtype: np.dtype, along: int, between: int) -> Any:
         size = dtype.itemsize
@@ -87,7 +119,7 @@ def staging(slicing: Slicing, group: int, length: int) -> Staging:
     pitch = odd_lines(length)
     mask_at = group * pitch * slices.itemsize
     size = mask_at + group * pitch * slices.masked
-    return Staging(slices, size, mask_at, fetching(slicing, group, pitch, 1), fetch.compile())
+    return Staging(slices, size, mask_at, fetching(slicing, group, pitch, 1), fetcher(slicing))
 
 
 @inline
@@ -127,14 +159,21 @@ def prefetch_share(slicing: Slicing, width: int) -> int:
     return -(-slicing.slices.along.length * 2**16 // width)
 
 
+def row_share(slicing: Slicing, group: int) -> int:
+    """The same for a group of longer slices; or 0, where the next would not stay in cache."""
+    cached = group * slicing.length * slicing.dtype.itemsize <= tuning.GROUP_BYTES
+    return prefetch_share(slicing, group) if slicing.across and cached else 0
+
+
 @inline
 def prefetch_part(
-    slices: Slices, group: Bytes, width: int, share: int, first: int, count: int
+    slices: Slices, x: Bytes, group: int, width: int, share: int, first: int, count: int
 ) -> None:
-    """Ask for the part of the next group that falls to `count` slices of this one."""
+    """Ask for the part of the next group, at this offset, that falls to `count` of these slices."""
     along, between, size = slices.along, slices.between, slices.itemsize
     if between.x == size:
-        for row in range(first * share >> 16, (first + count) * share >> 16):
-            prefetch_bytes(group + row * along.x, width * size)
+        for row in range(first * share >> 16, min((first + count) * share >> 16, along.length)):
+            start = pointer_to(integers(x)[row]) if slices.framed else x + row * along.x
+            prefetch_bytes(start + group, width * size)
     elif along.x == size and between.x <= 2 * along.length * size:
-        prefetch_bytes(group + first * between.x, count * between.x)
+        prefetch_bytes(x + (group + first * between.x), count * between.x)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.formulas import ranks
 from fastgrad._cpu.fast.launch import Launch
@@ -11,7 +10,7 @@ from fastgrad._cpu.fast.select.load import (
     Staging,
     group_size,
     prefetch_part,
-    prefetch_share,
+    row_share,
     stage,
     staged,
     staging,
@@ -78,7 +77,7 @@ def select_rows(
             source, mask = staged(job.staging, x, where, first, which, 0, space)
             count[0] = read_keys(runs, keys, source, mask, n, keys.largest)
             if job.share:
-                prefetch_part(slices, x + upcoming, job.group, job.share, which - first, 1)
+                prefetch_part(slices, x, upcoming, job.group, job.share, which - first, 1)
             if count[0] > 0:
                 for nth in range(results.quantiles):
                     lower, upper, _ = ranks(count[0], results.q[nth], results.method)
@@ -105,9 +104,6 @@ def plan(slicing: Slicing, threads: int) -> Launch:
     areas, scratch = lay_out(
         Areas(keys, keys, load.bytes, locate.table_bytes, 8, search_bytes(2 * slicing.quantiles))
     )
-    prefetches = slicing.across and group * n * slicing.dtype.itemsize <= tuning.GROUP_BYTES
-    job = Rows(
-        runs, areas, group, prefetch_share(slicing, group) if prefetches else 0, load, locate
-    )
+    job = Rows(runs, areas, group, row_share(slicing, group), load, locate)
     body = select_rows.compile(scratch=f"i{key_size(slicing)}")
     return Launch(body, job, -(-slicing.count // group), slicing.work, scratch)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, NamedTuple
 
-from fastgrad._core.keys import Code, code_for
+from fastgrad._core.keys import Code
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.select.encode import encode_run, encoder
@@ -25,18 +25,18 @@ class Runs(NamedTuple):
 
 def key_size(slicing: Slicing) -> int:
     """Vectors are partitioned in lanes of at least 4 bytes."""
-    return max(slicing.dtype.itemsize, 4)
+    return max(slicing.keyed.itemsize, 4)
 
 
 def runs_of(slicing: Slicing) -> Runs:
     key = f"i{key_size(slicing)}"
     return Runs(
         slicing.slices,
-        code_for(slicing.dtype, slicing.selection.nodata),
+        slicing.code,
         encoder(encode_run, slicing, key),
         tuning.QUICKSELECT_ROUNDS,
         quickselect.compile(keys=key, spare=key),
-        finishing(slicing.selection, slicing.dtype, slicing.count, "i8"),
+        finishing(slicing.selection, slicing.keyed, slicing.count, "i8"),
     )
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection, Shape
+from fastgrad._core.backend import FRAME_STRIDE, Selection, Shape
+from fastgrad._core.keys import Code, code_for
 from fastgrad._core.sections import slice_axes
 from fastgrad._core.shapes import Dim
 from fastgrad._cpu.fast import tuning
@@ -25,6 +26,7 @@ class Slices(NamedTuple):
     along: SliceAxis
     itemsize: int
     masked: bool
+    framed: bool  # `x` and `where` are tables, with the address of each position of a slice
 
 
 class Slicing(NamedTuple):
@@ -35,6 +37,16 @@ class Slicing(NamedTuple):
     results: list[Dim]  # the kept axes in the results alone, where runs can be longer
     dtype: np.dtype
     locates: bool
+    real: np.dtype | None  # the float that every value becomes, for a robust statistic
+
+    @property
+    def keyed(self) -> np.dtype:
+        """The dtype whose keys are selected from."""
+        return self.dtype if self.real is None else self.real
+
+    @property
+    def code(self) -> Code:
+        return code_for(self.dtype, self.selection.nodata)
 
     @property
     def length(self) -> int:
@@ -65,6 +77,7 @@ def slicing_of(
     where_strides: Shape | None,
     selection: Selection,
     locates: bool,
+    real: np.dtype | None = None,
 ) -> Slicing:
     kept, within = slice_axes(
         shape, strides, where_strides or (0,) * len(shape), selection.axes, locates
@@ -72,7 +85,6 @@ def slicing_of(
     if not locates and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
         within.append(within.pop(-2))  # for longer runs
     between, along = SliceAxis(*last_axis(kept)), SliceAxis(*last_axis(within))
-    slices = Slices(
-        walk(kept), walk(within), between, along, dtype.itemsize, where_strides is not None
-    )
-    return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, locates)
+    masked, framed = where_strides is not None, strides[:1] == (FRAME_STRIDE,)
+    slices = Slices(walk(kept), walk(within), between, along, dtype.itemsize, masked, framed)
+    return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, locates, real)

@@ -140,6 +140,12 @@ def integers(pointer: PointerType) -> Definition:
 
 
 @primitive(PointerType)
+def floats(pointer: PointerType) -> Definition:
+    """The same address, as float64."""
+    return PointerType("f8"), lambda b, p: p
+
+
+@primitive(PointerType)
 def as_bytes(pointer: PointerType) -> Definition:
     return PointerType("u1"), lambda b, p: p
 
@@ -159,6 +165,12 @@ def from_bits(like: PointerType, bits: Any) -> Definition:
 def fetch_add(counter: PointerType, amount: Any) -> Definition:
     """Add to an int64 atomically, and return what it held."""
     return types.int64, lambda b, p, n: b.atomic_rmw("add", slot(b, p, I64, I64(0)), n, "monotonic")
+
+
+@primitive(PointerType, types.Integer)
+def lower_to(word: PointerType, limit: Any) -> Definition:
+    """Atomically make an int64 no more than `limit`."""
+    return types.none, lambda b, p, n: b.atomic_rmw("min", slot(b, p, I64, I64(0)), n, "monotonic")
 
 
 @primitive(types.Integer)

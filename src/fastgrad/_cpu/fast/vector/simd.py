@@ -91,11 +91,12 @@ def repeat(pointer: PointerType) -> Definition:
 
 @primitive(PointerType, PointerType, types.Boolean)
 def load_as(pointer: PointerType, like: PointerType, swapped: Any) -> Definition:
-    """Load as many elements as `like` has lanes, and widen them; integers by their sign."""
+    """Load as many elements as `like` has lanes, and widen them; bits by their sign."""
     vector = _vector_of(like)
 
     def emit(b: Builder, p: Value, like: Value, swapped: Value) -> Value:
-        value = read(b, p, ir.VectorType(pointer.stored_type(b), vector.lanes), _ZERO)
+        stored = pointer.stored_type(b) if vector.floating else ir.IntType(8 * pointer.itemsize)
+        value = read(b, p, ir.VectorType(stored, vector.lanes), _ZERO)
         if vector.floating:
             return b.fpext(pointer.decode(b, value), vector.llvm)
         if pointer.itemsize > 1:

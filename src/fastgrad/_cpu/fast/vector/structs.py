@@ -76,8 +76,8 @@ class Compiled(NamedTuple):
 
 def numba_type(annotation: Any) -> Any:
     """`Annotated[Any, some_kernel]` stands for any kernel that takes what that one does."""
-    if annotation in (int, bool):
-        return types.int64
+    if annotation in (int, bool, float):
+        return types.float64 if annotation is float else types.int64
     if not hasattr(annotation, "__metadata__"):
         return StructType(annotation)
     (note,) = annotation.__metadata__
@@ -97,7 +97,7 @@ def _field(struct: StructType, name: str) -> Definition:
     if name not in annotations:
         return None
     field, position = numba_type(annotations[name]), I64(list(annotations).index(name))
-    stored = I64 if field == types.int64 else ADDRESS
+    stored = {types.int64: I64, types.float64: ir.DoubleType()}.get(field, ADDRESS)
     return field, lambda b, p: read(b, p, stored, position, frozen=True)
 
 
@@ -122,7 +122,7 @@ def _given(function: FunctionType, name: str) -> Definition:
 
 
 class Packed:
-    """A NamedTuple of integers, arrays, kernels and other named tuples, while this lives."""
+    """A NamedTuple of numbers, arrays, kernels and other named tuples, while this lives."""
 
     def __init__(self, struct: Any) -> None:
         self._held: list[np.ndarray] = []
@@ -140,6 +140,8 @@ class Packed:
             given, word = StructType(type(value)), self._hold(np.array(words, np.int64))
         elif isinstance(value, np.ndarray):
             given, word = PointerType, self._hold(value)
+        elif isinstance(value, float):
+            given, word = types.float64, np.float64(value).view(np.int64)
         else:
             given, word = types.int64, value
         if kind_of(given) != kind_of(expected):

@@ -1,0 +1,77 @@
+"""The robust statistics of long slices, in passes over all of them, with NumPy for the formulas."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastgrad._core import robust, sums
+from fastgrad._core.backend import Recipe, Selection
+from fastgrad._core.dtypes import FLOAT64, INT64
+from fastgrad._core.numbers import Number
+from fastgrad._core.order import CUT, MIDPOINT
+from fastgrad._core.rebinding import rebound
+
+Bounds: TypeAlias = tuple[Number, Number] | None
+
+_ON_ARRAYS = {
+    "choose": np.where,
+    "root": np.sqrt,
+    "whole_part": np.floor,
+    "bits_of": lambda number: np.asarray(number, FLOAT64).view(INT64),
+    "with_bits": lambda word: np.asarray(word, INT64).view(FLOAT64),
+    "as_float": lambda word: np.asarray(word, FLOAT64),
+    "some": np.any,
+}
+_STEPS = ("for_each", "ends", "median_deviation", "cuts", "tally")
+
+
+@functools.cache
+def on_arrays(formula: Callable[..., Any]) -> Callable[..., Any]:
+    return rebound(formula, lambda function: function, **_ON_ARRAYS)
+
+
+def selecting(axes: tuple[int, ...], q: tuple[float, ...], method: int, rounds: bool) -> Selection:
+    """From floats with NaN for what is skipped. The results are float64, unless it `rounds`."""
+    return Selection(axes, q, method, True, None, True, None if rounds else FLOAT64)
+
+
+def _bounds(lower: Number, upper: Number) -> Bounds:
+    """A statistic that keeps everything passes plain infinities."""
+    return None if type(lower) is float else (lower, upper)
+
+
+class Passes(ABC):
+    """A sample of many slices. Its numbers are arrays, with an element for each."""
+
+    @abstractmethod
+    def for_each(self, number: float) -> Number: ...
+
+    @abstractmethod
+    def select(self, q: tuple[float, ...], method: int, bounds: Bounds, centre: Any = None) -> Any:
+        """For each q, that of the entries within the bounds, or of their deviations."""
+
+    @abstractmethod
+    def tally(self, lower: Number, upper: Number, pivot: Number, scale: Number) -> sums.Tally: ...
+
+    def ends(self, lower: Number, upper: Number) -> Any:
+        return self.select((0.0, 0.5, 1.0), MIDPOINT, _bounds(lower, upper))
+
+    def median_deviation(self, lower: Number, upper: Number, centre: Number) -> Number:
+        return self.select((0.5,), MIDPOINT, _bounds(lower, upper), centre)[0]
+
+    def cuts(self, trim: float) -> Any:
+        return self.select((trim, -trim), CUT, None)
+
+    def summarise(self, statistic: str, recipe: Recipe, **replaced: Any) -> tuple[Number, ...]:
+        steps = {name: getattr(type(self), name) for name in _STEPS}
+        known = {**_ON_ARRAYS, **steps, **replaced}
+        with np.errstate(all="ignore"):
+            return rebound(getattr(robust, statistic), lambda f: f, **known)(self, recipe)
+
+
+def tally_from(words: np.ndarray, length: int) -> sums.Tally:
+    """From the `Words` of each slice, along a last axis."""
+    return on_arrays(sums.tally_of)(np.moveaxis(words, -1, 0), sums.unit_for(length))

@@ -1,0 +1,238 @@
+"""Short slices: a sample is a sorted column, with a slice in each lane. All rounds share one sort.
+
+The rows after the last hold the largest key, and so read as NaN.
+"""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core import robust
+from fastgrad._core.backend import Recipe
+from fastgrad._core.keys import Code
+from fastgrad._core.sums import unit_for
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import Choice, inline, kernel
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.robust.results import LINES, Writing, writing
+from fastgrad._cpu.fast.robust.steps import (
+    for_engine,
+    sum_entries,
+    tally_of,
+)
+from fastgrad._cpu.fast.scratch import lay_out, odd_lines
+from fastgrad._cpu.fast.select.encode import encode_column, encoder
+from fastgrad._cpu.fast.select.lanes import panel_width
+from fastgrad._cpu.fast.select.load import (
+    Fetch,
+    fetch,
+    fetcher,
+    fetching,
+    prefetch_part,
+    prefetch_share,
+)
+from fastgrad._cpu.fast.select.network import program, sort_column
+from fastgrad._cpu.fast.select.refine import key_bounds, write_deviations
+from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector.doubles import (
+    as_float,
+    choose,
+    in_each_lane,
+    key_of,
+    keys_in_rows,
+    store_doubles,
+    value_of,
+    whole_part,
+)
+from fastgrad._cpu.fast.vector.pointers import (
+    VECTOR_BYTES,
+    Bytes,
+    Pointer,
+    Table,
+    as_bytes,
+    floats,
+    opaque,
+    shift,
+)
+from fastgrad._cpu.fast.vector.simd import load, splat, store
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.walk import offsets
+
+_dropped_from_each_end = for_engine(robust.dropped_from_each_end)
+
+
+class Areas(NamedTuple):
+    column: int  # after a row of counts
+    deviations: int  # another column
+    lines: int
+    panel: int
+    mask: int
+
+
+class Lanes(NamedTuple):
+    areas: Areas
+    n: int
+    width: int  # slices in a panel
+    pitch: int  # elements between its rows
+    load: Fetch
+    fetch: Annotated[Any, fetch]
+    share: int  # for `prefetch_part`
+    code: Code
+    encode: Annotated[Any, encode_column]
+    height: int  # rows in a column, with padding
+    steps: Table
+    step_count: int
+    sort: Annotated[Any, sort_column]
+    unit: float
+    recipe: Recipe
+    writing: Writing
+
+
+@inline
+def _value_at(job: Lanes, column: Pointer, row: Any, count: Any) -> Any:
+    return value_of(column, keys_in_rows(column, choose(count > 0, row, job.n)))
+
+
+@inline
+def _median(job: Lanes, column: Pointer, first: Any, count: Any) -> Any:
+    """As `order.midpoint` has it, of `count` rows from the `first`."""
+    a = _value_at(job, column, first + whole_part((count - 1) * 0.5), count)
+    b = _value_at(job, column, first + whole_part(count * 0.5), count)
+    return choose(abs(a + b) < math.inf, (a + b) * 0.5, a * 0.5 + b * 0.5)
+
+
+@inline
+def _for_each(sample: Any, number: float) -> Any:
+    _, column, _ = sample
+    return in_each_lane(column, number)
+
+
+@inline
+def _ends(sample: Any, lower: Any, upper: Any) -> Any:
+    job, column, _ = sample
+    low, high = key_bounds(column, lower, upper)
+    under, not_over = splat(column, 0), splat(column, job.n)
+    for row in range(job.n):
+        key = load(column + opaque(row) * column.lanes)
+        under -= key < low
+        not_over += key > high
+    first, count = as_float(under), as_float(not_over - under)
+    least = _value_at(job, column, first, count)
+    most = _value_at(job, column, first + count - 1, count)
+    return least, _median(job, column, first, count), most
+
+
+@inline
+def _median_deviation(sample: Any, lower: Any, upper: Any, centre: Any) -> Any:
+    job, column, deviations = sample
+    count = as_float(
+        write_deviations(deviations, column, job.n * column.lanes, lower, upper, centre)
+    )
+    call(job.sort, deviations, job.steps, job.step_count)
+    median = _median(job, deviations, in_each_lane(column, 0), count)
+    return value_of(column, key_of(column, median))
+
+
+@inline
+def _cuts(sample: Any, trim: float) -> Any:
+    job, column, _ = sample
+    count = as_float(load(column - column.lanes))
+    dropped = _dropped_from_each_end(count, trim)
+    left = count - dropped - dropped
+    return _value_at(job, column, dropped, left), _value_at(job, column, count - 1 - dropped, left)
+
+
+@inline
+def _tally(sample: Any, lower: Any, upper: Any, pivot: Any, scale: Any) -> Any:
+    job, column, _ = sample
+    words = sum_entries(column, job.n * column.lanes, lower, upper, pivot, scale, job.unit)
+    return tally_of(words, job.unit)
+
+
+_STATISTICS = robust.with_steps(
+    for_engine,
+    for_each=_for_each,
+    ends=_ends,
+    median_deviation=_median_deviation,
+    cuts=_cuts,
+    tally=_tally,
+)
+
+
+class OfLanes(NamedTuple):
+    statistic: Any
+
+
+@kernel
+def summarise_lanes(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Lanes,
+    x: Bytes,
+    where: Bytes,
+    out: Table,
+    chosen: Choice,
+) -> int:
+    """A unit is a panel: load it, then encode, sort and summarise a column at a time."""
+    slices, areas, n, width, lanes = job.load.slices, job.areas, job.n, job.width, scratch.lanes
+    column, deviations = shift(scratch, areas.column) + lanes, shift(scratch, areas.deviations)
+    panel, mask = as_bytes(scratch) + areas.panel, as_bytes(scratch) + areas.mask
+    lines, filler = shift(floats(scratch), areas.lines), scratch.largest
+    for row in range(n, job.height):
+        store(column + opaque(row) * lanes, splat(scratch, filler))
+        store(deviations + row * lanes, splat(scratch, filler))
+
+    for unit in range(start, stop):
+        first, last = unit * width, min((unit + 1) * width, slices.kept.size)
+        call(job.fetch, job.load, x, where, first, last, 0, n, panel, mask)
+        upcoming, _, _ = offsets(slices.kept, last)
+        for lane in range(0, last - first, lanes):
+            prefetch_part(slices, x, upcoming, width, job.share, lane, lanes)
+            source = panel + lane * slices.itemsize
+            call(job.encode, column, source, mask + lane, n, job.pitch, filler, job.code)
+            call(job.sort, column, job.steps, job.step_count)
+            line = lines + lane
+            for found in chosen.statistic((job, column, deviations), job.recipe):
+                store_doubles(line, found)
+                line += width
+        call(job.writing.write, job.writing.job, lines, first, last, out, lines)
+    return 0
+
+
+def plan(slicing: Slicing, statistic: str, recipe: Recipe, results: np.dtype) -> Launch:
+    n, size, key_size = slicing.length, slicing.dtype.itemsize, slicing.keyed.itemsize
+    key, width = f"i{key_size}", panel_width(slicing, key_size)
+    steps, height = program(n, n)
+    height, pitch = max(height, n + 1), odd_lines(width * size) // size
+    areas, scratch = lay_out(
+        Areas(
+            column=(height + 1) * VECTOR_BYTES,
+            deviations=height * VECTOR_BYTES,
+            lines=LINES * width * 8,
+            panel=n * pitch * size,
+            mask=n * pitch * slicing.slices.masked,
+        )
+    )
+    job = Lanes(
+        areas,
+        n,
+        width,
+        pitch,
+        fetching(slicing, width, 1, pitch),
+        fetcher(slicing),
+        prefetch_share(slicing, width),
+        slicing.code,
+        encoder(encode_column, slicing, key),
+        height,
+        steps,
+        len(steps),
+        sort_column.compile(column=key),
+        unit_for(n),
+        recipe,
+        writing(slicing, width, results),
+    )
+    body = summarise_lanes.compile(scratch=key, chosen=OfLanes(_STATISTICS[statistic]))
+    work = slicing.count * n * key_size * tuning.SUMMARY_WORK
+    return Launch(body, job, -(-slicing.count // width), work, scratch)

@@ -1,0 +1,236 @@
+"""Medium slices: a sample is the keys of one, which a thread keeps in its cache for all rounds."""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core import robust
+from fastgrad._core.backend import Recipe
+from fastgrad._core.order import CUT
+from fastgrad._core.sums import WORDS, unit_for
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import Choice, inline, kernel
+from fastgrad._cpu.fast.formulas import midpoint, ranks
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.robust.results import LINES, Writing, writing
+from fastgrad._cpu.fast.robust.steps import for_engine, tallier, tally_of, tally_run
+from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.select.load import (
+    Staging,
+    group_size,
+    prefetch_part,
+    row_share,
+    stage,
+    staged,
+    staging,
+)
+from fastgrad._cpu.fast.select.quickselect import SLACK, found_keys, search_bytes
+from fastgrad._cpu.fast.select.refine import (
+    CENTRE,
+    LEAST,
+    LOWER,
+    MINUS_MOST,
+    SCALE,
+    TERMS,
+    UNIT,
+    UPPER,
+    deviate,
+    keep_within,
+)
+from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
+from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector.doubles import rounded_like, value_of
+from fastgrad._cpu.fast.vector.pointers import (
+    Bytes,
+    Floats,
+    Pointer,
+    Table,
+    as_bytes,
+    floats,
+    integers,
+    shift,
+)
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.walk import offsets
+
+
+class Areas(NamedTuple):
+    keys: int
+    work: int  # the quickselect spoils this and the next
+    spare: int
+    staged: int
+    search: int
+    terms: int
+    words: int
+    lines: int
+
+
+class Rows(NamedTuple):
+    runs: Runs
+    areas: Areas
+    group: int
+    share: int  # for `prefetch_part`, or 0 for no prefetching
+    staging: Staging
+    keep_within: Annotated[Any, keep_within]
+    deviate: Annotated[Any, deviate]
+    tally: Annotated[Any, tally_run]
+    unit: float
+    recipe: Recipe
+    writing: Writing
+
+
+@inline
+def _terms(job: Rows, scratch: Pointer, lower: float, upper: float, centre: float) -> Floats:
+    terms = shift(floats(scratch), job.areas.terms)
+    terms[LOWER], terms[UPPER], terms[CENTRE] = lower, upper, centre
+    integers(terms)[LEAST] = integers(terms)[MINUS_MOST] = scratch.largest
+    return terms
+
+
+@inline
+def _refine(sample: Any, step: Any, terms: Floats) -> int:
+    """Fill the work area from the keys, and count what it holds."""
+    job, scratch, _ = sample
+    slices, areas = job.runs.slices, job.areas
+    work, keys = shift(scratch, areas.work), shift(scratch, areas.keys)
+    return call(step, work, keys, slices.within.size, slices, terms, 0)
+
+
+@inline
+def _pair_at(sample: Any, count: int, first: int, second: int) -> tuple[float, float]:
+    """The values of two ranks in the work area."""
+    job, scratch, upcoming = sample
+    if not count:
+        return math.nan, math.nan
+    runs, areas = job.runs, job.areas
+    work, spare = shift(scratch, areas.work), shift(scratch, areas.spare)
+    search = shift(integers(scratch), areas.search)
+    search[0], search[1] = first, second
+    call(runs.quickselect, work, spare, runs.slices.within.size, search, 2, runs.rounds, upcoming)
+    found = found_keys(search, 2)
+    return value_of(scratch, found[0]), value_of(scratch, found[1])
+
+
+@inline
+def _median(sample: Any, count: int) -> float:
+    a, b = _pair_at(sample, count, (count - 1) >> 1, count >> 1)
+    return midpoint(a, b)
+
+
+@inline
+def _for_each(sample: Any, number: float) -> float:
+    return number
+
+
+@inline
+def _ends(sample: Any, lower: float, upper: float) -> tuple[float, float, float]:
+    job, scratch, _ = sample
+    terms = _terms(job, scratch, lower, upper, 0.0)
+    count = _refine(sample, job.keep_within, terms)
+    least, most = integers(terms)[LEAST], -integers(terms)[MINUS_MOST]
+    return value_of(scratch, least), _median(sample, count), value_of(scratch, most)
+
+
+@inline
+def _median_deviation(sample: Any, lower: float, upper: float, centre: float) -> float:
+    job, scratch, _ = sample
+    count = _refine(sample, job.deviate, _terms(job, scratch, lower, upper, centre))
+    return rounded_like(scratch, _median(sample, count))
+
+
+@inline
+def _cuts(sample: Any, trim: float) -> tuple[float, float]:
+    job, scratch, _ = sample
+    count = _refine(sample, job.keep_within, _terms(job, scratch, -math.inf, math.inf, 0.0))
+    (first, _, _), (last, _, _) = ranks(count, trim, CUT), ranks(count, -trim, CUT)
+    return _pair_at(sample, count, first, last)
+
+
+@inline
+def _tally(sample: Any, lower: float, upper: float, pivot: float, scale: float) -> Any:
+    job, scratch, _ = sample
+    terms, found = (
+        _terms(job, scratch, lower, upper, pivot),
+        shift(integers(scratch), job.areas.words),
+    )
+    terms[SCALE], terms[UNIT] = scale, job.unit
+    call(job.tally, shift(scratch, job.areas.keys), job.runs.slices.within.size, terms, found)
+    words = found[0], found[1], found[2], found[3], found[4], found[5], found[6]
+    return tally_of(words, job.unit)
+
+
+_STATISTICS = robust.with_steps(
+    for_engine,
+    for_each=_for_each,
+    ends=_ends,
+    median_deviation=_median_deviation,
+    cuts=_cuts,
+    tally=_tally,
+)
+
+
+class OfRow(NamedTuple):
+    statistic: Any
+
+
+@kernel
+def summarise_rows(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Rows,
+    x: Bytes,
+    where: Bytes,
+    out: Table,
+    chosen: Choice,
+) -> int:
+    """A unit is a group of slices: load it, then encode and summarise each."""
+    runs, slices, areas = job.runs, job.runs.slices, job.areas
+    keys, space = shift(scratch, areas.keys), as_bytes(scratch) + areas.staged
+    lines, n = shift(floats(scratch), areas.lines), slices.within.size
+    for unit in range(start, stop):
+        first, last = unit * job.group, min((unit + 1) * job.group, slices.kept.size)
+        stage(job.staging, x, where, first, last, 0, n, space)
+        upcoming, _, _ = offsets(slices.kept, last)
+        for which in range(first, last):
+            source, mask = staged(job.staging, x, where, first, which, 0, space)
+            read_keys(runs, keys, source, mask, n, keys.largest)
+            if job.share:
+                prefetch_part(slices, x, upcoming, job.group, job.share, which - first, 1)
+            line, ahead = lines + (which - first), source if job.staging.bytes else x + upcoming
+            for found in chosen.statistic((job, scratch, ahead), job.recipe):
+                line[0] = found
+                line += job.group
+        call(job.writing.write, job.writing.job, lines, first, last, out, lines)
+    return 0
+
+
+def plan(
+    slicing: Slicing, statistic: str, recipe: Recipe, results: np.dtype, threads: int
+) -> Launch:
+    n, key_size = slicing.length, slicing.keyed.itemsize
+    group = min(group_size(slicing, n), -(-slicing.count // threads))
+    load, keys, key = staging(slicing, group, n), n * key_size + SLACK, f"i{key_size}"
+    areas, scratch = lay_out(
+        Areas(
+            keys, keys, keys, load.bytes, search_bytes(2), 8 * TERMS, 8 * WORDS, 8 * LINES * group
+        )
+    )
+    deviates, sums = statistic == "nanmad" or recipe.by_mad, statistic != "nanmad"
+    job = Rows(
+        runs_of(slicing),
+        areas,
+        group,
+        row_share(slicing, group),
+        load,
+        keep_within.compile(out=key, keys=key),
+        deviate.compile(out=key, keys=key) if deviates else None,
+        tallier(statistic, key) if sums else None,
+        unit_for(n),
+        recipe,
+        writing(slicing, group, results),
+    )
+    body = summarise_rows.compile(scratch=key, chosen=OfRow(_STATISTICS[statistic]))
+    work = slicing.count * n * key_size * tuning.SUMMARY_WORK
+    return Launch(body, job, -(-slicing.count // group), work, scratch)

@@ -1,0 +1,93 @@
+"""A step between encoding and selecting, for the robust statistics: skipping and changing keys.
+
+The keys are those of floats. A kernel takes no floats, so a slice's lie in memory, as its terms.
+"""
+
+from typing import Any
+
+from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.select.slicing import Slices
+from fastgrad._cpu.fast.vector.doubles import (
+    as_mask,
+    in_each_lane,
+    key_of,
+    value_of,
+)
+from fastgrad._cpu.fast.vector.pointers import Floats, Pointer, integers, lower_to
+from fastgrad._cpu.fast.vector.simd import (
+    Vector,
+    blend,
+    larger,
+    largest,
+    load,
+    smaller,
+    smallest,
+    splat,
+    store,
+    total,
+)
+from fastgrad._cpu.fast.walk import offsets
+
+# `keep_within` lowers the last two, as integers, to the least key and to minus the most.
+LOWER, UPPER, CENTRE, SCALE, UNIT, LEAST, MINUS_MOST, TERMS = range(8)
+
+
+@inline
+def key_bounds(like: Pointer, lower: Any, upper: Any) -> tuple[Vector, Vector]:
+    """The first and the last key within the bounds."""
+    lower, upper = in_each_lane(like, lower), in_each_lane(like, upper)
+    first, last = key_of(like, lower), key_of(like, upper)
+    return (
+        first - as_mask(like, value_of(like, first) < lower),
+        last + as_mask(like, value_of(like, last) > upper),
+    )
+
+
+@inline
+def write_deviations(
+    out: Pointer, keys: Pointer, n: int, lower: Any, upper: Any, centre: Any
+) -> Vector:
+    """Those of `n` keys, which fill whole vectors. Returns how many each lane has."""
+    (first, last), filler = key_bounds(keys, lower, upper), splat(keys, keys.largest)
+    centre, counts = value_of(keys, key_of(keys, in_each_lane(keys, centre))), splat(keys, 0)
+    for i in range(0, n, keys.lanes):
+        key = load(keys + i)
+        deviation = key_of(keys, abs(value_of(keys, key) - centre))
+        deviation = blend((key < first) | (key > last), filler, deviation)
+        store(out + i, deviation)
+        counts -= deviation < filler
+    return counts
+
+
+@inline
+def _terms_of(slices: Slices, terms: Floats, which: int) -> Floats:
+    _, _, place = offsets(slices.kept, which)
+    return terms + place * TERMS
+
+
+@kernel
+def keep_within(
+    out: Pointer, keys: Pointer, n: int, slices: Slices, terms: Floats, which: int
+) -> int:
+    """Skip the keys that lie outside the bounds of slice `which`, and count the rest."""
+    terms = _terms_of(slices, terms, which)
+    first, last = key_bounds(keys, terms[LOWER], terms[UPPER])
+    least = filler = splat(keys, keys.largest)
+    most, counts = splat(keys, -keys.largest), splat(keys, 0)
+    for i in range(0, n, keys.lanes):
+        key = load(keys + i)
+        outside = (key < first) | (key > last)
+        most, key = larger(most, blend(outside, most, key)), blend(outside, filler, key)
+        least = smaller(least, key)
+        store(out + i, key)
+        counts -= ~outside
+    lower_to(integers(terms) + LEAST, smallest(least))
+    lower_to(integers(terms) + MINUS_MOST, -largest(most))
+    return total(counts)
+
+
+@kernel
+def deviate(out: Pointer, keys: Pointer, n: int, slices: Slices, terms: Floats, which: int) -> int:
+    """As `keep_within`, but the keys become those of their deviations from the centre."""
+    terms = _terms_of(slices, terms, which)
+    return total(write_deviations(out, keys, n, terms[LOWER], terms[UPPER], terms[CENTRE]))

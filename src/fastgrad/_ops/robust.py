@@ -1,0 +1,323 @@
+"""`nanmad`, `trimmed_mean`, `sigma_clipped_stats`, and their gradients."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from fastgrad._core.arguments import as_flag, as_int, check_option
+from fastgrad._core.order import MIDPOINT
+from fastgrad._host.units import Unit, split_unit
+from fastgrad._ops import summaries, summaries_grad
+from fastgrad._ops.missing import as_number
+from fastgrad._ops.primitive import public
+from fastgrad._ops.statistic import opened, with_unit
+
+Axis = int | Sequence[int] | None
+
+_MAD_PER_STD = 0.6744897501960817  # of a normal distribution
+_ENDLESS = 2**53  # more than any slice holds, and exact as a float
+_NO_SHARE = 2.0**-100  # it drops nothing, and yet has the sign that a `CUT` needs
+
+
+class ClippedStats(NamedTuple):
+    mean: Any
+    median: Any
+    std: Any
+
+
+class ClippedStatsAndBounds(NamedTuple):
+    mean: Any
+    median: Any
+    std: Any
+    count: Any  # type: ignore[assignment]
+    lower: Any
+    upper: Any
+
+
+@public("x", "where")
+def nanmad(
+    x: Any,
+    axis: Axis = None,
+    *,
+    scale: float | str = 1.0,
+    keepdims: bool = False,
+    where: Any = None,
+    nodata: float | None = None,
+) -> Any:
+    """Take the median absolute deviation from the median of each slice, skipping NaNs.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata
+        As for `nanmedian`. What is skipped is decided on `x`, not on the deviations.
+    scale : float or "normal"
+        A positive number to divide by. With "normal", the result estimates the standard deviation
+        of normal data.
+
+    Returns
+    -------
+    array or scalar
+        NaN for a slice with no values. Floats keep their dtype; other dtypes give float64.
+
+    Examples
+    --------
+    >>> fastgrad.nanmad([[1.0, 2.0, 4.0, 100.0], [5.0, np.nan, 5.0, 9.0]], axis=1)
+    array([1.5, 0. ])
+    """
+    options = as_flag(keepdims, "keepdims"), nodata, _as_scale(scale)
+    x, where, unit = opened(x, where, MIDPOINT, None)
+    return with_unit(summaries.nanmad(x, where, axis, *options), unit)
+
+
+@public("x", "where")
+def trimmed_mean(
+    x: Any,
+    trim: float,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    where: Any = None,
+    nodata: float | None = None,
+) -> Any:
+    """Drop the least and the greatest values of each slice, and average the rest. NaNs are skipped.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata
+        As for `nanmedian`.
+    trim : float or int
+        A float in [0, 0.5) drops ``int(trim * n)`` of the `n` values from each end. An int drops
+        that many.
+
+    Returns
+    -------
+    array or scalar
+        NaN where no value is left. Floats keep their dtype; other dtypes give float64.
+
+    Examples
+    --------
+    >>> fastgrad.trimmed_mean([[0, 2, 3, 7, 1000], [4, 4, 4, 4, 4]], 0.2, axis=1)
+    array([4., 4.])
+    """
+    options = as_flag(keepdims, "keepdims"), nodata, _as_trim(trim)
+    x, where, unit = opened(x, where, MIDPOINT, None)
+    return with_unit(summaries.trimmed_mean(x, where, axis, *options), unit)
+
+
+@public("x", "where")
+def sigma_clipped_stats(
+    x: Any,
+    axis: Axis = None,
+    *,
+    sigma: float = 3.0,
+    sigma_lower: float | None = None,
+    sigma_upper: float | None = None,
+    maxiters: int | None = 5,
+    cenfunc: str = "median",
+    stdfunc: str = "std",
+    keepdims: bool = False,
+    where: Any = None,
+    nodata: float | None = None,
+    return_bounds: bool = False,
+) -> Any:
+    """Reject the outliers of each slice in rounds, and take the mean, median and std of the rest.
+
+    A round keeps the values that lie within `sigma` spreads of the centre of those that are left.
+    NaNs and infinities are skipped.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata
+        As for `nanmedian`.
+    sigma, sigma_lower, sigma_upper : float
+        How many spreads to keep on both sides, or on one. An infinite one clips nothing.
+    maxiters : int or None
+        The most rounds. They also stop when one drops nothing, or everything.
+    cenfunc : {"median", "mean"}
+        The centre.
+    stdfunc : {"std", "mad_std"}
+        The spread: the standard deviation, or its estimate from the median absolute deviation.
+    return_bounds : bool
+        Also return the count, and the bounds that `sigma_clipped_stats_grad` needs.
+
+    Returns
+    -------
+    mean, median, std : array or scalar
+        In a named tuple. They describe all entries within the last bounds, and are NaN where there
+        are none. Floats keep their dtype; other dtypes give float64.
+    count : array of int64
+        Only with `return_bounds`. How many entries those are.
+    lower, upper : array of float64
+        Only with `return_bounds`. NaN for a slice with no values.
+
+    Examples
+    --------
+    >>> fastgrad.sigma_clipped_stats([[1, 3] * 6 + [900]], axis=1)
+    ClippedStats(mean=array([2.]), median=array([2.]), std=array([1.]))
+    """
+    check_option(cenfunc, "cenfunc", ("median", "mean"))
+    check_option(stdfunc, "stdfunc", ("std", "mad_std"))
+    sigma, bounded = _as_sigma(sigma, "sigma"), as_flag(return_bounds, "return_bounds")
+    down = sigma if sigma_lower is None else _as_sigma(sigma_lower, "sigma_lower")
+    up = sigma if sigma_upper is None else _as_sigma(sigma_upper, "sigma_upper")
+    rounds = down, up, _as_maxiters(maxiters), cenfunc == "mean", stdfunc == "mad_std"
+    options = as_flag(keepdims, "keepdims"), nodata, *rounds, bounded
+    x, where, unit = opened(x, where, MIDPOINT, None)
+    *found, count, lower, upper = summaries.sigma_clipped_stats(x, where, axis, *options)
+    mean, median, std = [with_unit(result, unit) for result in found]
+    if not bounded:
+        return ClippedStats(mean, median, std)
+    lower, upper = with_unit(lower, unit), with_unit(upper, unit)
+    return ClippedStatsAndBounds(mean, median, std, count, lower, upper)
+
+
+@public("out_grad", "x", "where")
+def nanmad_grad(
+    out_grad: Any,
+    x: Any,
+    axis: Axis = None,
+    *,
+    scale: float | str = 1.0,
+    where: Any = None,
+    nodata: float | None = None,
+) -> Any:
+    """Send the gradient of each MAD to the values at its deviation, and to those at the median.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the results, with or without the kept axes.
+    x, axis, scale, where, nodata
+        As they were given to `nanmad`. `x` holds floats.
+
+    Returns
+    -------
+    array
+        The gradient of `x`, in its dtype. A deviation of 0 passes nothing back.
+
+    Examples
+    --------
+    >>> fastgrad.nanmad_grad(1.0, [0.0, 5.0, 7.0])
+    array([ 0., -1.,  1.])
+    """
+    x, where, _ = opened(x, where, MIDPOINT, None)
+    return summaries_grad.nanmad_grad(out_grad, x, where, axis, nodata, _as_scale(scale))
+
+
+@public("out_grad", "x", "where")
+def trimmed_mean_grad(
+    out_grad: Any,
+    x: Any,
+    trim: float,
+    axis: Axis = None,
+    *,
+    where: Any = None,
+    nodata: float | None = None,
+) -> Any:
+    """Share the gradient of each trimmed mean evenly among the values that it kept.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the results, with or without the kept axes.
+    x, trim, axis, where, nodata
+        As they were given to `trimmed_mean`. `x` holds floats.
+
+    Returns
+    -------
+    array
+        The gradient of `x`, in its dtype. Ties at a cut are broken as by a stable sort.
+
+    Examples
+    --------
+    >>> fastgrad.trimmed_mean_grad(1.0, [9.0, 2.0, 0.0, 3.0], 1)
+    array([0. , 0.5, 0. , 0.5])
+    """
+    x, where, _ = opened(x, where, MIDPOINT, None)
+    return summaries_grad.trimmed_mean_grad(out_grad, x, where, axis, nodata, _as_trim(trim))
+
+
+@public("x", "lower", "upper", "where")
+def sigma_clipped_stats_grad(
+    out_grads: Sequence[Any],
+    x: Any,
+    lower: Any,
+    upper: Any,
+    axis: Axis = None,
+    *,
+    where: Any = None,
+    nodata: float | None = None,
+) -> Any:
+    """Send the gradients of the mean, the median and the std to the entries within the bounds.
+
+    Parameters
+    ----------
+    out_grads : sequence of three array_like or None
+        The gradient of each of those results, with or without the kept axes.
+    x, axis, where, nodata
+        As they were given to `sigma_clipped_stats`. `x` holds floats.
+    lower, upper : array_like
+        From ``return_bounds=True``. They are held fixed.
+
+    Returns
+    -------
+    array
+        The gradient of `x`, in its dtype. A std of 0 passes nothing back.
+
+    Examples
+    --------
+    >>> fastgrad.sigma_clipped_stats_grad((1.0, None, None), [1.0, 3.0, 900.0], 0.0, 5.0)
+    array([0.5, 0.5, 0. ])
+    """
+    if not isinstance(out_grads, (tuple, list)):
+        raise TypeError(f"out_grads is a {type(out_grads).__name__}; expected a tuple or a list")
+    if len(out_grads) != 3:
+        raise ValueError(
+            f"out_grads holds {len(out_grads)} gradients; "
+            "expected three: an array or None for each of the mean, the median and the std"
+        )
+    x, where, unit = opened(x, where, MIDPOINT, None)
+    if unit is not None:
+        lower, upper = _in_unit(lower, unit), _in_unit(upper, unit)
+    return summaries_grad.sigma_clipped_stats_grad(x, *out_grads, lower, upper, where, axis, nodata)
+
+
+def _in_unit(bound: Any, unit: Unit) -> Any:
+    array, own = split_unit(bound)
+    return array if own is None else own.convert(array, unit)
+
+
+def _as_real(value: Any, name: str) -> Any:
+    number = as_number(value, name)
+    if number is None or isinstance(number, bool):
+        raise TypeError(f"{name} is {value!r}; expected one real number")
+    return number
+
+
+def _as_scale(scale: Any) -> float:
+    if isinstance(scale, str):
+        check_option(scale, "scale", ("normal",))
+        return _MAD_PER_STD
+    if not (number := _as_real(scale, "scale")) > 0:
+        raise ValueError(f"scale is {scale!r}; expected a positive number, or 'normal'")
+    return float(number)
+
+
+def _as_trim(trim: Any) -> float:
+    number = _as_real(trim, "trim")
+    if not 0 <= number < (math.inf if isinstance(number, int) else 0.5):
+        raise ValueError(f"trim is {trim!r}; expected a float in [0, 0.5), or an int of 0 or more")
+    return max(float(min(number, _ENDLESS)), _NO_SHARE)
+
+
+def _as_sigma(sigma: Any, name: str) -> float:
+    if not (number := _as_real(sigma, name)) >= 0:
+        raise ValueError(f"{name} is {sigma!r}; expected a number of 0 or more")
+    return float(number)
+
+
+def _as_maxiters(maxiters: Any) -> int:
+    rounds = _ENDLESS if maxiters is None else as_int(maxiters, "maxiters")
+    if rounds < 1:
+        raise ValueError(f"maxiters is {maxiters!r}; expected at least 1, or None")
+    return min(rounds, _ENDLESS)
