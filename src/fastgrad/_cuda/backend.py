@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import UNWRITE, Key, Lookup, Selected, Selection, Shape, Windows
+from fastgrad._core.backend import (
+    UNWRITE,
+    Key,
+    Lookup,
+    Recipe,
+    Selected,
+    Selection,
+    Shape,
+    Summary,
+    Windows,
+)
 from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from fastgrad._core.reducers import REDUCERS
 from fastgrad._core.sections import (
@@ -19,11 +29,13 @@ from fastgrad._core.sections import (
     window_axes,
     window_steps,
 )
-from fastgrad._cuda import tuning
+from fastgrad._cuda import robust, tuning
 from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cuda.general import copy as copies
 from fastgrad._cuda.general import gather as gathers
 from fastgrad._cuda.general.elementwise import divide, fill_empty, keep_ties, mark_ties
+from fastgrad._cuda.general.passes import LongSlices
+from fastgrad._cuda.general.reals import deviations, keep_within, reals
 from fastgrad._cuda.general.scatter import scatter
 from fastgrad._cuda.general.select import select
 from fastgrad._cuda.general.select.finish import MOST_Q, by_value
@@ -35,6 +47,7 @@ from fastgrad._cuda.meshgrid import meshgrid, meshgrid_grad
 from fastgrad._cuda.nanmedian import nanmedian, nanmedian_grad, nanquantile_grad
 from fastgrad._cuda.quantile_filter import quantile_filter, quantile_filter_grad
 from fastgrad._cuda.queue import Queue
+from fastgrad._cuda.runtime.arguments import Words
 from fastgrad._cuda.set_value import set_value, set_value_grad
 from fastgrad._cuda.take_along_axis import take_along_axis, take_along_axis_grad
 from fastgrad._cuda.views import View
@@ -78,13 +91,20 @@ def _is_plain(out: Selected, x: View, where: View | None, selection: Selection) 
     return all(option is None for option in options) and _are_plain(x, out.values)
 
 
+def _whole(*arrays: View) -> list[Words]:
+    return [array.shaped(array.shape) for array in arrays]
+
+
 class Backend(Queue):
     copy = copies.copy
+    deviations = deviations
     divide = divide
     fill_empty = fill_empty
     in_range = gathers.in_range
     keep_ties = keep_ties
+    keep_within = keep_within
     mark_ties = mark_ties
+    reals = reals
 
     def meshgrid(self, grid: View, x: View) -> None:
         if (sections := grid_sections(grid.shape, x.shape)) and _are_plain(grid, x):
@@ -199,6 +219,35 @@ class Backend(Queue):
         n, bad = x_grad.size, self.flag()
         self.run(quantile_filter_grad, n, x_grad, out_grad, index.shaped((n, 2)), weight, bad)
         return not self.raised(bad)
+
+    def summarise(
+        self,
+        out: Summary,
+        x: View,
+        where: View | None,
+        selection: Selection,
+        statistic: str,
+        recipe: Recipe,
+    ) -> None:
+        x = self.reals(x, where, selection)
+        n, slices = x.shape[1], x.shape[0] * x.shape[2]
+        if n > tuning.PLAIN_ELEMENTS:
+            found = self.from_host(np.array(LongSlices(self, x).summarise(statistic, recipe)))
+        else:
+            found, work = self.empty((len(out), slices), FLOAT64), self.empty((slices, n), x.dtype)
+            self.run(getattr(robust, statistic), slices, *_whole(found, x, work), recipe)
+        for nth, array in enumerate(out):
+            if array is not None:
+                self.copy(array, found[nth, ...].reshape(array.shape))
+
+    def nanmad_grad(self, x_grad: View, x: View, grad: View, scale: float, *found: View) -> None:
+        self.run(robust.nanmad_grad, grad.size, *_whole(x_grad, x, grad), scale, *_whole(*found))
+
+    def trimmed_mean_grad(self, x_grad: View, *arrays: View) -> None:
+        self.run(robust.trimmed_mean_grad, x_grad.size, *_whole(x_grad, *arrays))
+
+    def sigma_clipped_stats_grad(self, x: View, *arrays: View) -> None:
+        self.run(robust.sigma_clipped_stats_grad, x.size, *_whole(x, *arrays))
 
 
 def backend_for(main: Any) -> Backend:

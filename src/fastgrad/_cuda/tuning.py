@@ -8,6 +8,7 @@ BUSY_BLOCKS = 2**11  # enough to fill a card
 PLAIN_ELEMENTS = 2**10  # a plain kernel may give one thread this many
 
 SUM_TERMS = 16  # for one thread, before a sum is worth another block
+TALLY_TERMS = 256  # and before it adds its part of a robust statistic atomically
 SORT_CHUNK = 64  # items that one thread moves in a pass of the stable sort
 SPARSE_CLAIMS = 4  # destinations for each claim, beyond which a hash table is smaller
 

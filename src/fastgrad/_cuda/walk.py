@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -56,6 +56,14 @@ def offsets(walk: Walk, i: int) -> tuple[int, int, int]:
         if i == 0:
             break
     return a, b, c
+
+
+@device
+def place_of(x: Any, item: int) -> tuple[int, int, int, int]:
+    """Where an element lies in three axes, and the number of its slice along the middle one."""
+    row, k = split(item, x.shape[2])
+    o, j = split(row, x.shape[1])
+    return o, j, k, o * x.shape[2] + k
 
 
 @device

@@ -42,7 +42,7 @@ def _bits(rules: Rules, key: int) -> int:
 
 
 @device
-def _value(rules: Rules, number: Number, key: int) -> float:
+def value_of(rules: Rules, number: Number, key: int) -> float:
     if number.fraction_bits:
         return float_from(number, _bits(rules, key))
     return np.float64(key) if number.signed else np.float64(np.uint64(ordinal(rules, key)))
@@ -52,7 +52,7 @@ def _value(rules: Rules, number: Number, key: int) -> float:
 def _between(
     rules: Rules, number: Number, method: int, low: int, high: int, weight: float
 ) -> float:
-    a, b = _value(rules, number, low), _value(rules, number, high)
+    a, b = value_of(rules, number, low), value_of(rules, number, high)
     if weight == 0:
         return a
     if a == -math.inf and b == math.inf:
