@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from fastgrad._core.arguments import called_function
 from fastgrad._core.backend import ROWS
 from fastgrad._dask.selection import select
+from fastgrad._dask.summaries import summarise
 from fastgrad._dask.take_along_axis import take_along_axis
 from fastgrad._dask.windows import select_windows
 from fastgrad._ops.primitive import Call, Primitive
@@ -26,6 +27,8 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
     call = Call(**dict(zip(primitive.parameters, arguments, strict=True)))
     if primitive.name in ("select", "select_as"):
         return select(call)
+    if primitive.name in ("nanmad", "trimmed_mean", "sigma_clipped_stats"):
+        return summarise(primitive, call)
     if primitive.name == "select_windows":
         return select_windows(call)
     if primitive.name == "gather" and call.form != ROWS:

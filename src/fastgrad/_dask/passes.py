@@ -4,6 +4,7 @@ Only counts leave a chunk. Each pass computes the chunks anew, so none has to be
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -41,7 +42,7 @@ def _plan_digits(x: da.Array, axes: Shape, quantiles: int, locates: bool) -> lis
     return plan
 
 
-def _as_declared(chunk: Any, dtype: np.dtype, nodata: Any) -> tuple[Any, Any]:
+def as_declared(chunk: Any, dtype: np.dtype, nodata: Any) -> tuple[Any, Any]:
     """The passes were planned for the dtype that the array declares, which a chunk may not have."""
     if native(chunk.dtype) == native(dtype):
         return chunk, nodata
@@ -71,7 +72,7 @@ def _count(
     declared: np.dtype,
     options: dict[str, Any],
 ) -> np.ndarray:
-    x, nodata = _as_declared(x, declared, options["nodata"])
+    x, nodata = as_declared(x, declared, options["nodata"])
     x, where, chosen, _ = _prepare(x, where, {**options, "nodata": nodata})
     with serial():
         counts = digits.count_digits(x, where, chosen, searches, digit, origin.item(), steps)
@@ -89,9 +90,19 @@ def _conclude(searches: np.ndarray, like: np.ndarray, options: dict[str, Any]) -
     return deliver(backend, out, masked, fill)
 
 
-def select_in_passes(x: da.Array, where: da.Array | None, options: dict[str, Any]) -> da.Array:
-    """`options` holds the other arguments of the primitive `select_as`, with its axes spelt out."""
-    axes = options["axis"]
+def anew(x: da.Array, where: da.Array | None, after: Any) -> tuple[da.Array, da.Array | None]:
+    """Copies whose chunks are computed again, and only once `after` has been."""
+    return (x, where) if after is None else bind((x, where), after)
+
+
+def select_in_passes(
+    arrays_after: Callable[[Any], tuple[da.Array, da.Array | None]], options: dict[str, Any]
+) -> da.Array:
+    """`arrays_after` gives `x` and `where` for each pass, as `anew` does.
+
+    `options` holds the other arguments of the primitive `select_as`, with its axes spelt out.
+    """
+    axes, (x, where) = options["axis"], arrays_after(None)
     every, kept = axis_names(x.ndim, axes)
     lengths = tuple(n if a in axes else 1 for a, n in enumerate(x.shape))
     steps = tuple(s * (a in axes) for a, s in enumerate(contiguous_strides(lengths, 1)))
@@ -103,7 +114,7 @@ def select_in_passes(x: da.Array, where: da.Array | None, options: dict[str, Any
     qs, searches = tuple(np.ravel(options["q"]).tolist()), None
 
     for digit in _plan_digits(x, axes, len(qs), options["locates"]):
-        chunks, mask = (x, where) if searches is None else bind((x, where), searches)
+        chunks, mask = (x, where) if searches is None else arrays_after(searches)
         counts = da.blockwise(
             _count,
             [*every, "bin"],

@@ -1,5 +1,6 @@
 """The medians and quantiles of Dask arrays."""
 
+import functools
 import math
 from typing import Any
 
@@ -24,7 +25,7 @@ from fastgrad._dask.arrays import (
 )
 from fastgrad._ops import select as in_memory
 from fastgrad._ops.missing import as_number, check_where
-from fastgrad._ops.primitive import Call, Quantiles
+from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive, Quantiles
 from fastgrad._ops.results import fitted
 
 _WORTH_COUNTING = 256  # entries of one slice in a chunk; fewer take less room than their counts
@@ -32,26 +33,73 @@ _FEW_QUANTILES = 16  # each is counted for on its own
 _SMALL_BYTES = 2**24  # an array this small is not worth reading twice
 
 
-def _select(x: Any, where: Any, options: dict[str, Any]) -> Any:
+def _compute(x: Any, where: Any, primitive: str, options: dict[str, Any]) -> tuple[Any, ...]:
+    (compute,) = [each.compute for each in PRIMITIVES if each.name == primitive]
     with serial():
-        return in_memory.select_as.compute(load("fastgrad._cpu.backend"), x, where, **options)
+        found = compute(load("fastgrad._cpu.backend"), x, where, **options)
+    return found if isinstance(found, tuple) else (found,)
 
 
-def _slices_fit(x: da.Array, axes: Shape, q: Quantiles) -> bool:
+def on_whole_slices(
+    primitive: Primitive, x: da.Array, where: da.Array | None, options: dict[str, Any]
+) -> da.Array:
+    """Each block holds the results of the primitive for one block of slices."""
+    every, kept = axis_names(x.ndim, options["axis"])
+    return da.blockwise(
+        _compute,
+        kept,
+        *(x, every, where, None if where is None else every),
+        primitive=primitive.name,
+        options=options,
+        align_arrays=False,
+        concatenate=True,
+        meta=np.empty((0,) * len(kept), object),
+    )
+
+
+def fits_a_worker(x: da.Array, axes: Shape) -> bool:
+    length = math.prod(x.shape[axis] for axis in axes)
+    return length * x.itemsize <= parse_bytes(dask.config.get("array.chunk-size"))
+
+
+def slices_fit(x: da.Array, axes: Shape, q: Quantiles) -> bool:
     length = math.prod(x.shape[axis] for axis in axes)
     chunk = [1 if axis in unsized_axes(x) else n for axis, n in enumerate(x.chunksize)]
     if 0 in x.shape or length <= math.prod(chunk) or x.nbytes <= _SMALL_BYTES:
         return True
-    limit = parse_bytes(dask.config.get("array.chunk-size"))
     share = math.prod(chunk[axis] for axis in axes)
     costly = share < _WORTH_COUNTING or np.size(q) > _FEW_QUANTILES
-    return costly and length * x.itemsize <= limit
+    return costly and fits_a_worker(x, axes)
 
 
 def output_of(found: Any, nth: int, declared: np.dtype) -> np.ndarray:
     """Chunks need not have the dtype that their array declares. Widening loses nothing."""
     block = np.asanyarray(found[nth])
     return block.astype(np.promote_types(block.dtype, declared), copy=False)
+
+
+def unpacked(
+    found: da.Array,
+    nth: int,
+    dtype: np.dtype,
+    masked: bool,
+    restored: Shape,
+    lead: Shape = (),
+    tail: Shape = (),
+) -> da.Array:
+    """One result, with any axes that it has before and after those of `found`.
+
+    The reduced axes that are to be `restored` come back, with length 1.
+    """
+    kept, _ = axis_names(found.ndim, ())
+    first, last = {"q": lead[0]} if lead else {}, {"end": tail[0]} if tail else {}
+    names = [*first, *kept, *last]
+    meta = (np.ma.empty if masked else np.empty)((0,) * len(names), dtype)
+    array = da.blockwise(
+        output_of, names, found, kept, nth=nth, declared=dtype, new_axes=first | last, meta=meta
+    )
+    key = [None if a in restored else slice(None) for a in range(found.ndim + len(restored))]
+    return array[(*[slice(None)] * len(lead), *key, ...)] if restored else array
 
 
 def chunked_like(where: Any, x: da.Array) -> da.Array:
@@ -80,32 +128,18 @@ def select(call: Call) -> tuple[da.Array | None, ...]:
     specs = in_memory.result_specs((), x.dtype, (), False, *asked, options["dtype"])[:3]
     fitted(options["fill_value"], specs[0].dtype, "fill_value")
     check_sized(x, "x", axes)
-    fits = _slices_fit(x, axes, call.q) or not load("fastgrad._cpu.choice").engine_compiles()
+    fits = slices_fit(x, axes, call.q) or not load("fastgrad._cpu.choice").engine_compiles()
     if fits:
         x = with_whole_slices(x, axes)
     where = None if call.where is None else chunked_like(call.where, x)
-
-    # Each block of `found` is what the primitive returns for one block of slices.
-    every, kept = axis_names(x.ndim, axes)
     if fits:
-        arrays = x, every, where, None if where is None else every
-        meta = np.empty((0,) * len(kept), object)
-        found = da.blockwise(
-            _select, kept, *arrays, options=options, align_arrays=False, concatenate=True, meta=meta
-        )
+        found = on_whole_slices(in_memory.select_as, x, where, options)
     else:
-        found = load("fastgrad._dask.passes").select_in_passes(x, where, options)
+        passes = load("fastgrad._dask.passes")
+        found = passes.select_in_passes(functools.partial(passes.anew, x, where), options)
 
-    lead = {"q": len(call.q)} if isinstance(call.q, tuple) else {}
-
-    def result(nth: int, dtype: np.dtype) -> da.Array:
-        tail = {"end": 2} if nth == 1 else {}
-        names, masked = [*lead, *kept, *tail], nth == 0 and isinstance(x._meta, np.ma.MaskedArray)
-        meta = (np.ma.empty if masked else np.empty)((0,) * len(names), dtype)
-        array = da.blockwise(
-            output_of, names, found, kept, nth=nth, declared=dtype, new_axes=lead | tail, meta=meta
-        )
-        restored = [slice(None) if name in (*lead, *kept) else None for name in (*lead, *every)]
-        return array[(*restored, ...)] if call.keepdims else array
-
-    return tuple(spec and result(nth, spec.dtype) for nth, spec in enumerate(specs))
+    masked, around = isinstance(x._meta, np.ma.MaskedArray), (axes * call.keepdims, asked[0])
+    return tuple(
+        spec and unpacked(found, nth, spec.dtype, masked and nth == 0, *around, (2,) * (nth == 1))
+        for nth, spec in enumerate(specs)
+    )
