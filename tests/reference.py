@@ -5,6 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
+LARGEST = float(np.finfo("f8").max)
+
 
 def is_float(dtype):
     return dtype.kind == "f" or dtype.name == "bfloat16"
@@ -136,6 +138,193 @@ def _quantile(skip_nan):
 
 nanmedian, median = _median(True), _median(False)
 nanquantile, quantile = _quantile(True), _quantile(False)
+
+
+# Robust statistics
+
+
+class Slices:
+    """The entries of each slice that are not skipped, with their positions."""
+
+    def __init__(self, x, axis, where=None, nodata=None, keepdims=False):
+        self.x = x = native(x)
+        self.axes, floats = reduced_axes(axis, x.ndim), is_float(x.dtype)
+        self.dtype = x.dtype if floats else np.dtype("f8")
+        self.real = np.dtype("f4" if floats and x.itemsize <= 4 else "f8")
+        with np.errstate(invalid="ignore"):
+            numbers = (
+                x.astype("f8") + 0.0 if floats else x.astype("u1" if x.dtype == bool else x.dtype)
+            )
+        keep = np.broadcast_to(True if where is None else where, x.shape) & (numbers == numbers)
+        if nodata is not None:
+            keep = keep & (numbers != (float(x.dtype.type(nodata)) if floats else nodata))
+        rows = zip(as_rows(numbers, self.axes), as_rows(keep, self.axes), strict=True)
+        self.rows = [(row[kept].tolist(), np.flatnonzero(kept)) for row, kept in rows]
+        self.length = math.prod(x.shape[a] for a in self.axes)
+        each = enumerate(x.shape)
+        self.shape = [1 if a in self.axes else n for a, n in each if keepdims or a not in self.axes]
+
+    def results(self, values, dtype=None):
+        return rounded(np.array(values, "f8"), np.dtype(dtype or self.dtype)).reshape(self.shape)
+
+    def grad(self, shares, *each):
+        """`shares(values, *numbers)` gives those of one slice's values."""
+        x_grad = np.zeros((len(self.rows), self.length), self.real)
+        with np.errstate(all="ignore"):
+            for i, (values, at) in enumerate(self.rows):
+                x_grad[i, at] = shares(values, *[float(np.ravel(a)[i]) for a in each])
+            last = range(self.x.ndim - len(self.axes), self.x.ndim)
+            moved = np.moveaxis(self.x, self.axes, last)
+            return np.moveaxis(x_grad.reshape(moved.shape), last, self.axes).astype(self.dtype)
+
+
+def middle_of(values):
+    """The median of all that is not a NaN, and where it lies."""
+    order = sorted((j for j, v in enumerate(values) if v == v), key=values.__getitem__)
+    if not order:
+        return math.nan, []
+    pair = [order[(len(order) - 1) // 2], order[len(order) // 2]]
+    return between(values[pair[0]], values[pair[1]], 0.5, "midpoint"), pair
+
+
+def mad_of(values, real):
+    with np.errstate(all="ignore"):
+        offsets = np.array(values, real) - real.type(middle_of(values)[0])
+        mad, pair = middle_of(abs(offsets).tolist())
+        return float(real.type(mad)), pair, offsets
+
+
+def as_scale(scale):
+    return 0.6744897501960817 if scale == "normal" else scale
+
+
+def nanmad(x, axis=None, *, scale=1.0, **options):
+    slices = Slices(x, axis, **options)
+    return slices.results([mad_of(v, slices.real)[0] / as_scale(scale) for v, _ in slices.rows])
+
+
+def nanmad_grad(out_grad, x, axis=None, *, scale=1.0, **options):
+    slices = Slices(x, axis, **options)
+
+    def shares(values, grad):
+        (_, pair, offsets), found = mad_of(values, slices.real), np.zeros(len(values), slices.real)
+        halves = [np.float64(np.sign(offsets[j])) * (grad / as_scale(scale)) / 2 for j in pair]
+        for j, half in zip(pair, halves, strict=True):
+            found[j] = np.float64(found[j]) + half
+        for j in middle_of(values)[1] if pair else []:
+            found[j] = np.float64(found[j]) - sum(halves) / 2
+        return found
+
+    return slices.grad(shares, out_grad)
+
+
+def scale_of(least, most):
+    return 0.5 ** (math.frexp(most / 2 - least / 2 + 2.0**-1022)[1] + 1) if least < most else 1.0
+
+
+def sum_in_units(terms, length):
+    """As docs/robust.md describes it. tests/test_robust.py holds that against exact fractions."""
+    unit = 2.0 ** ((length + 2048).bit_length() - 63)
+    coarse = [round(term / unit) for term in terms]
+    fine = [round((term - n * unit) / unit**2) for term, n in zip(terms, coarse, strict=True)]
+    return (float(sum(coarse)) + float(sum(fine)) * unit) * unit
+
+
+def kept_by_trimming(values, trim):
+    drop = trim if isinstance(trim, int) else int(trim * len(values))
+    return sorted(range(len(values)), key=values.__getitem__)[drop : max(len(values) - drop, 0)]
+
+
+def trimmed_mean(x, trim, axis=None, **options):
+    slices = Slices(x, axis, **options)
+
+    def mean(values):
+        kept = [float(values[j]) for j in kept_by_trimming(values, trim)]
+        if not kept or math.isinf(kept[0]) or math.isinf(kept[-1]):
+            return kept[0] + kept[-1] if kept else math.nan
+        low, high, n = kept[0], kept[-1], len(kept)
+        pivot, scale = min(max(0.0, low), high), scale_of(low, high)
+        total = sum_in_units(
+            [v * scale - pivot * scale for v in kept if low < v < high], slices.length
+        )
+        for cut in low, high:
+            total += kept.count(cut) * (cut * scale - pivot * scale)
+        return min(max((pivot * scale * n + total) / n / scale, low), high)
+
+    return slices.results([mean(values) for values, _ in slices.rows])
+
+
+def trimmed_mean_grad(out_grad, x, trim, axis=None, **options):
+    def shares(values, grad):
+        kept = kept_by_trimming(values, trim)
+        return [grad / len(kept) if j in kept else 0 for j in range(len(values))]
+
+    return Slices(x, axis, **options).grad(shares, out_grad)
+
+
+def stats_of(values, length):
+    if not values:
+        return math.nan, math.nan, math.nan
+    least, median, most, n = min(values), middle_of(values)[0], max(values), len(values)
+    scale = scale_of(least, most)
+    terms = [value * scale - median * scale for value in values]
+    total, squares = sum_in_units(terms, length), sum_in_units([t * t for t in terms], length)
+    mean = min(max((median * scale * n + total) / n / scale, least), most)
+    return mean, median, min(math.sqrt(abs(n * squares - total * total)) / n / scale, LARGEST)
+
+
+def within(values, lower, upper):
+    return [float(v) for v in values if lower <= float(v) <= upper and math.isfinite(v)]
+
+
+def sigma_clipped_stats(
+    x,
+    axis=None,
+    *,
+    sigma=3.0,
+    sigma_lower=None,
+    sigma_upper=None,
+    maxiters=5,
+    cenfunc="median",
+    stdfunc="std",
+    return_bounds=False,
+    **options,
+):
+    slices, found = Slices(x, axis, **options), []
+    sigmas = [sigma if own is None else own for own in (sigma_lower, sigma_upper)]
+    for values, _ in slices.rows:
+        left, lower, upper = within(values, -math.inf, math.inf), math.nan, math.nan
+        for _ in range(maxiters or len(left)) if left else ():
+            mean, median, spread = stats_of(left, slices.length)
+            if stdfunc == "mad_std":
+                spread = min(mad_of(left, np.dtype("f8"))[0] * 1.482602218505602, LARGEST)
+            down, up = (math.inf if math.isinf(each) else each * spread for each in sigmas)
+            centre = mean if cenfunc == "mean" else median
+            lower, upper, before = centre - down, centre + up, len(left)
+            if len(left := within(left, lower, upper)) in (0, before):
+                break
+        kept = within(values, lower, upper)
+        found.append((*stats_of(kept, slices.length), len(kept), lower, upper))
+    columns = zip(np.reshape(found, (-1, 6)).T, [None] * 3 + ["i8", "f8", "f8"], strict=True)
+    return tuple(slices.results(*column) for column in columns)[: 6 if return_bounds else 3]
+
+
+def sigma_clipped_stats_grad(out_grads, x, lower, upper, axis=None, **options):
+    slices = Slices(x, axis, **options)
+
+    def shares(values, lower, upper, of_mean, of_median, of_std):
+        at = [j for j, value in enumerate(values) if within([value], lower, upper)]
+        kept, found = np.array(values, "f8")[at], np.zeros(len(values))
+        mean, _, std = stats_of(kept.tolist(), slices.length)
+        if at:
+            scores = (kept / 2 - mean / 2) / std * 2 if std > 0 else 0
+            found[at] = of_mean / len(at) + of_std / len(at) * scores
+            pair = set(middle_of(kept.tolist())[1])
+            found[[at[j] for j in pair]] += of_median / len(pair)
+        return found
+
+    grads = [np.zeros(slices.shape) if grad is None else grad for grad in out_grads]
+    return slices.grad(shares, lower, upper, *grads)
 
 
 def _places(x_shape, axis):

@@ -85,6 +85,55 @@ def quantile_grad_samples(make):
             yield call(make.inexact(*result.shape), index, weight, shape, axis)
 
 
+def noisy(make, *shape):
+    """Plain numbers with some outliers, on which clipping takes several rounds."""
+    x = make.rng.standard_t(1.5, shape) * 4 + 40
+    return np.array(x.clip(0, 127) if make.dtype.kind in "biu" else x).astype(make.dtype)
+
+
+def robust_samples(first, second, third):
+    """With three sets of options."""
+
+    def samples(make):
+        x = make.ordered(4, 9)
+        yield call(noisy(make, 19, 5), axis=0, **first)
+        yield call(x, axis=1, where=make.mask(4, 9), nodata=0, **second)
+        yield call(make.ordered(3, 14, nans=0.05), axis=-1, **first)
+        yield call(noisy(make, 2, 3, 8), axis=(0, 2), nodata=40, **third)
+        yield call(x, axis=0, where=np.arange(9) > 2, **third)
+        for shape, axis in REDUCED:
+            yield call(make.ordered(*shape), axis=axis, keepdims=len(shape) == 2, **first)
+
+    return samples
+
+
+mad_samples = robust_samples({}, {"scale": "normal"}, {"scale": 4})
+trimmed_samples = robust_samples({"trim": 0.3}, {"trim": 2}, {"trim": 0.0})
+clipped_samples = robust_samples(
+    {"sigma": 1.5, "return_bounds": True},
+    {"sigma_lower": 0.5, "sigma_upper": np.inf, "maxiters": 2},
+    {"sigma": 1, "maxiters": None, "cenfunc": "mean", "stdfunc": "mad_std", "return_bounds": True},
+)
+
+
+def grad_samples(name, forward_samples):
+    def samples(make):
+        for (x,), options in forward_samples(make):
+            out_grad = make.whole(*getattr(reference, name)(x, **options).shape)
+            options.pop("keepdims", None)
+            yield call(out_grad, x, **options)
+
+    return samples
+
+
+def clipped_grad_samples(make):
+    for i, ((x,), options) in enumerate(clipped_samples(make)):
+        *_, lower, upper = reference.sigma_clipped_stats(x, **{**options, "return_bounds": True})
+        grads = [None if nth == i % 4 else make.whole(*lower.shape) for nth in (1, 2, 3)]
+        shared = {name: options[name] for name in ("axis", "where", "nodata") if name in options}
+        yield call(grads, x, lower, upper, **shared)
+
+
 CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 1], [1, 0, 0]]
 
 
@@ -547,6 +596,86 @@ WINDOW_ROWS = [
         computed=True,
     ),
 ]
+
+
+def robust_errors(*trim):
+    return [
+        (TypeError, "x has dtype complex64", call(ones(3, dtype="c8"), *trim)),
+        (AxisError, "axis 2", call(ones(2, 2), *trim, 2)),
+        (ValueError, "where has shape", call(ones(2), *trim, where=ones(2, 2, dtype="?"))),
+        (TypeError, "nodata is 'a'", call(ones(2), *trim, nodata="a")),
+    ]
+
+
+ROBUST_ROWS = [
+    Row(
+        "nanmad",
+        ORDERED,
+        mad_samples,
+        [
+            *robust_errors(),
+            *[(ValueError, "scale is", call(ones(2), scale=s)) for s in (0, -1, np.nan, "t")],
+            (TypeError, "scale is None", call(ones(2), scale=None)),
+        ],
+        computed=True,
+    ),
+    Row(
+        "trimmed_mean",
+        ORDERED,
+        trimmed_samples,
+        [
+            *robust_errors(0.1),
+            *[(ValueError, "trim is", call(ones(2), t)) for t in (0.5, 1.0, -0.1, -1, np.nan)],
+            *[(TypeError, "trim is", call(ones(2), t)) for t in (True, None, [0.1, 0.2])],
+        ],
+        computed=True,
+    ),
+    Row(
+        "sigma_clipped_stats",
+        ORDERED,
+        clipped_samples,
+        [
+            *robust_errors(),
+            (ValueError, "sigma is -1", call(ones(2), sigma=-1)),
+            (ValueError, "sigma_upper is nan", call(ones(2), sigma_upper=np.nan)),
+            (ValueError, "maxiters is 0", call(ones(2), maxiters=0)),
+            (TypeError, "maxiters is 1.5", call(ones(2), maxiters=1.5)),
+            (ValueError, "cenfunc is", call(ones(2), cenfunc=np.median)),
+            (ValueError, "stdfunc is 'mad'", call(ones(2), stdfunc="mad")),
+        ],
+        computed=True,
+    ),
+    Row(
+        "nanmad_grad",
+        FLOATS,
+        grad_samples("nanmad", mad_samples),
+        [
+            (TypeError, "x has dtype int64", call(ones(), ints(1, 2))),
+            (TypeError, "out_grad has dtype int64", call(ones(dtype="i8"), ones(2))),
+            (ValueError, "out_grad has shape", call(ones(3), ones(2, 3), 1)),
+        ],
+        computed=True,
+    ),
+    Row(
+        "trimmed_mean_grad",
+        FLOATS,
+        grad_samples("trimmed_mean", trimmed_samples),
+        [(ValueError, "trim is 0.5", call(ones(), ones(2), 0.5))],
+        computed=True,
+    ),
+    Row(
+        "sigma_clipped_stats_grad",
+        FLOATS,
+        clipped_grad_samples,
+        [
+            (ValueError, "holds 2 gradients", call([None, None], ones(2), 0.0, 1.0)),
+            (TypeError, "expected a tuple", call(ones(3), ones(2), 0.0, 1.0)),
+            (ValueError, "lower has shape", call([None] * 3, ones(2), ones(2), 1.0)),
+            (ValueError, r"out_grads\[2\] has", call([None, None, ones(2)], ones(2), 0.0, 1.0)),
+        ],
+        computed=True,
+    ),
+]
 MOVER_ROWS = ROWS[4:]
-ROWS += WINDOW_ROWS
+ROWS += WINDOW_ROWS + ROBUST_ROWS
 BY_NAME = {row.name: row for row in ROWS}

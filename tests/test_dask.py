@@ -10,10 +10,10 @@ from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 
 import fastgrad
-from fastgrad._dask import selection
+from fastgrad._dask import selection, summaries
 from tests.arrays import Maker, assert_same
 from tests.devices import Host
-from tests.table import BY_NAME
+from tests.table import BY_NAME, noisy
 
 
 class Chunked(Host):
@@ -58,6 +58,44 @@ def test_passes_over_long_slices(nothing_is_small, dtype):
     device = Chunked(130)
     device.check("nanmedian", x, (1, 2), return_index=True, where=where, nodata=1)
     device.check("nanmedian", x)
+
+
+@pytest.fixture
+def nothing_fits_a_worker():
+    with dask.config.set({"array.chunk-size": 1, "scheduler": "sync"}):
+        yield
+
+
+@pytest.mark.parametrize("name", ["nanmad", "trimmed_mean", "sigma_clipped_stats"])
+def test_robust_statistics_on_the_table(name):
+    row = BY_NAME[name]
+    for args, kwargs in row.samples(Maker("f2")):
+        Chunked(4).check(name, *args, **kwargs, computed=True)
+    for error, words, (args, kwargs) in row.errors:
+        with pytest.raises(error, match=words):
+            Chunked(1).call(name, *args, **kwargs)
+
+
+@pytest.mark.parametrize("dtype", ["u2", ">f4", "i8"])
+def test_robust_statistics_in_passes(nothing_is_small, nothing_fits_a_worker, monkeypatch, dtype):
+    monkeypatch.setattr(summaries, "with_whole_slices", None)
+    make = Maker(np.dtype(dtype).newbyteorder("="))
+    plain, odd = noisy(make, 40, 2, 900).astype(dtype), make.ordered(40, 2, 900).astype(dtype)
+    plain[:, 1] = 0
+    masked = np.ma.masked_equal(plain, 0)
+    clipping = {"maxiters": 2, "return_bounds": True}
+    for x, name, options in [
+        (odd, "nanmad", {"nodata": 0}),
+        (masked, "nanmad", {"axis": (0, 2), "keepdims": True}),
+        (odd, "trimmed_mean", {"trim": 0.3, "axis": (0, 2), "where": make.mask(900)}),
+        (masked, "sigma_clipped_stats", {"axis": (0, 2), **clipping}),
+        (plain, "sigma_clipped_stats", {"maxiters": 1, "stdfunc": "mad_std"}),
+    ]:
+        function = getattr(fastgrad, name)
+        lazy, want = function(da.from_array(x, (30, 1, 900)), **options), function(x, **options)
+        (got,) = dask.compute(lazy)
+        assert_same(got, want)
+        assert str(got) == str(want)
 
 
 def test_uneven_and_empty_chunks(strategy):
@@ -150,15 +188,23 @@ def test_nothing_runs_before_compute(nothing_is_small):
             result.compute()
 
 
-def test_a_long_slice_is_never_held_whole():
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        fastgrad.nanmedian,
+        fastgrad.nanmad,
+        lambda x: fastgrad.sigma_clipped_stats(x, maxiters=1).std,
+    ],
+)
+def test_a_long_slice_is_never_held_whole(nothing_fits_a_worker, statistic):
     x, held = da.random.default_rng(0).random(2**24, "f4", chunks=2**18), []
 
     def measure(key, result, graph, state, worker):
         held.append(sum(getattr(value, "nbytes", 0) for value in state["cache"].values()))
 
     with Callback(posttask=measure):
-        median = fastgrad.nanmedian(x).compute(scheduler="sync")
-    assert median == np.median(x.compute())
+        result = statistic(x).compute()
+    assert result == statistic(x.compute())
     assert max(held) < x.nbytes / 3
 
 

@@ -64,4 +64,4 @@ def test_imports_run_down_the_layers():
 
 def test_the_plain_loops_do_not_need_the_tuned_engine():
     importers = {a for a, b in EDGES if "fast" in b.parts and "fast" not in a.parts}
-    assert importers == {Path("_dask/passes.py")}
+    assert importers == {Path("_dask/passes.py"), Path("_dask/samples.py")}

@@ -11,7 +11,7 @@ from fastgrad._cpu import loops
 from tests.arrays import Maker
 from tests.devices import Host
 from tests.processes import output, run, start
-from tests.table import BY_NAME
+from tests.table import BY_NAME, ROBUST_ROWS
 
 PACKAGE = Path(fastgrad.__file__).parent
 OPERATIONS = [
@@ -39,18 +39,26 @@ print([str(warning.message) for warning in caught])
 """
 
 
+def decorated(file, decorator):
+    return re.findall(rf"@{re.escape(decorator)}\ndef (\w+)", (PACKAGE / file).read_text())
+
+
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_each_operation_and_gradient_has_a_loop_and_a_twin(operation):
-    def decorated(folder, decorator):
-        source = (PACKAGE / folder / f"{operation}.py").read_text()
-        return re.findall(rf"@{re.escape(decorator)}\ndef (\w+)", source)
-
-    names = decorated("_cpu", "njit(parallel=True)")
+    names = decorated(f"_cpu/{operation}.py", "njit(parallel=True)")
     assert names[:2] == [operation, f"{operation}_grad"]
-    assert names == decorated("_cuda", "cuda.jit")
+    assert names == decorated(f"_cuda/{operation}.py", "cuda.jit")
 
 
-@pytest.mark.parametrize("name", [*OPERATIONS, *(f"{name}_grad" for name in OPERATIONS)])
+def test_each_robust_loop_has_a_twin():
+    names = decorated("_cpu/robust.py", "njit(parallel=True)")
+    assert names == [row.name for row in ROBUST_ROWS] == decorated("_cuda/robust.py", "cuda.jit")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["trimmed_mean", "trimmed_mean_grad", *OPERATIONS, *(f"{name}_grad" for name in OPERATIONS)],
+)
 def test_on_all_threads(name, tune, monkeypatch):
     if loops.threads_for(2**30) == 1:
         pytest.skip("needs two threads")

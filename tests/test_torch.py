@@ -49,6 +49,14 @@ CALLS = {
         x + HOLES, None, [[1, 1, 0], [1, 1, 1]], mode="constant", cval=0.5
     ),
     "move_quantile": lambda x: fastgrad.move_quantile(x, 0.3, 3, 2, where=HOLES == 0, fill_value=1),
+    "nanmad": lambda x: fastgrad.nanmad(x + HOLES, (0, 1), scale="normal"),
+    "trimmed_mean": lambda x: fastgrad.trimmed_mean(x, 1, 1, where=HOLES == 0, keepdims=True),
+    "sigma_clipped_stats": lambda x: torch.stack(
+        fastgrad.sigma_clipped_stats(x + HOLES, sigma=1.7)
+    ),
+    "sigma_clipped_stats_grad": lambda x: fastgrad.sigma_clipped_stats_grad(
+        (x[:, 0], None, x[:, 1]), x, HOLES.new_full((4,), 0.1), HOLES.new_ones(4), 1
+    ),
     "meshgrid": lambda x: fastgrad.meshgrid(x[0], x[:, 1], x[0, 0], indexing="xy")[1],
     "take_along_axis": lambda x: fastgrad.take_along_axis(x, INDEX, 1),
     "gather_nd": lambda x: fastgrad.gather_nd(x, POINTS),

@@ -12,9 +12,6 @@ Key: TypeAlias = tuple[Any, ...]
 # that needs no copy: of a contiguous array, or one that adds and drops axes of length 1.
 Array: TypeAlias = Any
 
-# What stands for the stride between separate arrays: further than any two elements of one.
-FRAME_STRIDE = 2**47
-
 # How an index picks: along an axis, broadcasting against x or not, or by rows of coordinates.
 BROADCAST, EXACT, ROWS = "broadcast", "exact", "rows"
 
@@ -91,7 +88,7 @@ class Recipe(NamedTuple):
 class Summary(NamedTuple):
     """Contiguous arrays for `summarise` to fill, an element for each slice. Any may be None."""
 
-    count: Array = None  # type: ignore[assignment]  # int64
+    count: Array = None  # int64
     value: Array = None  # the MAD or the mean. This and the next two have one float dtype.
     median: Array = None
     std: Array = None
@@ -166,7 +163,8 @@ class Backend(Protocol):
     def select(self, out: Selected, x: Array, where: Array | None, selection: Selection) -> bool:
         """Take order statistics of `x`, not empty and of any byte order.
 
-        `where` broadcasts to `x`. Where the dtype has no NaN, returns whether a slice was empty.
+        `x` may be `Frames`. `where` broadcasts to it. Where the dtype has no NaN, returns whether
+        a slice was empty.
         """
 
     def select_grad(

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Shape
 from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, is_half, native
+from fastgrad._core.frames import by_strips
 from fastgrad._cpu.elementwise import copy, numbers, without_bools
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import run
@@ -49,6 +50,7 @@ def values_for(out: np.ndarray, selection: Selection, shape: Shape) -> tuple[np.
     return np.empty(shape, FLOAT64), False
 
 
+@by_strips
 def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
     order, rows, kept = _slicing(x.shape, selection.axes)
     if where is not None or selection.nodata is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastgrad._core.backend import Recipe, Selection, Summary
 from fastgrad._core.dtypes import FLOAT64
+from fastgrad._core.frames import by_strips
 from fastgrad._core.sections import sandwich
 from fastgrad._cpu import robust
 from fastgrad._cpu.elementwise import copy, numbers
@@ -36,6 +37,7 @@ def write_summary(out: Summary, found: Sequence[np.ndarray]) -> None:
         out.empty[...] = np.reshape(found[0] == 0, out.empty.shape)
 
 
+@by_strips
 def summarise(
     out: Summary,
     x: np.ndarray,
@@ -53,7 +55,7 @@ def summarise(
 
 
 def _beside(each: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return each.reshape(len(x), 1, -1)
+    return np.reshape(each, (len(x), 1, -1)) if np.ndim(each) else each
 
 
 def keep_within(out: np.ndarray, x: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Taking a container apart, into an array with or without a mask, and a unit."""
 
+import math
 import sys
 from collections.abc import Mapping
 from itertools import chain
@@ -7,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.arguments import warn
+from fastgrad._core.arguments import as_axes, warn
+from fastgrad._core.frames import LEAST_FRAME
 from fastgrad._core.origins import DASK, HOST, PYTHON, TORCH, is_instance, is_masked, origin, unwrap
 from fastgrad._host import tables
+from fastgrad._host.frames import as_frames
 from fastgrad._host.rounding import MIXED, check_exact, could_have_rounded
 from fastgrad._host.units import Unit, split_unit
 
@@ -91,6 +94,16 @@ class Reader(NamedTuple):
         array, inner_unit = self._open(value)
         return array, unit or inner_unit
 
+    def unpack_to_reduce(self, value: Any, axis: Any) -> tuple[Any, Unit | None]:
+        """As `unpack`. But a sequence of arrays stays `Frames`, if its axis 0 alone is reduced."""
+        if origin(value) not in (HOST, PYTHON) or tables.is_table(value) or not _is_sequence(value):
+            return self.unpack(value)
+        items = value if isinstance(value, list | tuple) else list(value)
+        shape = tuple(getattr(items[0], "shape", ())) if len(items) > 1 else ()
+        if not (math.prod(shape) >= LEAST_FRAME and as_axes(axis, 1 + len(shape)) == (0,)):
+            return self.unpack(items)
+        return self._replace(depth=1)._stack(items, keeps_apart=True)
+
     def _open(self, value: Any) -> tuple[Any, Unit | None]:
         if is_instance(value, "astropy.utils.masked", "Masked"):
             data, mask = value.unmasked, value.mask
@@ -132,7 +145,7 @@ class Reader(NamedTuple):
             raise ValueError(f"{self.name} cannot be read as an array: it is nested too deeply")
         return self._replace(depth=self.depth + 1)._stack(items)
 
-    def _stack(self, items: Any) -> tuple[Any, Unit | None]:
+    def _stack(self, items: Any, keeps_apart: bool = False) -> tuple[Any, Unit | None]:
         """The items, masks included, in the first one's unit."""
         arrays, units = map(list, zip(*map(self.unpack, items), strict=True))
         unit = units[0]
@@ -144,6 +157,10 @@ class Reader(NamedTuple):
             if unit or any(origin(array) != TORCH for array in arrays):
                 raise
             return sys.modules["torch"].stack(arrays), None  # they need a gradient, say
+        if keeps_apart and (frames := as_frames(arrays, units)):
+            if self.exact:
+                self._check_exact(arrays, frames.dtype)
+            return frames, unit
         if unit:
             arrays = [own.convert(array, unit) for array, own in zip(arrays, units, strict=True)]
 
@@ -151,12 +168,16 @@ class Reader(NamedTuple):
         data = [np.asarray(array) for array in arrays]
         stack = self._convert(data)
         if self.exact:
-            for array in arrays:
-                present = array.compressed() if is_masked(array) else array
-                check_exact(present, stack.dtype, self.name, MIXED)
+            self._check_exact(arrays, stack.dtype)
         if masked:
             stack = _with_mask(stack, [np.ma.getmaskarray(array) for array in arrays])
         return stack, unit
+
+    def _check_exact(self, arrays: list[Any], dtype: np.dtype) -> None:
+        for array in arrays:
+            if array.dtype != dtype and array.itemsize == 8:  # shorter integers are never rounded
+                present = array.compressed() if is_masked(array) else array
+                check_exact(present, dtype, self.name, MIXED)
 
     def _fetched(self, array: Any) -> Any:
         """A sequence gives a NumPy array, whatever its items are."""

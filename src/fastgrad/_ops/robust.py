@@ -29,7 +29,7 @@ class ClippedStatsAndBounds(NamedTuple):
     mean: Any
     median: Any
     std: Any
-    count: Any  # type: ignore[assignment]
+    count: Any
     lower: Any
     upper: Any
 
@@ -65,7 +65,7 @@ def nanmad(
     array([1.5, 0. ])
     """
     options = as_flag(keepdims, "keepdims"), nodata, _as_scale(scale)
-    x, where, unit = opened(x, where, MIDPOINT, None)
+    x, where, unit = opened(x, where, MIDPOINT, None, axis)
     return with_unit(summaries.nanmad(x, where, axis, *options), unit)
 
 
@@ -100,7 +100,7 @@ def trimmed_mean(
     array([4., 4.])
     """
     options = as_flag(keepdims, "keepdims"), nodata, _as_trim(trim)
-    x, where, unit = opened(x, where, MIDPOINT, None)
+    x, where, unit = opened(x, where, MIDPOINT, None, axis)
     return with_unit(summaries.trimmed_mean(x, where, axis, *options), unit)
 
 
@@ -162,7 +162,7 @@ def sigma_clipped_stats(
     up = sigma if sigma_upper is None else _as_sigma(sigma_upper, "sigma_upper")
     rounds = down, up, _as_maxiters(maxiters), cenfunc == "mean", stdfunc == "mad_std"
     options = as_flag(keepdims, "keepdims"), nodata, *rounds, bounded
-    x, where, unit = opened(x, where, MIDPOINT, None)
+    x, where, unit = opened(x, where, MIDPOINT, None, axis)
     *found, count, lower, upper = summaries.sigma_clipped_stats(x, where, axis, *options)
     mean, median, std = [with_unit(result, unit) for result in found]
     if not bounded:

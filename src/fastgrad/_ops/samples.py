@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastgrad._core.backend import Array, Backend, Recipe, Selected, Selection
 from fastgrad._core.dtypes import FLOAT64, INT64, real_dtype
 from fastgrad._core.order import MIDPOINT
@@ -10,13 +12,17 @@ from fastgrad._ops.primitive import Axes, Nodata
 from fastgrad._ops.select import prepare
 
 
+def real_for(dtype: np.dtype, recipe: Recipe) -> np.dtype:
+    """The spread of a round of clipping is always worked in float64."""
+    return FLOAT64 if recipe.by_mad else real_dtype(dtype)
+
+
 def prepare_sample(
     backend: Backend, x: Any, where: Any, axis: Axes, nodata: Nodata, recipe: Recipe
 ) -> tuple[Array, Array | None, Selection, bool]:
     """The arguments of `Backend.summarise`, and whether `x` was a masked array."""
     x, where, selection, masked = prepare(backend, x, where, 0.5, axis, MIDPOINT, True, nodata)
-    real = FLOAT64 if recipe.by_mad else real_dtype(x.dtype)
-    return x, where, selection._replace(dtype=real), masked
+    return x, where, selection._replace(dtype=real_for(x.dtype, recipe)), masked
 
 
 def selected(

@@ -9,6 +9,7 @@ import numpy as np
 from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Selected, Selection, Shape
 from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, ORDERED, check_dtype, kind
+from fastgrad._core.frames import Frames
 from fastgrad._core.origins import is_masked
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._host import as_where, split_mask
@@ -136,12 +137,16 @@ def prepare(
 ) -> tuple[Array, Array | None, Selection, bool]:
     """The arguments of `Backend.select`, and whether `x` was a masked array."""
     masked, mask = type(x) is not np.ndarray and is_masked(x), None
-    if masked:
-        x, mask = split_mask(x)
-    x = backend.asarray(x, "x")
+    if type(x) is Frames:
+        masked = x.masked
+    else:
+        if masked:
+            x, mask = split_mask(x)
+        x = backend.asarray(x, "x")
     dtype, axes = check_dtype(x.dtype, "x", ORDERED), as_axes(axis, x.ndim)
     if where is not None:
-        where = as_where(where) if isinstance(x, np.ndarray) else backend.asarray(where, "where")
+        on_host = isinstance(x, (np.ndarray, Frames))
+        where = as_where(where) if on_host else backend.asarray(where, "where")
         check_dtype(where.dtype, "where", BOOLS)
         check_where(where.shape, x.shape)
     if mask is not None:

@@ -23,12 +23,15 @@ def on_host(option: Any) -> Any:
     return option.copy_to_host() if hasattr(option, "__cuda_ndarray__") else option
 
 
-def opened(x: Any, where: Any, method: int, dtype: Any) -> tuple[Any, Any, Unit | None]:
-    """`x` and `where` as arrays, and the unit of `x`."""
+def opened(
+    x: Any, where: Any, method: int, dtype: Any, axis: Any = None
+) -> tuple[Any, Any, Unit | None]:
+    """`x` and `where` as arrays, and the unit of `x`. To reduce `axis`, `x` may stay `Frames`."""
     array, unit = x, None
     if type(x) is not np.ndarray and origin(x) != TORCH:
         # An integer that is to become a float is rounded in any case.
-        array, unit = Reader("x", exact=not interpolates(method) and dtype is None).unpack(x)
+        reader = Reader("x", exact=not interpolates(method) and dtype is None)
+        array, unit = reader.unpack(x) if axis is None else reader.unpack_to_reduce(x, axis)
     if where is not None and type(where) is not np.ndarray:
         if is_labelled(where):
             where = match_dimensions(where, x, tuple(array.shape))
@@ -59,7 +62,7 @@ def statistic(
     locates, keepdims = as_flag(return_index, "return_index"), as_flag(keepdims, "keepdims")
     unit = None
     if type(x) is not np.ndarray or where is not None:
-        x, where, unit = opened(x, where, method, dtype)
+        x, where, unit = opened(x, where, method, dtype, axis)
     arguments = x, where, q, axis, keepdims, method, skip_nan, nodata, weighted, locates
     if fill_value is None and dtype is None:
         found = select(*arguments)

@@ -8,6 +8,7 @@ import numpy as np
 from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Recipe, Selected, Selection, Shape, Summary
 from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, ORDERED, check_dtype, kind
+from fastgrad._core.frames import by_strips
 from fastgrad._core.order import MIDPOINT
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._ops.arrays import clone
@@ -81,6 +82,10 @@ def sigma_clipped_stats(
     return _summarise(backend, x, where, axis, keepdims, nodata, *asked)
 
 
+def recipe_of(options: dict[str, Any]) -> Recipe:
+    return Recipe(**{name: float(options[name]) for name in Recipe._fields if name in options})
+
+
 def summary_specs(shape: Shape, dtype: np.dtype, statistic: str, bounded: bool) -> Summary:
     value = Spec(shape, result_dtype(check_dtype(dtype, "x", ORDERED), MIDPOINT, None))
     if statistic != "sigma_clipped_stats":
@@ -133,18 +138,19 @@ def _summarise(
             if array is not None:
                 backend.copy(array, backend.constant(blank, array.dtype))
     elif statistic == "nanmad" and rounds_its_integers(x.dtype):
-        _mad_in_steps(backend, out, x, where, selection, recipe.scale)
+        _mad_in_steps(out, x, where, selection, backend, recipe.scale)
     else:
         backend.summarise(out, x, where, selection, statistic, recipe)
     return deliver_summary(backend, out)
 
 
+@by_strips
 def _mad_in_steps(
-    backend: Backend,
     out: Summary,
     x: Array,
     where: Array | None,
     selection: Selection,
+    backend: Backend,
     scale: float,
 ) -> None:
     centre = backend.empty(out.value.shape, FLOAT64)

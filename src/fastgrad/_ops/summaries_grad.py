@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from fastgrad._core.arguments import as_axes
-from fastgrad._core.backend import Array, Backend, Recipe, Summary
+from fastgrad._core.backend import Array, Backend, Recipe, Selected, Summary
 from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64, ORDERED, Family, check_dtype
 from fastgrad._core.order import CUT, MIDPOINT
 from fastgrad._core.passes import selecting
@@ -70,6 +70,11 @@ class _Slices:
         return self.backend.export(x_grad)
 
 
+def _pairs(medians: Selected) -> Array:
+    assert medians.pairs is not None
+    return medians.pairs[0, ...]
+
+
 @Primitive
 def nanmad_grad(
     backend: Backend,
@@ -86,7 +91,7 @@ def nanmad_grad(
         return slices.result()
     centre, work = selected(backend, reals), slices.like_reals()
     backend.deviations(work, reals, centre.values)
-    middle, pairs = centre.pairs[0, ...], selected(backend, work).pairs[0, ...]
+    middle, pairs = _pairs(centre), _pairs(selected(backend, work))
     backend.copy(work, backend.constant(0, work.dtype))
     backend.nanmad_grad(work, reals, grad, scale, centre.values.reshape((count,)), middle, pairs)
     return slices.result(work)
@@ -140,7 +145,7 @@ def sigma_clipped_stats_grad(
     backend.keep_within(work, slices.reals, lower, upper)
     out = Summary(count, value=moments[0, ...], std=moments[1, ...])
     slices.summarise(out, work, "sigma_clipped_stats", Recipe())
-    pairs = selected(backend, work).pairs[0, ...]
+    pairs = _pairs(selected(backend, work))
     backend.sigma_clipped_stats_grad(work, grads, count, moments, pairs)
     return slices.result(work)
 

@@ -12,12 +12,14 @@ from typing import Any
 from fastgrad._ops.primitive import FUNCTIONS
 from fastgrad._ops.slice_key import slice_key
 from fastgrad.torch import _operators  # noqa: F401
+from fastgrad.torch._frames import are_frames, on_frames
 from fastgrad.torch._tensors import as_tensors, stacked
 
 
 def _on_tensors(function: Callable[..., Any], arrays: tuple[str, ...]) -> Callable[..., Any]:
     parameters, first = list(inspect.signature(function).parameters), arrays[0].strip("*[]")
     variadic, nested = arrays[0].startswith("*"), arrays[0].startswith("[")
+    reduces = "keepdims" in parameters
 
     def each(values: Any) -> list[Any]:
         return as_tensors({f"{first}[{i}]": stacked(value) for i, value in enumerate(values)})
@@ -28,6 +30,8 @@ def _on_tensors(function: Callable[..., Any], arrays: tuple[str, ...]) -> Callab
             return function(*each(args), **kwargs)
         leading = dict(zip(parameters, args, strict=False))
         named = {**leading, **kwargs}
+        if reduces and are_frames(named.get(first), named.get("where")):
+            return on_frames(function, args, kwargs)
         if first in named and nested:
             named[first] = each(named[first])
         elif first in named:

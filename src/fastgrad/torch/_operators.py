@@ -23,7 +23,7 @@ def _needs_grad(tensors: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
-def _is_watched(tensors: Sequence[Tensor]) -> bool:
+def is_watched(tensors: Sequence[Tensor]) -> bool:
     """Whether PyTorch must see a call on these tensors, or cannot lend their memory."""
     return (
         torch.compiler.is_compiling()
@@ -74,10 +74,10 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
         named.update(primitive.for_gradient(Call(**named)))
     if out is None:
         inputs = operator.schema.write(named)
-        return _CALLS[primitive.name](*inputs) if _is_watched(tensors) else operator.compute(inputs)
+        return _CALLS[primitive.name](*inputs) if is_watched(tensors) else operator.compute(inputs)
 
     _check_out(out, tensors[0])
-    if _is_watched([*tensors, out]) or out.is_conj() or out.is_neg():
+    if is_watched([*tensors, out]) or out.is_conj() or out.is_neg():
         # What is kept for the gradient must outlive the write.
         kept = [name for name in primitive.keeps(Call(**named)) if name in primitive.operands]
         named.update({name: named[name].clone() for name in kept})

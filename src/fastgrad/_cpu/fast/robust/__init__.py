@@ -10,9 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgrad._core.backend import Recipe, Selection, Shape, Summary
+from fastgrad._core.dtypes import FLOAT64
 from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.frames import start_of, taking_frames
 from fastgrad._cpu.fast.robust import lanes, passes, rows
 from fastgrad._cpu.fast.select import suits_brackets, suits_lanes
 from fastgrad._cpu.fast.select.slicing import slicing_of
@@ -41,6 +43,7 @@ def _plan(
     return None
 
 
+@taking_frames
 def summarise(
     out: Summary,
     x: np.ndarray,
@@ -50,11 +53,11 @@ def summarise(
     recipe: Recipe,
 ) -> None:
     steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
-    results = selection.dtype if out.value is None else out.value.dtype
+    results = FLOAT64 if out.value is None else out.value.dtype
     asked = selection, statistic, recipe, results, threads_for(x.nbytes * tuning.SUMMARY_WORK)
     if run := _plan(x.shape, x.strides, x.dtype, steps, *asked):
         table = np.array([optional_address(array) for array in out], np.int64)
-        run(address(x), optional_address(where), address(table))
+        run(start_of(x), start_of(where), address(table))
     else:
         sample = passes.LongSlices(x, where, selection, statistic)
         write_summary(out, sample.summarise(statistic, recipe))

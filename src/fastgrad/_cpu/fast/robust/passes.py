@@ -86,13 +86,9 @@ def tally_chunks(
     return 0
 
 
-def _slicing(layout: Layout, selection: Selection, real: np.dtype) -> Slicing:
-    return slicing_of(*layout, selection, False, real)
-
-
 @planner
 def _plan_tally(layout: Layout, selection: Selection, statistic: str) -> Launch:
-    slicing = _slicing(layout, selection, selection.dtype)
+    slicing = slicing_of(*layout, selection, False, selection.dtype)
     n, size, group = slicing.length, slicing.keyed.itemsize, group_size(slicing, tuning.CHUNK)
     chunk = max(1, min(n, tuning.CHUNK, 8 * tuning.CHUNK // group))
     load = staging(slicing, group, chunk)
@@ -104,8 +100,8 @@ def _plan_tally(layout: Layout, selection: Selection, statistic: str) -> Launch:
 
 @planner
 def _plan_select(layout: Layout, selection: Selection, real: np.dtype, step: Any) -> Brackets:
-    key = f"i{real.itemsize}"
-    return Brackets(_slicing(layout, selection, real), step and step.compile(out=key, keys=key))
+    slicing, key = slicing_of(*layout, selection, False, real), f"i{real.itemsize}"
+    return Brackets(slicing, step and step.compile(out=key, keys=key))
 
 
 class LongSlices(Passes):
@@ -152,7 +148,7 @@ class LongSlices(Passes):
         magnitudes = np.asarray(abs(keys), f"i{self.real.itemsize}").view(self.real)
         return np.copysign(magnitudes, keys, dtype=FLOAT64)
 
-    def words(self, lower: Any, upper: Any, pivot: Any, scale: Any, length: int) -> np.ndarray:
+    def words(self, length: int, lower: Any, upper: Any, pivot: Any, scale: Any) -> np.ndarray:
         """For these pieces of slices of `length`."""
         terms = self._terms(lower, upper, pivot, scale, unit_for(length))
         words = np.zeros((*self.kept, WORDS), INT64)
@@ -162,4 +158,4 @@ class LongSlices(Passes):
 
     def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Tally:
         length = math.prod(self.layout[0][axis] for axis in self.selection.axes)
-        return tally_from(self.words(lower, upper, pivot, scale, length), length)
+        return tally_from(self.words(length, lower, upper, pivot, scale), length)

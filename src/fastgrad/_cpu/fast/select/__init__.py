@@ -13,9 +13,10 @@ from fastgrad._core.backend import Selected, Selection, Shape
 from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.frames import start_of, taking_frames
 from fastgrad._cpu.fast.select import brackets, lanes, rows
 from fastgrad._cpu.fast.select.slicing import Slicing, slicing_of
-from fastgrad._cpu.memory import address, optional_address
+from fastgrad._cpu.memory import optional_address
 from fastgrad._cpu.pool import threads_for
 
 
@@ -58,9 +59,10 @@ _plan_for_few = planner(_plan)
 _plan_for_many = planner(_plan, remembered=2)  # a plan grows with the number of q
 
 
+@taking_frames
 def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
     steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
     threads = threads_for(x.nbytes * tuning.SELECT_WORK)
     plan = _plan_for_few if len(selection.q) <= tuning.FEW_QUANTILES else _plan_for_many
     run = plan(x.shape, x.strides, x.dtype, steps, selection, out.pairs is not None, threads)
-    return run(address(x), optional_address(where), *map(optional_address, out))
+    return run(start_of(x), start_of(where), *map(optional_address, out))

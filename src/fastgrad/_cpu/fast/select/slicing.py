@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import FRAME_STRIDE, Selection, Shape
+from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.keys import Code, code_for
 from fastgrad._core.sections import slice_axes
 from fastgrad._core.shapes import Dim
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.frames import FRAME_STRIDE
 from fastgrad._cpu.fast.walk import Walk, last_axis, walk
 
 
@@ -85,6 +86,6 @@ def slicing_of(
     if not locates and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
         within.append(within.pop(-2))  # for longer runs
     between, along = SliceAxis(*last_axis(kept)), SliceAxis(*last_axis(within))
-    masked, framed = where_strides is not None, strides[:1] == (FRAME_STRIDE,)
+    masked, framed = where_strides is not None, along.x == FRAME_STRIDE
     slices = Slices(walk(kept), walk(within), between, along, dtype.itemsize, masked, framed)
     return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, locates, real)

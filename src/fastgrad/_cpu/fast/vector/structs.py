@@ -141,7 +141,7 @@ class Packed:
         elif isinstance(value, np.ndarray):
             given, word = PointerType, self._hold(value)
         elif isinstance(value, float):
-            given, word = types.float64, np.float64(value).view(np.int64)
+            given, word = types.float64, int(np.float64(value).view(np.int64))
         else:
             given, word = types.int64, value
         if kind_of(given) != kind_of(expected):

@@ -1,0 +1,62 @@
+"""Reading `Frames` where they lie, through a table of their addresses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastgrad._core.backend import Selection
+from fastgrad._core.frames import Frames, by_strips
+from fastgrad._cpu.memory import address
+
+FRAME_STRIDE = 2**47  # stands for the step to the next frame: no array spans so much
+
+
+class FrameTable:
+    """Arrays that are laid out alike. Planners see their stack, and `fetch_frames` the table."""
+
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
+        first = arrays[0]
+        self.arrays, self.addresses = arrays, np.array([*map(address, arrays)], np.int64)
+        self.shape, self.strides = (len(arrays), *first.shape), (FRAME_STRIDE, *first.strides)
+        self.dtype, self.ndim, self.nbytes = first.dtype, 1 + first.ndim, len(arrays) * first.nbytes
+
+
+def start_of(array: np.ndarray | FrameTable | None) -> int:
+    if array is None:
+        return 0
+    return address(array.addresses if isinstance(array, FrameTable) else array)
+
+
+def _are_alike(arrays: Sequence[np.ndarray]) -> bool:
+    return len({(array.dtype, array.strides) for array in arrays}) == 1
+
+
+def _tables(x: Frames, where: np.ndarray | None) -> tuple[FrameTable, FrameTable | None] | None:
+    """For `x`, and for `where` or else the masks; or None if no such pair describes them."""
+    data = [frame.data for frame in x.frames]
+    masks = [frame.mask for frame in x.frames if frame.mask is not None]
+    if not _are_alike(data) or any(frame.convert for frame in x.frames):
+        return None
+    if not masks:
+        rows = None if where is None else FrameTable(list(np.broadcast_to(where, x.shape)))
+        return FrameTable(data), rows
+    if len(masks) < len(data):  # the others share a blank one, if that is small beside them all
+        if 16 * masks[0].nbytes > x.nbytes:
+            return None
+        blank = np.zeros_like(masks[0])
+        masks = [blank if frame.mask is None else frame.mask for frame in x.frames]
+    return (FrameTable(data), FrameTable(masks)) if where is None and _are_alike(masks) else None
+
+
+def taking_frames(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """As `by_strips`, which is left only the frames that differ."""
+    in_strips = by_strips(kernel)
+
+    def run(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
+        if type(x) is Frames and (tables := _tables(x, where)):
+            keep = where is not None or tables[1] is None
+            return kernel(out, *tables, selection._replace(keep=keep), *options)
+        return in_strips(out, x, where, selection, *options)
+
+    return run
