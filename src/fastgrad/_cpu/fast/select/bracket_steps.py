@@ -31,6 +31,7 @@ from fastgrad._cpu.fast.walk import offsets, split
 
 # The words that describe a bracket. The last two are its slice's, and kept in its first bracket.
 LOW, HIGH, UNDER_LOW, OVER_LOW, OVER_HIGH, POOLED, COUNT, SPOILT, WORDS = range(9)
+AT_ONCE = 128  # entries of a sample that are read together
 
 
 class Areas(NamedTuple):
@@ -57,6 +58,27 @@ class Batch(NamedTuple):
     areas: Areas
 
 
+@inline
+def _take_sample(
+    job: Batch, sample: Pointer, mask: Bytes, x: Pointer, where: Bytes, seed: int, places: Integers
+) -> int:
+    """Each read misses the cache. With their places known first, many wait at once."""
+    slices = job.runs.slices
+    gap, rest = split(slices.within.size, job.samples)
+    for first in range(0, job.samples, AT_ONCE):
+        n = min(AT_ONCE, job.samples - first)
+        start = first * gap + first * rest // job.samples
+        for i in range(n):
+            seed = seed * 6364136223846793005 + 1442695040888963407
+            at = start + i * gap + ((seed >> 33 & 2**30 - 1) * gap >> 30)
+            places[2 * i], places[2 * i + 1], _ = offsets(slices.within, at)
+        for i in range(n):
+            sample[first + i] = shift(x, places[2 * opaque(i)])[0]
+        for i in range(n if slices.masked else 0):
+            mask[first + i] = where[places[2 * opaque(i) + 1]]
+    return seed
+
+
 @kernel
 def draw(
     start: int,
@@ -74,17 +96,11 @@ def draw(
     runs, slices, results, areas = job.runs, job.runs.slices, job.runs.finishing.job, job.areas
     keys, spare = shift(scratch, areas.keys), shift(scratch, areas.spare)
     sample, mask = retype(spare, x), as_bytes(scratch) + areas.more
-    search = shift(integers(scratch), areas.search)
+    search, places = shift(integers(scratch), areas.search), shift(integers(scratch), areas.staged)
     ends, gap = 2 * results.quantiles, slices.within.size // job.samples
     for unit in range(start, stop):
         in_x, in_where, _ = offsets(slices.kept, first + unit)
-        for i in range(job.samples):
-            seed = seed * 6364136223846793005 + 1442695040888963407
-            at = i * slices.within.size // job.samples + ((seed >> 33 & 2**30 - 1) * gap >> 30)
-            x_step, where_step, _ = offsets(slices.within, at)
-            sample[i] = shift(x, in_x + x_step)[0]
-            if slices.masked:
-                mask[i] = where[in_where + where_step]
+        seed = _take_sample(job, sample, mask, shift(x, in_x), where + in_where, seed, places)
         count = read_keys(runs, keys, as_bytes(sample), mask, job.samples, keys.largest)
         if job.refine.given:
             count = call(job.refine, keys, keys, job.samples, slices, terms, first + unit)

@@ -15,6 +15,7 @@ from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.scratch import lay_out
 from fastgrad._cpu.fast.select.bracket_steps import (
+    AT_ONCE,
     COUNT,
     SPOILT,
     WORDS,
@@ -72,7 +73,7 @@ class _Attempt:
             draw.compile(scratch=f"i{size}", x=f"u{slicing.dtype.itemsize}"),
             slices,
             slices * samples * LINE,
-            Areas(sample, sample, samples, search=search_bytes(2 * quantiles)),
+            Areas(sample, sample, samples, 16 * AT_ONCE, search_bytes(2 * quantiles)),
         )
         self.sift = launch(
             sift.compile(scratch=f"i{size}", several=quantiles > 2),
@@ -102,7 +103,7 @@ class _Attempt:
 
 def _sizes(n: int, sigmas: float) -> tuple[int, int]:
     """How many entries to sample, which balances the two selections, and how many to pool."""
-    samples = math.ceil(n ** (2 / 3) / 3)
+    samples = math.ceil(n ** (2 / 3) / 1.5)
     spanned = sigmas * (math.sqrt(samples) + 4) + 2
     return samples, min(n, math.ceil((spanned + sigmas * math.sqrt(spanned)) * n / samples))
 
