@@ -267,9 +267,10 @@ def stats_of(values, length):
         return math.nan, math.nan, math.nan
     least, median, most, n = min(values), middle_of(values)[0], max(values), len(values)
     scale = scale_of(least, most)
-    terms = [value * scale - median * scale for value in values]
+    pivot = min(max((median * scale + 1.5 * 2**42 - 1.5 * 2**42) / scale, least), most)
+    terms = [value * scale - pivot * scale for value in values]
     total, squares = sum_in_units(terms, length), sum_in_units([t * t for t in terms], length)
-    mean = min(max((median * scale * n + total) / n / scale, least), most)
+    mean = min(max((pivot * scale * n + total) / n / scale, least), most)
     return mean, median, min(math.sqrt(abs(n * squares - total * total)) / n / scale, LARGEST)
 
 

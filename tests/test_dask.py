@@ -95,7 +95,10 @@ def test_robust_statistics_in_passes(nothing_is_small, nothing_fits_a_worker, mo
         lazy, want = function(da.from_array(x, (30, 1, 900)), **options), function(x, **options)
         (got,) = dask.compute(lazy)
         assert_same(got, want)
-        assert str(got) == str(want)
+        for one, wanted in zip(
+            *[r if isinstance(r, tuple) else [r] for r in (got, want)], strict=True
+        ):
+            assert_same(np.ma.getmaskarray(one), np.ma.getmaskarray(wanted))
 
 
 def test_uneven_and_empty_chunks(strategy):

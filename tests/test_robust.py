@@ -18,6 +18,7 @@ from tests.test_cpu_paths import SELECTIONS, THREADS
 
 host = Host()
 PATHS = {name: SELECTIONS[name] for name in ("lanes", "rows", "brackets", "narrow brackets")}
+PATHS["one by one"] = {**PATHS["brackets"], "ALONE_LENGTH": 0, "COUNTED_PART": 50}
 CALLS = {
     "nanmad": {},
     "trimmed_mean": {"trim": 0.2},
@@ -46,6 +47,62 @@ def test_paths_on_longer_slices(path, dtype):
         for name, options in CALLS.items():
             host.check(name, plain.T[::-1].T, axis=axis, **options)
             host.check(name, odd, axis=axis, where=make.mask(*shape), nodata=0, **options)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", ">i2", "f2"])
+def test_histograms(tune, dtype):
+    tune(**PATHS["one by one"], **THREADS)
+    make = Maker(np.dtype(dtype).newbyteorder("="))
+    x, where = make.ordered(3, 40, 50).astype(dtype), make.mask(3, 1, 50)
+    where[1] = False
+    for name, options in CALLS.items():
+        host.check(name, x, axis=(1, 2), where=where, nodata=1, **options)
+    host.check("sigma_clipped_stats", x, stdfunc="mad_std", return_bounds=True)
+
+
+def digested_samples():
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal(100_000)
+    yield noise.astype("f4")
+    yield np.sort(noise) + 1e6
+    yield np.where(noise > 2.5, np.inf, noise)
+    yield np.where(noise > -3.5, np.nan, noise)
+    yield (noise * 3).round().astype("i4")
+    yield np.zeros_like(noise)
+    yield rng.standard_t(5, 100_000).astype("f4")
+    yield -rng.exponential(1, 100_000)
+
+
+def test_digests_give_the_bits_of_passes(tune):
+    def results():
+        return [
+            fastgrad.sigma_clipped_stats(x, **options, return_bounds=True)
+            for x in digested_samples()
+            for options in (
+                {},
+                {"sigma": 2.7, "maxiters": None, "cenfunc": "mean"},
+                {"sigma_lower": 2.6, "sigma_upper": 4, "stdfunc": "mad_std"},
+                {"sigma_lower": 0.5, "sigma_upper": 4},
+            )
+        ]
+
+    tune(ALONE_LENGTH=2**60)
+    want = results()
+    for sigmas in (4.0, 0.1):
+        tune(ALONE_LENGTH=0, BRACKET_SIGMAS=sigmas)
+        for got, wanted in zip(results(), want, strict=True):
+            assert_same(got, wanted)
+
+
+def test_a_digest_spares_the_passes_of_later_rounds(monkeypatch):
+    from fastgrad._cpu.fast.launch import Launch
+
+    x, bodies, call = np.random.default_rng(0).standard_normal(2**20), [], Launch.__call__
+    monkeypatch.setattr(
+        Launch, "__call__", lambda self, *a: bodies.append(self.body.name) or call(self, *a)
+    )
+    fastgrad.sigma_clipped_stats(x)
+    assert (bodies.count("sift"), bodies.count("tally_chunks")) == (1, 2)
 
 
 def test_a_cut_is_bracketed_at_the_first_try(tune, monkeypatch):
@@ -103,13 +160,11 @@ def test_as_astropy(device, cenfunc, stdfunc):
 
 def test_an_entry_comes_back_when_the_last_bounds_hold_it():
     """As astropy's along an axis. Without one, astropy leaves it out."""
-    options = {"sigma_lower": 1, "sigma_upper": 1.5}
-    for x in np.random.default_rng(0).integers(0, 20, (400, 8)).astype(float):
-        along = astropy.stats.sigma_clipped_stats(x[None], axis=1, **options)
-        np.testing.assert_allclose(fastgrad.sigma_clipped_stats(x[None], 1, **options), along)
-        if not np.isclose(astropy.stats.sigma_clipped_stats(x, **options)[0], along[0][0]):
-            return
-    pytest.fail("no sample told the two apart")
+    x, options = np.array([0.0, 1, 6, 7, 8, 8, 17]), {"sigma_lower": 0.5, "sigma_upper": 3}
+    got = fastgrad.sigma_clipped_stats(x, **options)
+    assert got.mean == (6 + 7 + 8 + 8 + 17) / 5
+    np.testing.assert_allclose(got, astropy.stats.sigma_clipped_stats(x, axis=0, **options))
+    assert astropy.stats.sigma_clipped_stats(x, **options)[0] == (7 + 8 + 8 + 17) / 4
 
 
 @on_both_hosts
@@ -161,7 +216,7 @@ def test_times_are_refused():
 @pytest.mark.parametrize("dtype", [">f4", "u2"])
 @pytest.mark.parametrize("axis", [0, 2, None])
 def test_scratch_is_small(dtype, axis):
-    x = np.random.default_rng(0).integers(0, 30000, (16, 256, 4096), "u2").astype(dtype)
+    x = np.random.default_rng(0).integers(0, 30000, (16, 1024, 4096), "u2").astype(dtype)
     for name, options in CALLS.items():
         peak, kept, _ = memory_of(lambda: getattr(fastgrad, name)(x, axis=axis, **options))  # noqa: B023
         assert peak - kept < x.nbytes / 20

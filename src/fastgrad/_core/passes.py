@@ -10,7 +10,7 @@ import numpy as np
 from fastgrad._core import robust, sums
 from fastgrad._core.backend import Recipe, Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._core.numbers import Number
+from fastgrad._core.numbers import Flag, Number
 from fastgrad._core.order import CUT, MIDPOINT
 from fastgrad._core.rebinding import rebound
 
@@ -23,9 +23,11 @@ _ON_ARRAYS = {
     "bits_of": lambda number: np.asarray(number, FLOAT64).view(INT64),
     "with_bits": lambda word: np.asarray(word, INT64).view(FLOAT64),
     "as_float": lambda word: np.asarray(word, FLOAT64),
+    "one_if": lambda flag: np.asarray(flag, INT64),
     "some": np.any,
 }
-_STEPS = ("for_each", "ends", "median_deviation", "cuts", "tally")
+_BLOCK = 2**12  # so that NumPy's temporaries stay in cache
+_STEPS = ("for_each", "ends", "median_of_all", "median_deviation", "cuts", "tally")
 
 
 @functools.cache
@@ -59,6 +61,10 @@ class Passes(ABC):
     def ends(self, lower: Number, upper: Number) -> Any:
         return self.select((0.0, 0.5, 1.0), MIDPOINT, _bounds(lower, upper))
 
+    def median_of_all(self) -> tuple[Flag, Number]:
+        least, median, _ = self.ends(-np.inf, np.inf)
+        return least == least, median
+
     def median_deviation(self, lower: Number, upper: Number, centre: Number) -> Number:
         return self.select((0.5,), MIDPOINT, _bounds(lower, upper), centre)[0]
 
@@ -75,3 +81,13 @@ class Passes(ABC):
 def tally_from(words: np.ndarray, length: int) -> sums.Tally:
     """From the `Words` of each slice, along a last axis."""
     return on_arrays(sums.tally_of)(np.moveaxis(words, -1, 0), sums.unit_for(length))
+
+
+def words_of(values: np.ndarray, counts: np.ndarray, length: int, *terms: Number) -> np.ndarray:
+    """Of entries from a slice of `length`, each so many times. `terms` are those of a tally."""
+    with_entry, words = on_arrays(sums.with_entry), np.zeros(sums.WORDS, INT64)
+    for start in range(0, len(values), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        each = with_entry((0,) * sums.WORDS, values[block], *terms, sums.unit_for(length))
+        words += [word @ counts[block] for word in each]
+    return words

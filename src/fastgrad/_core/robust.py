@@ -20,16 +20,25 @@ from fastgrad._core.numbers import (
     with_bits,
 )
 from fastgrad._core.order import times
-from fastgrad._core.sample import Sample, cuts, ends, for_each, median_deviation, tally
-from fastgrad._core.sums import Tally, deviation_of, mean_of, scale_for, std_of
+from fastgrad._core.sample import (
+    Sample,
+    cuts,
+    ends,
+    for_each,
+    median_deviation,
+    median_of_all,
+    tally,
+)
+from fastgrad._core.sums import Tally, basis_for, clamped, deviation_of, mean_of, scale_for, std_of
 
 _STD_PER_MAD = 1.482602218505602  # of a normal distribution
 
 
 def nanmad(sample: Sample, recipe: Recipe) -> tuple[Number, ...]:
     """Its count says only whether there are values."""
-    least, median, _ = ends(sample, -math.inf, math.inf)
-    return scaled_mad(least, median_deviation(sample, -math.inf, math.inf, median), recipe.scale)
+    has_values, median = median_of_all(sample)
+    mad = median_deviation(sample, -math.inf, math.inf, median)
+    return scaled_mad(has_values, mad, recipe.scale)
 
 
 def trimmed_mean(sample: Sample, recipe: Recipe) -> tuple[Number, ...]:
@@ -47,9 +56,9 @@ def sigma_clipped_stats(sample: Sample, recipe: Recipe) -> tuple[Number, ...]:
     rounds, is_final = 0, recipe.maxiters == 0
     while True:
         least, median, most = ends(sample, floor, ceiling)
-        scale = scale_for(least, most)
-        survivors = tally(sample, floor, ceiling, median, scale)
-        count, mean, median, std = moments(survivors, least, median, most, scale)
+        pivot, scale = basis_for(least, median, most)
+        survivors = tally(sample, floor, ceiling, pivot, scale)
+        count, mean, median, std = moments(survivors, least, median, most, pivot, scale)
         if is_final:
             break
         centre, spread = mean if recipe.by_mean else median, std
@@ -75,23 +84,18 @@ def _or_nan(is_number: Flag, number: Number) -> Number:
     return choose(is_number & (number == number), number, math.nan)
 
 
-def _clamped(number: Number, least: Number, most: Number) -> Number:
-    return choose(number < least, least, choose(number > most, most, number))
-
-
 def _next_above(number: Number) -> Number:
     bits = bits_of(number + 0.0)
     return choose(number < 0, with_bits(bits - 1), with_bits(bits + 1))
 
 
-def scaled_mad(least: Number, mad: Number, scale: float) -> tuple[Number, Number]:
-    has_values = least == least
+def scaled_mad(has_values: Flag, mad: Number, scale: float) -> tuple[Number, Number]:
     return choose(has_values, 1.0, 0.0), _or_nan(has_values, mad / scale)
 
 
 def between_cuts(low: Number, high: Number) -> tuple[Number, Number, Number, Number]:
     """What to tally. The pivot is as small as can be, which keeps the mean's error so."""
-    return _next_above(low), -_next_above(-high), _clamped(0.0, low, high), scale_for(low, high)
+    return _next_above(low), -_next_above(-high), clamped(0.0, low, high), scale_for(low, high)
 
 
 def dropped_from_each_end(count: Number, trim: float) -> Number:
@@ -108,22 +112,22 @@ def mean_with_cuts(
     at_low, at_high = under - dropped, present - under - within - dropped
     total += times(at_low, deviation_of(low, pivot, scale))
     total += times(at_high, deviation_of(high, pivot, scale))
-    mean = _clamped(mean_of(count, total, pivot, scale), low, high)
+    mean = clamped(mean_of(count, total, pivot, scale), low, high)
     mean = choose((low >= -LARGEST) & (high <= LARGEST), mean, low + high)
     return choose(count > 0, count, 0.0), _or_nan(count > 0, mean)
 
 
 def moments(
-    survivors: Tally, least: Number, median: Number, most: Number, scale: Number
+    survivors: Tally, least: Number, median: Number, most: Number, pivot: Number, scale: Number
 ) -> tuple[Number, Number, Number, Number]:
     _, _, count, total, squares = survivors
-    mean = _clamped(mean_of(count, total, median, scale), least, most)
-    std = _clamped(std_of(count, total, squares, scale), 0.0, LARGEST)
+    mean = clamped(mean_of(count, total, pivot, scale), least, most)
+    std = clamped(std_of(count, total, squares, scale), 0.0, LARGEST)
     return count, _or_nan(count > 0, mean), _or_nan(count > 0, median), _or_nan(count > 0, std)
 
 
 def mad_std(mad: Number) -> Number:
-    return _clamped(times(mad, _STD_PER_MAD), 0.0, LARGEST)
+    return clamped(times(mad, _STD_PER_MAD), 0.0, LARGEST)
 
 
 def next_bounds(
@@ -156,6 +160,6 @@ def with_steps(rebind: Callable[..., Any], **steps: Any) -> dict[str, Any]:
 
 
 FORMULAS = (
-    *(scaled_mad, between_cuts, mean_with_cuts, scale_for, moments, mad_std),
+    *(scaled_mad, between_cuts, mean_with_cuts, basis_for, moments, mad_std),
     *(next_bounds, reaches_past, narrowed, finite),
 )

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgrad._core.numbers import Number
+from fastgrad._core.numbers import Flag, Number
 from fastgrad._core.order import CUT, midpoint, ranks
 from fastgrad._core.quickselect import pair_at
 from fastgrad._core.sums import Tally, tally_of, unit_for, with_entry
@@ -41,6 +41,12 @@ def ends(sample: Sample, lower: Number, upper: Number) -> tuple[Number, Number, 
             work[count] = value
             count += 1
     return least, _median(work, count, seed), most
+
+
+def median_of_all(sample: Sample) -> tuple[Flag, Number]:
+    """Whether there are values, and their median. That of opposite infinities is NaN too."""
+    least, median, _ = ends(sample, -math.inf, math.inf)
+    return least == least, median
 
 
 def median_deviation(sample: Sample, lower: Number, upper: Number, centre: Number) -> Number:

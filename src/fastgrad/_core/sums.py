@@ -29,6 +29,11 @@ WORDS = 7
 _EXPONENT = 0x7FF << 52
 _LEAST_NORMAL = sys.float_info.min
 _MAGIC = 1.5 * 2.0**52  # beside this, the last bit of a float counts ones
+_PIVOT_MAGIC = _MAGIC * 2.0**-10
+
+
+def clamped(number: Number, least: Number, most: Number) -> Number:
+    return choose(number < least, least, choose(number > most, most, number))
 
 
 def _power_under(number: Number) -> Number:
@@ -41,18 +46,30 @@ def scale_for(least: Number, most: Number) -> Number:
     return choose(least < most, 0.25 / _power_under(half_span + _LEAST_NORMAL), 1.0)
 
 
+def basis_for(least: Number, median: Number, most: Number) -> tuple[Number, Number]:
+    """A pivot and a scale. Both are coarse, so they seldom change when a few entries leave."""
+    scale = scale_for(least, most)
+    pivot = (times(median, scale) + _PIVOT_MAGIC - _PIVOT_MAGIC) / scale
+    return clamped(pivot, least, most), scale
+
+
 def unit_for(length: int) -> float:
     """The finest unit in which `length` terms cannot overflow a word."""
     return times(_power_under(as_float(length + 2048)), 2.0**-62)
 
 
-def _cut(term: Number, unit: float) -> tuple[Word, Word]:
-    """How many units it has, and how many units of units are left."""
+def biased_words(term: Number, unit: float) -> tuple[Word, Word]:
+    """Less those of 0, they are how many units it has, and how many units of units are left."""
     coarse = times(unit, _MAGIC)
     fine = times(unit, coarse)
     rounded = term + coarse
     rest = term - (rounded - coarse)
-    return bits_of(rounded) - bits_of(coarse), bits_of(rest + fine) - bits_of(fine)
+    return bits_of(rounded), bits_of(rest + fine)
+
+
+def _cut(term: Number, unit: float) -> tuple[Word, Word]:
+    (coarse, fine), (coarse_bias, fine_bias) = biased_words(term, unit), biased_words(0.0, unit)
+    return coarse - coarse_bias, fine - fine_bias
 
 
 def deviation_of(value: Number, pivot: Number, scale: Number) -> Number:
@@ -97,5 +114,5 @@ def mean_of(count: Number, total: Number, pivot: Number, scale: Number) -> Numbe
 
 
 def std_of(count: Number, total: Number, squares: Number, scale: Number) -> Number:
-    """A median is never more than this from the mean. With one as the pivot, little cancels."""
+    """A median is never more than this from the mean. With a pivot near one, little cancels."""
     return root(abs(times(count, squares) - times(total, total))) / count / scale

@@ -108,7 +108,9 @@ class Chunks(Passes):
     def _on_chunks(
         self, function: Any, names: list[str], after: Any, *numbers: Any, **more: Any
     ) -> da.Array:
-        x, where = anew(self.x, self.where, after or None)
+        """No chunk is read before all that it meets is ready: it would wait in memory."""
+        waits = [n for n in (after, *numbers) if type(n) is da.Array]
+        x, where = anew(self.x, self.where, waits or None)
         arrays = x, self.every, where, None if where is None else self.every
         arguments = *arrays, *self._beside(*numbers)
         return da.blockwise(function, names, *arguments, align_arrays=False, **self.known, **more)
@@ -126,8 +128,7 @@ class Chunks(Passes):
         meta = np.empty((0,) * self.x.ndim, self.real)
 
         def chunks(after: da.Array | None) -> tuple[da.Array, None]:
-            waits = [n for n in (after, *numbers) if type(n) is da.Array]
-            return self._on_chunks(_reals, self.every, waits, *numbers, meta=meta), None
+            return self._on_chunks(_reals, self.every, after, *numbers, meta=meta), None
 
         return self._select(
             chunks, q, method, nodata=None, dtype="float64" if centre is None else None
@@ -147,7 +148,7 @@ class Chunks(Passes):
         words = self._on_chunks(
             _words,
             [*self.every, "word"],
-            [scale],
+            None,
             *(lower, upper, pivot, scale),
             new_axes={"word": WORDS},
             adjust_chunks={self.every[axis]: 1 for axis in self.axes},

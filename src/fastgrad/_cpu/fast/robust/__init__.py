@@ -2,20 +2,21 @@
 
 They stand beside those of `select`, and share its steps. `lanes` sorts many short slices at once,
 `rows` keeps a longer one in cache for all its rounds, and `passes` lets all threads share the
-longest. Their keys are those of float32 or float64, whatever `x` holds.
+longest. Of those, `digests` and `histograms` remember enough to spare most passes.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fastgrad._core.backend import Recipe, Selection, Shape, Summary
 from fastgrad._core.dtypes import FLOAT64
 from fastgrad._core.plans import planner
-from fastgrad._core.shapes import broadcast_strides
+from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.frames import start_of, taking_frames
-from fastgrad._cpu.fast.robust import lanes, passes, rows
+from fastgrad._cpu.fast.robust import digests, histograms, lanes, passes, rows
 from fastgrad._cpu.fast.select import suits_brackets, suits_lanes
 from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.memory import address, optional_address
@@ -25,17 +26,14 @@ from fastgrad._cpu.summaries import write_summary
 
 @planner
 def _plan(
-    shape: Shape,
-    strides: Shape,
-    dtype: np.dtype,
-    where_strides: Shape | None,
+    layout: passes.Layout,
     selection: Selection,
     statistic: str,
     recipe: Recipe,
     results: np.dtype,
     threads: int,
 ) -> Callable[..., bool] | None:
-    slicing = slicing_of(shape, strides, dtype, where_strides, selection, False, selection.dtype)
+    slicing = slicing_of(*layout, selection, False, selection.dtype)
     if suits_lanes(slicing):
         return lanes.plan(slicing, statistic, recipe, results)
     if not suits_brackets(slicing, threads):
@@ -52,12 +50,33 @@ def summarise(
     statistic: str,
     recipe: Recipe,
 ) -> None:
-    steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
     results = FLOAT64 if out.value is None else out.value.dtype
     asked = selection, statistic, recipe, results, threads_for(x.nbytes * tuning.SUMMARY_WORK)
-    if run := _plan(x.shape, x.strides, x.dtype, steps, *asked):
+    if run := _plan(passes.layout_of(x, where), *asked):
         table = np.array([optional_address(array) for array in out], np.int64)
         run(start_of(x), start_of(where), address(table))
     else:
-        sample = passes.LongSlices(x, where, selection, statistic)
-        write_summary(out, sample.summarise(statistic, recipe))
+        write_summary(out, _in_passes(x, where, selection, statistic, recipe))
+
+
+def _in_passes(
+    x: np.ndarray, where: np.ndarray | None, selection: Selection, statistic: str, recipe: Recipe
+) -> Any:
+    slicing = slicing_of(x.shape, x.strides, x.dtype, None, selection, False)
+    few = not slicing.across or slicing.count <= tuning.ALONE_ACROSS
+    counted, clipped = x.itemsize <= 2, statistic == "sigma_clipped_stats"
+    if not (slicing.length >= tuning.ALONE_LENGTH and few and (counted or clipped)):
+        return passes.LongSlices(x, where, selection, statistic).summarise(statistic, recipe)
+    sample = histograms.Histogram if counted else digests.DigestedSlice
+    whole = selection._replace(axes=tuple(range(len(selection.axes))))
+    slices, masks = (_each_slice(array, x.shape, selection.axes) for array in (x, where))
+    samples = (sample(*arrays, whole) for arrays in zip(slices, masks, strict=True))
+    return np.transpose([each.summarise(statistic, recipe) for each in samples])
+
+
+def _each_slice(array: np.ndarray | None, shape: Shape, axes: Shape) -> list[Any]:
+    places = np.ndindex(reduced_shape(shape, axes, False))
+    if array is None:
+        return [None for _ in places]
+    slices = np.moveaxis(np.broadcast_to(array, shape), axes, range(-len(axes), 0))
+    return [slices[(*place, ...)] for place in places]

@@ -55,7 +55,17 @@ from fastgrad._cpu.fast.vector.pointers import (
     opaque,
     shift,
 )
-from fastgrad._cpu.fast.vector.simd import load, splat, store
+from fastgrad._cpu.fast.vector.simd import (
+    Vector,
+    blend,
+    count_true,
+    larger,
+    load,
+    smaller,
+    smallest,
+    splat,
+    store,
+)
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
 
@@ -95,11 +105,27 @@ def _value_at(job: Lanes, column: Pointer, row: Any, count: Any) -> Any:
 
 
 @inline
+def _midpoint(a: Any, b: Any) -> Any:
+    """As `order.midpoint` has it."""
+    return choose(abs(a + b) < math.inf, (a + b) * 0.5, a * 0.5 + b * 0.5)
+
+
+@inline
+def _at_rank_in_valley(column: Pointer, n: int, rank: int) -> Vector:
+    """Where keys fall and then rise, the least few are neighbours, with their most at an end."""
+    found, lanes = splat(column, column.largest), column.lanes
+    for row in range(n - rank):
+        first = column + opaque(row) * lanes
+        found = smaller(found, larger(load(first), load(first + rank * lanes)))
+    return found
+
+
+@inline
 def _median(job: Lanes, column: Pointer, first: Any, count: Any) -> Any:
-    """As `order.midpoint` has it, of `count` rows from the `first`."""
+    """Of `count` rows from the `first`."""
     a = _value_at(job, column, first + whole_part((count - 1) * 0.5), count)
     b = _value_at(job, column, first + whole_part(count * 0.5), count)
-    return choose(abs(a + b) < math.inf, (a + b) * 0.5, a * 0.5 + b * 0.5)
+    return _midpoint(a, b)
 
 
 @inline
@@ -124,20 +150,36 @@ def _ends(sample: Any, lower: Any, upper: Any) -> Any:
 
 
 @inline
+def _count(column: Pointer) -> Any:
+    return as_float(load(column - column.lanes))
+
+
+@inline
+def _median_of_all(sample: Any) -> Any:
+    job, column, _ = sample
+    count = _count(column)
+    return count > 0, _median(job, column, 0.0, count)
+
+
+@inline
 def _median_deviation(sample: Any, lower: Any, upper: Any, centre: Any) -> Any:
+    """The deviations of a sorted column fall and then rise, so they need no sort."""
     job, column, deviations = sample
-    count = as_float(
-        write_deviations(deviations, column, job.n * column.lanes, lower, upper, centre)
-    )
-    call(job.sort, deviations, job.steps, job.step_count)
-    median = _median(job, deviations, in_each_lane(column, 0), count)
-    return value_of(column, key_of(column, median))
+    counts = write_deviations(deviations, column, job.n * column.lanes, lower, upper, centre)
+    a = b = none = splat(column, column.largest)
+    pending = blend(counts > 0, counts - 1, none)  # halved, the next rank that each lane wants
+    while count_true(pending < none):
+        rank = smallest(pending) >> 1
+        found, these = _at_rank_in_valley(deviations, job.n, rank), pending <= 2 * rank + 1
+        a, b = blend(these & (pending < counts), found, a), blend(these, found, b)
+        pending = blend(these, blend(counts == 2 * rank + 2, counts, none), pending)
+    return value_of(column, key_of(column, _midpoint(value_of(column, a), value_of(column, b))))
 
 
 @inline
 def _cuts(sample: Any, trim: float) -> Any:
     job, column, _ = sample
-    count = as_float(load(column - column.lanes))
+    count = _count(column)
     dropped = _dropped_from_each_end(count, trim)
     left = count - dropped - dropped
     return _value_at(job, column, dropped, left), _value_at(job, column, count - 1 - dropped, left)
@@ -154,6 +196,7 @@ _STATISTICS = robust.with_steps(
     for_engine,
     for_each=_for_each,
     ends=_ends,
+    median_of_all=_median_of_all,
     median_deviation=_median_deviation,
     cuts=_cuts,
     tally=_tally,
@@ -182,7 +225,6 @@ def summarise_lanes(
     lines, filler = shift(floats(scratch), areas.lines), scratch.largest
     for row in range(n, job.height):
         store(column + opaque(row) * lanes, splat(scratch, filler))
-        store(deviations + row * lanes, splat(scratch, filler))
 
     for unit in range(start, stop):
         first, last = unit * width, min((unit + 1) * width, slices.kept.size)
@@ -209,7 +251,7 @@ def plan(slicing: Slicing, statistic: str, recipe: Recipe, results: np.dtype) ->
     areas, scratch = lay_out(
         Areas(
             column=(height + 1) * VECTOR_BYTES,
-            deviations=height * VECTOR_BYTES,
+            deviations=n * VECTOR_BYTES,
             lines=LINES * width * 8,
             panel=n * pitch * size,
             mask=n * pitch * slicing.slices.masked,

@@ -6,12 +6,14 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection, Shape
-from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._core.order import MIDPOINT
+from fastgrad._core.dtypes import FLOAT64, INT64, kind
+from fastgrad._core.keys import code_for
+from fastgrad._core.order import CUT, MIDPOINT
 from fastgrad._core.passes import Bounds, Passes, tally_from
 from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides, reduced_shape
 from fastgrad._core.sums import WORDS, Tally, unit_for
+from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
@@ -22,7 +24,7 @@ from fastgrad._cpu.fast.select.encode import SLACK
 from fastgrad._cpu.fast.select.load import Staging, group_size, stage, staged, staging
 from fastgrad._cpu.fast.select.refine import LEAST, MINUS_MOST, TERMS, deviate, keep_within
 from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
-from fastgrad._cpu.fast.select.slicing import Slicing, slicing_of
+from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.fast.vector.pointers import (
     Bytes,
     Floats,
@@ -104,28 +106,44 @@ def _plan_select(layout: Layout, selection: Selection, real: np.dtype, step: Any
     return Brackets(slicing, step and step.compile(out=key, keys=key))
 
 
+def layout_of(x: np.ndarray, where: np.ndarray | None) -> Layout:
+    mask = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
+    return x.shape, x.strides, x.dtype, mask
+
+
+def values_of(keys: Any, dtype: np.dtype) -> np.ndarray:
+    """As float64, from keys of a native `dtype`."""
+    keys, sign = np.asarray(keys), -(2 ** (8 * dtype.itemsize - 1))
+    if kind(dtype) == "f":
+        bits = np.where(keys < 0, sign - keys, keys)
+    else:
+        bits = keys ^ code_for(dtype, None).flip
+    return numbers(bits.astype(f"i{dtype.itemsize}").view(dtype)).astype(FLOAT64)
+
+
 class LongSlices(Passes):
     def __init__(
         self, x: np.ndarray, where: np.ndarray | None, selection: Selection, statistic: str
     ) -> None:
-        mask = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
         self.arrays, self.selection, self.statistic = (x, where), selection, statistic
-        self.layout, self.real = (x.shape, x.strides, x.dtype, mask), np.dtype(selection.dtype)
+        self.layout, self.real = layout_of(x, where), np.dtype(selection.dtype)
         self.kept = reduced_shape(x.shape, selection.axes, False)
 
-    def _terms(self, *numbers: Any) -> np.ndarray:
+    def terms(self, *numbers: Any) -> np.ndarray:
         terms = np.empty((*self.kept, TERMS), FLOAT64)
         for nth, number in enumerate(numbers):
             terms[..., nth] = number
         terms.view(INT64)[..., LEAST:] = np.iinfo(f"i{self.real.itemsize}").max
         return terms
 
-    def _select(self, q: tuple[float, ...], method: int, step: Any, terms: np.ndarray) -> Any:
+    def _select(
+        self, q: tuple[float, ...], method: int, step: Any, terms: np.ndarray, empty: Any = None
+    ) -> Any:
         dtype = self.real if step is deviate else FLOAT64
         selection = self.selection._replace(q=q, method=method, dtype=dtype)
         values = np.empty((len(q), *self.kept), dtype)
         run = _plan_select(self.layout, selection, self.real, step)
-        run(*map(optional_address, (*self.arrays, values, None, None, None)), terms=address(terms))
+        run(*map(optional_address, (*self.arrays, values, None, None, empty)), terms=address(terms))
         return values.astype(FLOAT64)
 
     def for_each(self, number: float) -> np.ndarray:
@@ -134,23 +152,29 @@ class LongSlices(Passes):
     def select(self, q: tuple[float, ...], method: int, bounds: Bounds, centre: Any = None) -> Any:
         lower, upper = bounds or (-np.inf, np.inf)
         if centre is not None:
-            return self._select(q, method, deviate, self._terms(lower, upper, centre))
-        return self._select(q, method, bounds and keep_within, self._terms(lower, upper))
+            return self._select(q, method, deviate, self.terms(lower, upper, centre))
+        return self._select(q, method, bounds and keep_within, self.terms(lower, upper))
+
+    def median_of_all(self) -> Any:
+        empty = np.zeros(self.kept, bool)
+        (median,) = self._select((0.5,), MIDPOINT, None, self.terms(), empty)
+        return ~empty, median
+
+    def cuts(self, trim: float) -> Any:
+        """One at a time, which halves the scratch."""
+        return [self.select((q,), CUT, None)[0] for q in (trim, -trim)]
 
     def ends(self, lower: Any, upper: Any) -> Any:
         """The pass that brackets the median finds the extremes on its way."""
-        terms = self._terms(lower, upper)
+        terms = self.terms(lower, upper)
         (median,) = self._select((0.5,), MIDPOINT, keep_within, terms)
         keys = terms.view(INT64)
-        return self._value_of(keys[..., LEAST]), median, self._value_of(-keys[..., MINUS_MOST])
-
-    def _value_of(self, keys: Any) -> np.ndarray:
-        magnitudes = np.asarray(abs(keys), f"i{self.real.itemsize}").view(self.real)
-        return np.copysign(magnitudes, keys, dtype=FLOAT64)
+        least, most = values_of([keys[..., LEAST], -keys[..., MINUS_MOST]], self.real)
+        return least, median, most
 
     def words(self, length: int, lower: Any, upper: Any, pivot: Any, scale: Any) -> np.ndarray:
         """For these pieces of slices of `length`."""
-        terms = self._terms(lower, upper, pivot, scale, unit_for(length))
+        terms = self.terms(lower, upper, pivot, scale, unit_for(length))
         words = np.zeros((*self.kept, WORDS), INT64)
         run = _plan_tally(self.layout, self.selection, self.statistic)
         run(*map(optional_address, (*self.arrays, terms, words)))

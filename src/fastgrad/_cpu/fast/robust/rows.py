@@ -133,6 +133,12 @@ def _ends(sample: Any, lower: float, upper: float) -> tuple[float, float, float]
 
 
 @inline
+def _median_of_all(sample: Any) -> tuple[bool, float]:
+    least, median, _ = _ends(sample, -math.inf, math.inf)
+    return least == least, median
+
+
+@inline
 def _median_deviation(sample: Any, lower: float, upper: float, centre: float) -> float:
     job, scratch, _ = sample
     count = _refine(sample, job.deviate, _terms(job, scratch, lower, upper, centre))
@@ -164,6 +170,7 @@ _STATISTICS = robust.with_steps(
     for_engine,
     for_each=_for_each,
     ends=_ends,
+    median_of_all=_median_of_all,
     median_deviation=_median_deviation,
     cuts=_cuts,
     tally=_tally,

@@ -1,23 +1,22 @@
 """What the drivers share: the formulas, and the sums of a vector of slices or of a run."""
 
-import math
 from typing import Any
 
 from fastgrad._core import sums
 from fastgrad._core.rebinding import rebound
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
-from fastgrad._cpu.fast.select.refine import CENTRE, LOWER, SCALE, UNIT, UPPER
+from fastgrad._cpu.fast.select.refine import CENTRE, LOWER, SCALE, UNIT, UPPER, key_bounds
 from fastgrad._cpu.fast.vector.doubles import (
     STEPS,
+    as_flag,
+    as_word,
+    choose,
     in_each_lane,
-    one_if,
     sum_of_lanes,
     value_of,
 )
 from fastgrad._cpu.fast.vector.pointers import Floats, Integers, Pointer
-from fastgrad._cpu.fast.vector.simd import (
-    load,
-)
+from fastgrad._cpu.fast.vector.simd import load, splat
 from fastgrad._cpu.fast.vector.structs import Compiled
 
 
@@ -25,19 +24,42 @@ def for_engine(formula: Any, **steps: Any) -> Any:
     return rebound(formula, inline, **STEPS, **steps)
 
 
-_with_entry, tally_of = for_engine(sums.with_entry), for_engine(sums.tally_of)
+_biased_words, _deviation_of = for_engine(sums.biased_words), for_engine(sums.deviation_of)
+tally_of = for_engine(sums.tally_of)
 
 
 @inline
 def sum_entries(
     keys: Pointer, n: int, lower: Any, upper: Any, pivot: Any, scale: Any, unit: float
 ) -> Any:
-    """The `Words` of each lane."""
-    zero = one_if(in_each_lane(keys, math.nan) < 0)
-    words = zero, zero, zero, zero, zero, zero, zero
+    """The `Words` of each lane, as `sums.with_entry` makes them, but counting in narrower keys."""
+    first, last = key_bounds(keys, lower, upper)
+    present = under = within = splat(keys, 0)
+    # The sums start with the bias of all their terms taken off. They may wrap around on the way.
+    coarse_bias, fine_bias = _biased_words(in_each_lane(keys, 0.0), unit)
+    minus_terms = -n // keys.lanes
+    coarse = coarse_squares = coarse_bias * minus_terms
+    fine = fine_squares = fine_bias * minus_terms
     for i in range(0, n, keys.lanes):
-        words = _with_entry(words, value_of(keys, load(keys + i)), lower, upper, pivot, scale, unit)
-    return words
+        key = load(keys + i)
+        is_within = (key >= first) & (key <= last)
+        present -= key < keys.largest
+        under -= key < first
+        within -= is_within
+        term = choose(as_flag(is_within), _deviation_of(value_of(keys, key), pivot, scale), 0.0)
+        units, rest = _biased_words(term, unit)
+        square_units, square_rest = _biased_words(term * term, unit)
+        coarse, fine = coarse + units, fine + rest
+        coarse_squares, fine_squares = coarse_squares + square_units, fine_squares + square_rest
+    return (
+        as_word(present),
+        as_word(under),
+        as_word(within),
+        coarse,
+        fine,
+        coarse_squares,
+        fine_squares,
+    )
 
 
 @kernel

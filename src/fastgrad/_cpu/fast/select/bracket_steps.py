@@ -18,6 +18,7 @@ from fastgrad._cpu.fast.vector.pointers import (
     Floats,
     Integers,
     Pointer,
+    Table,
     as_bytes,
     fetch_add,
     integers,
@@ -49,13 +50,20 @@ class Batch(NamedTuple):
     slices: int
     samples: int
     margin: Floats  # in standard deviations
-    capacity: int  # keys in each pool
+    starts: Table  # of each quantile's pool among those of a slice, in keys, and then their end
     group: int
     chunk: int
     middle: int  # the place of the middle q
     staging: Staging
     refine: Annotated[Any, keep_within]
     areas: Areas
+
+
+@inline
+def _pool(job: Batch, which: int, nth: int) -> tuple[int, int]:
+    """Where it starts in the batch's pools, and how many keys it can hold."""
+    start, per_slice = job.starts[nth], job.starts[job.runs.finishing.job.quantiles]
+    return which * per_slice + start, job.starts[nth + 1] - start
 
 
 @inline
@@ -175,8 +183,7 @@ def sift(
         n = min(job.chunk, length - position)
         stage(job.staging, x, where, top, bottom, position, position + n, space)
         for which in range(top, bottom):
-            own = (which - first) * quantiles
-            head = brackets + own * WORDS
+            head = brackets + (which - first) * quantiles * WORDS
             if head[SPOILT]:
                 continue
             source, mask = staged(job.staging, x, where, top, which, position, space)
@@ -190,8 +197,8 @@ def sift(
                 pivot = head[job.middle * WORDS + LOW]
                 left = split_keys(halves, keys, n, pivot, source + n * runs.slices.itemsize)
                 store(halves + n, splat(keys, keys.largest))
-            for nth in range(own, own + quantiles):
-                bracket = brackets + nth * WORDS
+            for nth in range(quantiles):
+                bracket = head + nth * WORDS
                 part, under, over = keys, 0, 0
                 if halved and bracket[HIGH] < pivot:
                     part, over = halves, n - left
@@ -199,10 +206,9 @@ def sift(
                     part, under = halves + left, left
                 pooled = _sift(part, n - under - over, bracket, between, under, over)
                 at = fetch_add(bracket + POOLED, pooled)
-                if at + pooled <= job.capacity:
-                    copy_bytes(
-                        pools + (nth * job.capacity + at) * size, as_bytes(between), pooled * size
-                    )
+                pool, capacity = _pool(job, which - first, nth)
+                if at + pooled <= capacity:
+                    copy_bytes(pools + (pool + at) * size, as_bytes(between), pooled * size)
     return 0
 
 
@@ -221,7 +227,7 @@ def settle(
     runs, results, n = job.runs, job.runs.finishing.job, job.runs.slices.within.size
     spare, search = scratch + job.areas.spare, integers(scratch + job.areas.search)
     for unit in range(start, stop):
-        _, nth = split(unit, results.quantiles)
+        which, nth = split(unit, results.quantiles)
         bracket, pair = brackets + unit * WORDS, ends + unit * 4
         head = bracket - nth * WORDS
         if head[SPOILT] or not head[COUNT]:
@@ -229,11 +235,12 @@ def settle(
             continue
         lower, upper, _ = ranks(head[COUNT], results.q[nth], results.method)
         pooled, before = bracket[POOLED], n - bracket[OVER_LOW]
-        if lower < bracket[UNDER_LOW] or upper >= n - bracket[OVER_HIGH] or pooled > job.capacity:
+        at, capacity = _pool(job, which, nth)
+        if lower < bracket[UNDER_LOW] or upper >= n - bracket[OVER_HIGH] or pooled > capacity:
             return 1
         if upper >= before and lower < before + pooled and pooled:
             search[0], search[1] = max(lower - before, 0), min(upper - before, pooled - 1)
-            pool = pools + unit * job.capacity * size
+            pool = pools + at * size
             call(runs.quickselect, pool, spare, pooled, search, 2, runs.rounds, pool)
         for end in range(2):
             rank = upper if end else lower

@@ -11,6 +11,7 @@ import secrets
 
 import numpy as np
 
+from fastgrad._core.order import CUT
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.scratch import lay_out
@@ -35,21 +36,28 @@ from fastgrad._cpu.fast.vector.structs import Compiled
 from fastgrad._cpu.memory import LINE, address
 
 
-class _Attempt:
+class Attempt:
     """The launches for a batch of some size, with brackets of some width."""
 
     def __init__(
-        self, slicing: Slicing, runs: Runs, refine: Compiled | None, slices: int, sigmas: float
+        self,
+        slicing: Slicing,
+        runs: Runs,
+        refine: Compiled | None,
+        slices: int,
+        sigmas: float,
+        capacities: list[int],
     ) -> None:
         n, quantiles, size = slicing.length, slicing.quantiles, key_size(slicing)
-        samples, capacity = _sizes(n, sigmas)
+        samples, capacity = _samples(n), max(capacities)
         group = min(group_size(slicing, tuning.CHUNK), slices)
         chunk = max(1, min(n, tuning.CHUNK, 8 * tuning.CHUNK // group))
         middle = int(np.argsort(slicing.selection.q)[quantiles // 2])
         load = staging(slicing, group, chunk)
         self.shape = slices, quantiles
         self.key_size = size
-        self.pool_bytes = slices * quantiles * capacity * size
+        self.starts = np.cumsum([0, *capacities], dtype=np.int64)
+        self.pool_bytes = slices * sum(capacities) * size
 
         def launch(body: Compiled, units: int, work: int, sizes: Areas) -> Launch:
             areas, scratch = lay_out(sizes)
@@ -58,7 +66,7 @@ class _Attempt:
                 slices,
                 samples,
                 np.array([sigmas]),
-                capacity,
+                self.starts,
                 group,
                 chunk,
                 middle,
@@ -101,11 +109,17 @@ class _Attempt:
         return np.where(brackets[:, 0, SPOILT], SPOILED, brackets[:, 0, COUNT]), ends
 
 
-def _sizes(n: int, sigmas: float) -> tuple[int, int]:
-    """How many entries to sample, which balances the two selections, and how many to pool."""
-    samples = math.ceil(n ** (2 / 3) / 1.5)
-    spanned = sigmas * (math.sqrt(samples) + 4) + 2
-    return samples, min(n, math.ceil((spanned + sigmas * math.sqrt(spanned)) * n / samples))
+def _samples(n: int) -> int:
+    """So many balance the selection in the sample against that in the pool."""
+    return math.ceil(n ** (2 / 3) / 1.5)
+
+
+def capacity_for(n: int, sigmas: float, q: float, to_the_end: bool = False) -> int:
+    """How many keys the pool of a bracket may get. One may reach `to_the_end` that is nearer."""
+    samples = _samples(n)
+    margin = sigmas * (math.sqrt(samples * q * (1 - q)) + 2) + 1
+    spanned = margin + (samples * min(q, 1 - q) if to_the_end else margin)
+    return min(n, math.ceil((spanned + sigmas * math.sqrt(spanned)) * n / samples))
 
 
 class Brackets:
@@ -116,12 +130,21 @@ class Brackets:
 
     def __init__(self, slicing: Slicing, refine: Compiled | None = None) -> None:
         self.slicing, self.runs, self.sigmas = slicing, runs_of(slicing), tuning.BRACKET_SIGMAS
-        n, quantiles = slicing.length, slicing.quantiles
-        pools = quantiles * _sizes(n, self.sigmas)[1] * key_size(slicing)
+        pools = sum(self._capacities(self.sigmas)) * key_size(slicing)
         group = group_size(slicing, tuning.CHUNK)
         self.batch = max(1, tuning.BATCH_BYTES // pools // group) * group
-        self.attempt = functools.cache(functools.partial(_Attempt, slicing, self.runs, refine))
+        self.attempt = functools.cache(
+            lambda slices, sigmas: Attempt(
+                slicing, self.runs, refine, slices, sigmas, self._capacities(sigmas)
+            )
+        )
         self.conclude = functools.cache(functools.partial(Conclusion, slicing, self.runs))
+
+    def _capacities(self, sigmas: float) -> list[int]:
+        """A cut of some number of entries may fall anywhere."""
+        n, selection = self.slicing.length, self.slicing.selection
+        shares = [0.5 if selection.method == CUT and abs(q) >= 1 else abs(q) for q in selection.q]
+        return [capacity_for(n, sigmas, q) for q in shares]
 
     def __call__(self, x: int, where: int, *outputs: int, terms: int = 0) -> bool:
         flagged, slices = False, self.slicing.count

@@ -127,15 +127,20 @@ def with_bits(word: Any) -> Definition:
     return _beside(types.float64, word), lambda b, value: b.bitcast(value, alike(_DOUBLE, value))
 
 
+@primitive(VectorType)
+def as_word(counts: VectorType) -> Definition:
+    return _beside(types.int64, counts), lambda b, value: b.sext(value, alike(I64, value))
+
+
 @variadic
 def as_float(word: Any) -> Definition:
     """It takes a `Vector` of integers too."""
     return _beside(types.float64, word), lambda b, value: b.sitofp(value, alike(_DOUBLE, value))
 
 
-@variadic
-def one_if(flag: Any) -> Definition:
-    return _beside(types.int64, flag), lambda b, value: b.zext(value, alike(I64, value))
+@primitive(VectorType)
+def as_flag(mask: VectorType) -> Definition:
+    return _beside(types.boolean, mask), lambda b, value: b.icmp_signed("<", value, value.type(0))
 
 
 @variadic
@@ -145,8 +150,7 @@ def some(flag: Any) -> Definition:
 
 
 STEPS = {
-    step.__name__: step
-    for step in (choose, root, whole_part, bits_of, with_bits, as_float, one_if, some)
+    step.__name__: step for step in (choose, root, whole_part, bits_of, with_bits, as_float, some)
 } | {"times": operator.mul}
 
 

@@ -1,0 +1,108 @@
+"""One long slice of 8 or 16 bits: a pass counts each value, and the counts answer every step."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Selection
+from fastgrad._core.dtypes import INT64, native
+from fastgrad._core.order import midpoint, ranks
+from fastgrad._core.passes import Bounds, Passes, tally_from, words_of
+from fastgrad._core.plans import planner
+from fastgrad._core.sums import Tally
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import kernel
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.robust.passes import Layout, layout_of, values_of
+from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.select.encode import SLACK
+from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
+from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
+from fastgrad._cpu.fast.select.slicing import slicing_of
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, as_bytes, shift
+from fastgrad._cpu.memory import optional_address
+from fastgrad._cpu.pool import threads_for
+
+
+class Areas(NamedTuple):
+    keys: int
+    staged: int
+
+
+class Parts(NamedTuple):
+    runs: Runs
+    staging: Staging
+    areas: Areas
+    part: int
+    chunk: int
+    filler: int  # one more than the largest key. There is a bin for each from minus this to this.
+
+
+@kernel
+def count_parts(
+    start: int, stop: int, scratch: Pointer, job: Parts, x: Bytes, where: Bytes, counts: Pointer
+) -> int:
+    """A unit is a part of the slice, with a row of counts to itself."""
+    keys, space = shift(scratch, job.areas.keys), as_bytes(scratch) + job.areas.staged
+    for unit in range(start, stop):
+        bins = counts + (unit * (2 * job.filler + 1) + job.filler)
+        end = min((unit + 1) * job.part, job.runs.slices.within.size)
+        for first in range(unit * job.part, end, job.chunk):
+            n = min(job.chunk, end - first)
+            stage(job.staging, x, where, 0, 1, first, first + n, space)
+            source, mask = staged(job.staging, x, where, 0, 0, first, space)
+            read_keys(job.runs, keys, source, mask, n, job.filler)
+            for i in range(n):
+                bins[keys[i]] += 1
+    return 0
+
+
+@planner
+def _plan(layout: Layout, selection: Selection, threads: int) -> Launch:
+    slicing = slicing_of(*layout, selection, False)
+    n, chunk = slicing.length, min(slicing.length, tuning.CHUNK)
+    parts = max(min(threads, n // tuning.COUNTED_PART), n // 2**30 + 1)  # so that a count fits
+    load, filler = staging(slicing, 1, chunk), 2 ** (8 * slicing.dtype.itemsize - 1)
+    areas, scratch = lay_out(Areas(4 * chunk + SLACK, load.bytes))
+    job = Parts(runs_of(slicing), load, areas, -(-n // parts), chunk, filler)
+    return Launch(count_parts.compile(scratch="i4", counts="i4"), job, parts, slicing.work, scratch)
+
+
+class Histogram(Passes):
+    def __init__(self, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> None:
+        count = _plan(layout_of(x, where), selection, threads_for(x.nbytes * tuning.SELECT_WORK))
+        parts = np.zeros((count.units, 2 * count.job.filler + 1), np.int32)
+        count(*map(optional_address, (x, where, parts)))
+        counts = parts[:, :-1].sum(0, INT64)
+        (bins,) = counts.nonzero()
+        self.values, self.counts = values_of(bins - count.job.filler, native(x.dtype)), counts[bins]
+        self.length, self.real = x.size, np.dtype(selection.dtype).type
+
+    def for_each(self, number: float) -> np.float64:
+        return np.float64(number)
+
+    def select(self, q: tuple[float, ...], method: int, bounds: Bounds, centre: Any = None) -> Any:
+        lower, upper = bounds or (-math.inf, math.inf)
+        within = slice(self.values.searchsorted(lower), self.values.searchsorted(upper, "right"))
+        values, counts = self.values[within], self.counts[within]
+        if centre is None:
+            return _quantiles(values, counts, q, method)
+        deviations = abs(values.astype(self.real) - self.real(centre))
+        order = deviations.argsort(kind="stable")[: np.count_nonzero(deviations == deviations)]
+        found = _quantiles(deviations[order], counts[order], q, method)
+        return found.astype(self.real).astype(found.dtype)
+
+    def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Tally:
+        words = words_of(self.values, self.counts, self.length, lower, upper, pivot, scale)
+        return tally_from(words, self.length)
+
+
+def _quantiles(values: np.ndarray, counts: np.ndarray, q: tuple[float, ...], method: int) -> Any:
+    """Of sorted values, each so many times, by a method that takes one or the midpoint of two."""
+    if not len(values):
+        return np.full(len(q), math.nan)
+    passed = counts.cumsum()
+    wanted = [ranks(int(passed[-1]), one, method)[:2] for one in q]
+    pairs = values[passed.searchsorted(wanted, "right")].tolist()
+    return np.array([midpoint(*pair) for pair in pairs])
