@@ -25,6 +25,7 @@ from .benchmarks import (
     lopsided,
     memory,
     pipelines,
+    robust,
     selection,
     start,
     sweeps,
@@ -220,17 +221,49 @@ def in_njit() -> str:
     return table(["row length", "dtype", "ms", "times `np.nanmedian`"], rows)
 
 
-def filters() -> str:
+def leads(jobs: Iterable[windows.Job]) -> str:
     keep_freed_memory()
     rows = []
-    for job in windows.JOBS.values():
+    for job in jobs:
         times = best_times(job.build())
         ours, fastest = times.pop("fastgrad"), min(times, key=times.__getitem__)
         lead = times[fastest] / ours
         target = f"{job.target:g}{'' if lead >= job.target else ' **missed**'}"
         rows.append([job.name, figure(ours * 1e3), fastest, figure(lead), target])
-    race_table = table(["workload", "ms", "fastest peer", "speed-up", "target"], rows)
+    return table(["workload", "ms", "fastest peer", "speed-up", "target"], rows)
 
+
+def robust_statistics() -> str:
+    return f"{describe_cpu()}.\n\n{leads(robust.JOBS.values())}"
+
+
+def robust_scratch() -> str:
+    rows = []
+    for dtype in memory.DTYPES:
+        x = memory.stack(dtype, 2048)
+        for axis in (0, None):
+            percents = [robust.scratch_percent(s, x, axis, x.nbytes) for s in robust.STATISTICS]
+            rows.append([dtype, axis, *(f"{percent:.2f}" for percent in percents)])
+    return table(["dtype", "axis", *(f"`{name}`" for name in robust.STATISTICS)], rows)
+
+
+def sequences() -> str:
+    rows = []
+    for kind in robust.SEQUENCES:
+        for shape in (25, 1024, 1024), (600, 256, 256):
+            with robust.frames_and_stack(kind, shape) as (frames, stack):
+                cells = []
+                for name, statistic in robust.STATISTICS.items():
+                    calls = (functools.partial(statistic, x, 0) for x in (frames, stack))
+                    apart, stacked = in_turns(*calls)
+                    percent = robust.scratch_percent(name, frames, 0, stack.nbytes)
+                    cells.append(f"{figure(apart / stacked)}, {percent:.1f}%")
+            rows.append([f"{shape[0]} {kind} of {shape[1:]}", *cells])
+    return table(["frames", *(f"`{name}`" for name in robust.STATISTICS)], rows)
+
+
+def filters() -> str:
+    race_table = leads(windows.JOBS.values())
     ratios: dict[str, list[str]] = {}
     for data in windows.DATA:
         for name, calls in windows.growth(data).items():
@@ -266,11 +299,12 @@ def frameworks() -> str:
     rows += [
         row(f"Dask, chunks of {name}", pipelines.dask_calls(name), 1) for name in pipelines.CHUNKS
     ]
-    size, time = pipelines.beyond_memory()
+    whole, stack = pipelines.beyond_memory(), pipelines.stack_beyond_memory()
     return (
         f"{table(['`nanmedian`', 'ms', 'their own, ms', 'speed-up'], rows)}\n\n"
-        f"The exact median of {size >> 30} GiB of float64, on two worker processes limited to "
-        f"{size >> 23} MiB each, takes {time:.0f} s."
+        f"On two worker processes limited to {pipelines.WORKER_BYTES >> 20} MiB each, the exact "
+        f"median of {pipelines.BEYOND_BYTES >> 30} GiB of float64 takes {whole:.0f} s.\nThat of a "
+        f"float32 stack of the same size, with one frame in each chunk, takes {stack:.0f} s."
     )
 
 
@@ -283,6 +317,7 @@ SECTIONS = {
         busy_machine,
         frameworks,
         scratch,
+        robust_scratch,
         sweep,
         options,
         tiny,
@@ -291,6 +326,8 @@ SECTIONS = {
         lopsided_jobs,
         peers,
         filters,
+        robust_statistics,
+        sequences,
     )
 }
 

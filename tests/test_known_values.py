@@ -202,3 +202,13 @@ def test_a_fill_value_is_only_for_no_values(device):
     assert_same(device.call("median", x, 1, fill_value=7), [np.nan] * 3, computed=True)
     with pytest.raises(ValueError, match="fill_value is 100000"):
         device.call("median", x, dtype="f2", fill_value=100_000)
+
+
+def test_robust_statistics_where_peers_go_wrong(device):
+    halves = a([1, 2, 3] * 4 + [900], "f2")
+    mean, median, _, count, *_ = device.call("sigma_clipped_stats", halves, return_bounds=True)
+    assert (mean, median, count) == (2, 2, 12)
+    ties = a([1, 5, 5, 5, 9, np.nan], "f8")
+    assert device.call("trimmed_mean", ties, 1) == 5
+    grad = device.call("trimmed_mean_grad", np.ones(()), ties, 1)
+    assert grad.tolist() == [0, 1 / 3, 1 / 3, 1 / 3, 0, 0]

@@ -34,6 +34,46 @@ def _added(x: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray:
     return out
 
 
+def _mad(x: np.ndarray) -> np.ndarray:
+    return np.median(abs(x - np.median(x, 0)), 0)
+
+
+def _mad_grad(x: np.ndarray) -> np.ndarray:
+    """Of slices of an odd length."""
+    columns, middle = np.arange(x.shape[1]), len(x) // 2
+    centre = np.argsort(x, 0, kind="stable")[middle], columns
+    deviant = np.argsort(abs(x - x[centre]), 0, kind="stable")[middle], columns
+    sign = np.sign(x[deviant] - x[centre])
+    return _added(_written(np.zeros_like(x), deviant, sign), centre, -sign)
+
+
+def _trimmed_grad(x: np.ndarray, trim: int) -> np.ndarray:
+    kept = np.argsort(x, 0, kind="stable")[trim:-trim], np.arange(x.shape[1])
+    return _written(np.zeros_like(x), kept, 1 / len(kept[0]))
+
+
+def _clipped_once(x: np.ndarray, sigma: float) -> tuple[np.ndarray, ...]:
+    wide = x.astype(np.float64)
+    kept = np.where(abs(wide - np.median(wide, 0)) <= sigma * wide.std(0), wide, np.nan)
+    return tuple(f(kept, 0).astype(x.dtype) for f in (np.nanmean, np.nanmedian, np.nanstd))
+
+
+def _robust_jobs(x: np.ndarray) -> Iterator[Job]:
+    ones, once = np.ones_like(x[0]), {"sigma": 1.5, "maxiters": 1}
+    yield Job("nanmad", (x, 0), lambda: _mad(x))
+    yield Job("nanmad_grad", (ones, x, 0), lambda: _mad_grad(x))
+    yield Job("trimmed_mean", (x, 2, 0), lambda: np.sort(x, 0)[2:-2].mean(0))
+    yield Job("trimmed_mean_grad", (ones, x, 2, 0), lambda: _trimmed_grad(x, 2))
+    yield Job("sigma_clipped_stats", (x, 0), lambda: _clipped_once(x, once["sigma"]), once)
+    lower, upper = np.full((2, len(ones)), [[100.0], [900.0]])
+
+    def mean_grad() -> np.ndarray:
+        kept = (x >= lower) & (x <= upper)
+        return (kept / kept.sum(0)).astype(x.dtype)
+
+    yield Job("sigma_clipped_stats_grad", ((ones, None, None), x, lower, upper, 0), mean_grad)
+
+
 def jobs(side: int) -> Iterator[Job]:
     """Values are whole numbers, so that NumPy's sums and midpoints are exact too."""
     rng = np.random.default_rng(0)
@@ -56,6 +96,8 @@ def jobs(side: int) -> Iterator[Job]:
     arguments = pixel_grad, pairs, weight, frames.shape, 0
     shares = np.array([[0.75], [0.25]], np.float32)
     yield Job("nanquantile_grad", arguments, lambda: _written(blank, places, pixel_grad * shares))
+
+    yield from _robust_jobs(frames[:, : side * 32])
 
     image, signal = x[: side // 2, : side // 2], x[: side // 8].ravel()
     squares = sliding_window_view(np.pad(image, 2, "symmetric"), (5, 5))
@@ -93,8 +135,9 @@ def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply `function` to the arrays, of any device, in nested lists, tuples and dicts."""
     if isinstance(value, dict):
         return {name: map_arrays(function, item) for name, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map_arrays(function, item) for item in value)
+    if isinstance(value, (list, tuple)):
+        make = getattr(value, "_make", type(value))  # a named tuple has its own way
+        return make(map_arrays(function, item) for item in value)
     return function(value) if hasattr(value, "shape") and not np.isscalar(value) else value
 
 
@@ -137,12 +180,12 @@ def main(argv: list[str] | None = None) -> int:
     print(f"CPU: {describe_cpu()}\nGPU: {gpu}")
     print("A first run compiles each kernel, which takes a few seconds a row.\n")
     print(
-        f"{'':22}{'NumPy ms':>10}"
+        f"{'':25}{'NumPy ms':>10}"
         + "".join(f"{d + ' ms':>10}{'speed-up':>10}{'':7}" for d in devices)
     )
     wrong = 0
     for job in jobs(side):
-        print(f"{job.name:22}", end="", flush=True)
+        print(f"{job.name:25}", end="", flush=True)
         want = job.with_numpy()
         results, calls = zip(*[_prepare(job, device) for device in devices], strict=True)
         baseline, *times = _best_times(job.with_numpy, list(calls))

@@ -86,8 +86,9 @@ def tally_from(words: np.ndarray, length: int) -> sums.Tally:
 def words_of(values: np.ndarray, counts: np.ndarray, length: int, *terms: Number) -> np.ndarray:
     """Of entries from a slice of `length`, each so many times. `terms` are those of a tally."""
     with_entry, words = on_arrays(sums.with_entry), np.zeros(sums.WORDS, INT64)
+    unit = sums.unit_for(length)
     for start in range(0, len(values), _BLOCK):
         block = slice(start, start + _BLOCK)
-        each = with_entry((0,) * sums.WORDS, values[block], *terms, sums.unit_for(length))
+        each = with_entry((0,) * sums.WORDS, values[block].astype(FLOAT64), *terms, unit)
         words += [word @ counts[block] for word in each]
     return words

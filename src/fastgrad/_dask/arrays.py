@@ -11,6 +11,8 @@ from fastgrad._core.backend import Shape
 from fastgrad._core.origins import DASK, HOST, PYTHON, mixed, origin, unwrap
 from fastgrad._host.units import split_unit
 
+_MERGED_BYTES = 2**24
+
 
 def as_dask(value: Any, name: str) -> da.Array:
     value = unwrap(value)
@@ -91,4 +93,6 @@ def with_whole_slices(x: da.Array, axes: Shape) -> da.Array:
             growth *= longest / max(x.chunksize[axis], 1)
             cuts = [min(longest, n - at) for n in chunks[axis] for at in range(0, n, longest)]
             chunks[axis] = tuple(cuts) or (0,)
-    return x.rechunk(tuple(chunks))
+    # On the way, Dask would merge chunks up to its own large size, and hold several such at once.
+    largest = math.prod(n for n in x.chunksize if not math.isnan(n)) * x.itemsize
+    return x.rechunk(tuple(chunks), block_size_limit=max(largest, _MERGED_BYTES))

@@ -166,7 +166,8 @@ class Operator:
         filled = [outline and _zeros(*outline) if t is None else t for t, outline in given]
         # PyTorch turns forward mode off here, which would make an outer `jvp` silently zero.
         with forward_ad._set_fwd_grad_enabled(True):
-            call = self._restore(ctx, lambda tensor: forward_ad.unpack_dual(tensor).primal)
+            # The level is spelt out, since the default is not kept up while a graph is traced.
+            call = self._restore(ctx, lambda t: forward_ad.unpack_dual(t, level=0).primal)
             found = _several(self.primitive.tangent(_NAMESPACE, call, *filled))
         count = len(self.primitive.returns)
         return (*found, *[None] * (count - len(found))) if count > 1 else found[0]

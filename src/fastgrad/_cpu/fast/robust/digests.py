@@ -6,6 +6,7 @@ tails and the median in the band. Sums are exact, so those of entries that leave
 
 import math
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,13 +95,12 @@ class Digest(NamedTuple):
         most = self.top.inside[stop - 1] if stop else self.top.low
         return least, midpoint(a, b), most
 
-    def changes(self, old: Any, new: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The entries between two pairs of bounds, with 1 for each that comes and -1 if it goes."""
+    def changes(self, old: Any, new: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each tail, the entries between two pairs of bounds: 1 if one comes, -1 if it goes."""
         (old_start, old_stop), (start, stop) = self._cuts(*old), self._cuts(*new)
-        low = self.bottom.inside[min(start, old_start) : max(start, old_start)]
-        high = self.top.inside[min(stop, old_stop) : max(stop, old_stop)]
-        signs = np.repeat(np.sign([old_start - start, stop - old_stop]), [len(low), len(high)])
-        return np.concatenate([low, high], dtype=FLOAT64), signs
+        for tail, a, b in (self.bottom, start, old_start), (self.top, old_stop, stop):
+            entries = tail.inside[min(a, b) : max(a, b)]
+            yield entries, np.broadcast_to(1 if a < b else -1, len(entries))
 
 
 def _part(bracket: np.ndarray, pool: np.ndarray, length: int, real: np.dtype) -> Part:
@@ -151,8 +151,8 @@ class DigestedSlice(LongSlices):
         bounds, basis = (float(lower), float(upper)), (float(pivot), float(scale))
         digest, (old, old_basis, words) = self.digest, self.last_tally
         if basis == old_basis and digest and digest.covers(*old) and digest.covers(*bounds):
-            changes = digest.changes(old, bounds)
-            words = words + words_of(*changes, length, -math.inf, math.inf, *basis)
+            for entries, counts in digest.changes(old, bounds):
+                words = words + words_of(entries, counts, length, -math.inf, math.inf, *basis)
         else:
             words = super().words(length, lower, upper, pivot, scale)
         self.last_tally = bounds, basis, words
