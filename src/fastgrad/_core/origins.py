@@ -34,6 +34,8 @@ def unwrap(value: Any) -> Any:
 
 def origin(value: Any) -> str:
     """Where an unwrapped argument comes from, in the words of an error message."""
+    if type(value) is np.ndarray:
+        return HOST
     if isinstance(value, _PYTHON_TYPES):
         return PYTHON
     if is_instance(value, "torch", "Tensor"):

@@ -72,6 +72,12 @@ def is_plain(value: Any) -> bool:
     return isinstance(value, _LEAVES) or _plain_types(value) is not None
 
 
+def _is_unpacked(value: Any) -> bool:
+    if type(value) is np.ndarray:
+        return True
+    return is_masked(value) and type(value) is np.ma.MaskedArray and value.baseclass is np.ndarray
+
+
 def _with_mask(array: Any, mask: Any) -> np.ndarray:
     if mask is None or mask is np.ma.nomask:
         return np.ma.MaskedArray(array)
@@ -88,6 +94,8 @@ class Reader(NamedTuple):
 
     def unpack(self, value: Any) -> tuple[Any, Unit | None]:
         """A plain or masked array, and its unit. Tensors, Dask and CUDA arrays stay as they are."""
+        if _is_unpacked(value):  # a sequence may hold thousands
+            return value, None
         value, unit = split_unit(unwrap(value))
         if type(value) is np.ndarray or origin(value) not in (HOST, PYTHON):
             return value, unit
