@@ -48,7 +48,7 @@ def clipped_share(
     if value != value:
         return 0.0
     share = of_mean / count
-    if std > 0:  # halves, since the whole distance could overflow
+    if std > 0 and of_std != 0:  # halves, since the whole distance could overflow
         distance = (times(np.float64(value), 0.5) - times(mean, 0.5)) / std
         share += times(of_std / count, distance + distance)
     if j == pair[0] or j == pair[1]:

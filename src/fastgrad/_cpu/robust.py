@@ -52,6 +52,18 @@ def sigma_clipped_stats(
 
 
 @njit(parallel=True)
+def keep_within(out: np.ndarray, x: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> int:
+    outer, n, inner = x.shape
+    for row in prange(outer * n):
+        o, j = divmod(np.int64(row), n)
+        for k in range(inner):
+            value = x[o, j, k]
+            is_within = (value >= lower[o, 0, k]) & (value <= upper[o, 0, k])
+            out[o, j, k] = value if is_within & (abs(value) < np.inf) else np.nan
+    return 0
+
+
+@njit(parallel=True)
 def nanmad_grad(
     x_grad: np.ndarray,
     x: np.ndarray,

@@ -59,10 +59,9 @@ def _beside(each: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def keep_within(out: np.ndarray, x: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
-    with np.errstate(invalid="ignore"):
-        is_within = np.isfinite(x) & (x >= _beside(lower, x)) & (x <= _beside(upper, x))
-    out[...] = x
-    np.copyto(out, math.nan, where=~is_within)
+    shape = len(x), 1, x.shape[2]
+    bounds = [np.broadcast_to(_beside(each, x), shape).astype(FLOAT64) for each in (lower, upper)]
+    run(robust.keep_within, 2 * out.nbytes, out, x, *bounds)
 
 
 def deviations(out: np.ndarray, x: np.ndarray, centre: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from fastgrad._core.order import CUT, MIDPOINT
 from fastgrad._core.passes import selecting
 from fastgrad._core.sections import sandwich
 from fastgrad._core.shapes import reduced_shape
-from fastgrad._ops.arrays import as_grad
+from fastgrad._ops.arrays import as_grad, clone
 from fastgrad._ops.primitive import (
     Axes,
     Call,
@@ -145,7 +145,10 @@ def sigma_clipped_stats_grad(
     backend.keep_within(work, slices.reals, lower, upper)
     out = Summary(count, value=moments[0, ...], std=moments[1, ...])
     slices.summarise(out, work, "sigma_clipped_stats", Recipe())
-    pairs = _pairs(selected(backend, work))
+    if median_grad is None:
+        pairs = clone(backend, backend.constant(-1, INT64), (slices.count, 2))
+    else:
+        pairs = _pairs(selected(backend, work))
     backend.sigma_clipped_stats_grad(work, grads, count, moments, pairs)
     return slices.result(work)
 
