@@ -10,7 +10,9 @@ INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype("f2"), BFLOAT16, np.dtype("f4"), np.dtype("f8")]
 ORDERED = [np.dtype(bool), *INTEGERS, *FLOATS]
 SUMMABLE = [*INTEGERS, *FLOATS, np.dtype("c8"), np.dtype("c16")]
-MOVABLE = [np.dtype(bool), *SUMMABLE, np.dtype("M8[s]"), np.dtype("m8[ns]")]
+TIMES = [np.dtype("M8[s]"), np.dtype("m8[ns]")]
+RANKED = [*ORDERED, *TIMES]
+MOVABLE = [np.dtype(bool), *SUMMABLE, *TIMES]
 
 
 class Maker:
@@ -40,6 +42,8 @@ class Maker:
 
     def ordered(self, *shape, nans=0.15):
         """Ties, both zeros, both NaNs and the extremes, among any patterns."""
+        if self.dtype.kind in "mM":  # the least integer is NaT
+            return Maker("i8", self.rng.integers(99)).ordered(*shape).view(self.dtype)
         x = self.bits(*shape)
         special = x.ravel()[:3]
         if is_float(self.dtype):

@@ -61,7 +61,7 @@ def between(a, b, weight, method):
     if weight == 0 or a == b:
         return float(a)
     if math.isinf(a) or math.isinf(b):
-        return a + b
+        return math.nan if a == -b else a + b
     if method == "midpoint":
         return float((Fraction(a) + Fraction(b)) / 2)
     a, b = float(a), float(b)
@@ -70,44 +70,103 @@ def between(a, b, weight, method):
     return a + (b - a) * weight if weight < 0.5 else b - (b - a) * (1 - weight)
 
 
+def time_between(a, b, weight, method):
+    return a + ((b - a) // 2 if method == "midpoint" else math.floor(float(b - a) * weight))
+
+
+PICKS = ["lower", "higher", "nearest", "inverted_cdf", "closest_observation"]
+METHODS = [*PICKS, "linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf"]
+METHODS += ["hazen", "weibull", "median_unbiased", "normal_unbiased"]
+ALPHAS = {"hazen": 1 / 2, "weibull": 0, "median_unbiased": 1 / 3, "normal_unbiased": 3 / 8}
+
+
 def pair_of_ranks(count, q, method):
-    position = (count - 1) * q
+    position = count * q - 1
+    if method in ALPHAS:
+        position = count * q + (ALPHAS[method] + q * (1 - ALPHAS[method] - ALPHAS[method])) - 1
+    elif method == "averaged_inverted_cdf":
+        position = math.floor(position) + (1 if position % 1 else 0.5)
+    elif method in ("linear", "midpoint", "lower", "higher", "nearest"):
+        position = (count - 1) * q
+    position = min(max(position, 0), count - 1)
     lower, upper = math.floor(position), math.ceil(position)
-    if method in ("linear", "midpoint"):
-        return lower, upper, position - lower if method == "linear" else (upper - lower) / 2
-    rank = {"lower": lower, "higher": upper, "nearest": round(position)}[method]
+    if method not in PICKS:
+        return lower, upper, (upper - lower) / 2 if method == "midpoint" else position - lower
+    nearest = {"nearest": round(position), "closest_observation": round(position + 1) - 1}
+    rank = nearest.get(method, lower if method == "lower" else upper)
     return rank, rank, 0.0
 
 
+def weighted_ranks(weights, q):
+    sums = np.cumsum(weights, dtype="f8")
+    rank = np.argmax((weights > 0) & (sums / sums[-1] >= q))
+    return rank, rank, 0.0
+
+
+def beside(weights, shape, axis):
+    weights = np.asarray(weights)
+    if weights.shape != shape:
+        listed = range(len(shape)) if axis is None else np.ravel(axis)
+        padded = weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim))
+        weights = np.moveaxis(padded, range(weights.ndim), listed)
+    return np.broadcast_to(weights, shape).astype("f8")
+
+
+def as_numbers(x):
+    """And where they are not NaN or NaT."""
+    with np.errstate(invalid="ignore"):
+        if is_float(x.dtype):
+            return x.astype("f8") + 0.0, x == x
+    return x.astype({"b": "u1", "m": "i8", "M": "i8"}.get(x.dtype.kind, x.dtype)), x == x
+
+
 def quantiles(
-    x, q, axis, keepdims, method, skip_nan, where=None, nodata=None, fill_value=None, dtype=None
+    x,
+    q,
+    axis,
+    keepdims,
+    method,
+    skip_nan,
+    where=None,
+    nodata=None,
+    fill_value=None,
+    dtype=None,
+    weights=None,
 ):
     x = native(x)
-    floats, picks = is_float(x.dtype), method not in ("linear", "midpoint")
-    axes = reduced_axes(axis, x.ndim)
+    floats, times, picks = is_float(x.dtype), x.dtype.kind in "mM", method in PICKS
+    axes, (numbers, is_number) = reduced_axes(axis, x.ndim), as_numbers(x)
     keep = np.broadcast_to(True if where is None else where, x.shape)
-    with np.errstate(invalid="ignore"):
-        numbers = x.astype("f8") + 0.0 if floats else x.astype("u1" if x.dtype == bool else x.dtype)
     if nodata is not None:
         keep = keep & (numbers != (float(x.dtype.type(nodata)) if floats else nodata))
     if skip_nan:
-        keep = keep & (numbers == numbers)
+        keep = keep & is_number
+    masses = np.ones(x.shape) if weights is None else beside(weights, x.shape, axis)
     rows, qs = as_rows(numbers, axes), np.ravel(q).tolist()
-    values = np.full((len(qs), len(rows)), np.nan, object)
+    values = np.full((len(qs), len(rows)), -(2**63) if times else np.nan, object)
     index, weight = np.full((*values.shape, 2), -1), np.zeros(values.shape)
-    for i, (row, kept) in enumerate(zip(rows, as_rows(keep, axes), strict=True)):
-        if fill_value is not None and not kept.any():
-            values[:, i] = fill_value
-        if not kept.any() or np.isnan(row[kept]).any():
+    others = [as_rows(np.asarray(each), axes) for each in (keep, is_number, masses)]
+    for i, (row, kept, are_numbers, mass) in enumerate(zip(rows, *others, strict=True)):
+        if not are_numbers[kept].all():
+            continue
+        if not mass[kept].any():
+            values[:, i] = values[:, i] if fill_value is None else fill_value
             continue
         order = np.flatnonzero(kept)[np.argsort(row[kept], kind="stable")]
         for j, one in enumerate(qs):
-            lower, upper, weight[j, i] = pair_of_ranks(len(order), one, method)
+            lower, upper, weight[j, i] = (
+                pair_of_ranks(len(order), one, method)
+                if weights is None
+                else weighted_ranks(mass[order], one)
+            )
             index[j, i] = order[lower], order[upper]
             a, b = row[index[j, i]].tolist()
-            values[j, i] = a if picks else between(a, b, float(weight[j, i]), method)
+            rule = time_between if times else between
+            values[j, i] = a if picks else rule(a, b, float(weight[j, i]), method)
     if dtype is not None:
         values = rounded(values.astype("f8"), np.dtype(dtype))
+    elif times:
+        values = values.astype("i8").view(x.dtype)
     elif picks and not floats:
         values = values.astype(x.dtype)
     else:
@@ -138,6 +197,47 @@ def _quantile(skip_nan):
 
 nanmedian, median = _median(True), _median(False)
 nanquantile, quantile = _quantile(True), _quantile(False)
+
+
+# Groups
+
+
+def group_nanquantile(
+    x,
+    q,
+    labels,
+    axis=None,
+    *,
+    num_groups=None,
+    method="linear",
+    return_index=False,
+    where=True,
+    **options,
+):
+    x, labels = native(x), np.asarray(labels)
+    axes = reduced_axes(axis, x.ndim)
+    count = max([-1, *labels.ravel().tolist()]) + 1 if num_groups is None else num_groups
+    spread = labels.reshape([n if a in axes else 1 for a, n in enumerate(x.shape)])
+    # There is always one group, which gives the shapes and the dtypes.
+    members = [(spread == group) & where if count else True for group in range(max(count, 1))]
+    each = [quantiles(x, q, axis, False, method, True, kept, **options) for kept in members]
+    at = np.ndim(q) + axes[0]
+    found = tuple(np.stack(part, at).take(np.arange(count), at) for part in zip(*each, strict=True))
+    return found if return_index else found[0]
+
+
+def group_nanmedian(x, labels, axis=None, *, mode="avg", **options):
+    method = {"avg": "midpoint", "min": "lower"}[mode]
+    return group_nanquantile(x, 0.5, labels, axis, method=method, **options)
+
+
+def group_nanquantile_grad(out_grad, index, weight, x_shape, axis=None):
+    axes = reduced_axes(axis, len(x_shape))
+    at = np.ndim(out_grad) - len(x_shape) + len(axes) - 1 + axes[0]
+    x_grad = np.zeros(x_shape, native(out_grad).dtype)
+    for terms in zip(*[np.moveaxis(a, at, 0) for a in (out_grad, index, weight)], strict=True):
+        x_grad += nanquantile_grad(*terms, x_shape, axis)  # no two groups meet
+    return x_grad
 
 
 # Robust statistics
@@ -414,7 +514,12 @@ def gathered(x, places):
     return native(x).ravel()[places.ravel()].reshape(places.shape)
 
 
-def scattered(x, places, value, reduce):
+def term_counts(shape, places, include_self):
+    counts = np.bincount(places.ravel(), minlength=math.prod(shape)).reshape(shape)
+    return counts + 1 if include_self else np.maximum(counts, 1)
+
+
+def scattered(x, places, value, reduce, include_self=True):
     x = native(x)
     values = set_value(np.empty(places.shape, x.dtype), ..., value).ravel()
     out = x.ravel()
@@ -422,37 +527,46 @@ def scattered(x, places, value, reduce):
         for i, place in enumerate(places.ravel()):
             out[place : place + 1] = values[i : i + 1]
         return out.reshape(x.shape)
+    if not include_self:
+        out[places.ravel()] = values if reduce in ("min", "max") else 0
     with np.errstate(all="ignore"):
         if is_half(x.dtype):
             out, values = out.astype("f4"), values.astype("f4")
-        {"add": np.add, "min": np.minimum, "max": np.maximum}[reduce].at(
-            out, places.ravel(), values
-        )
+        {"min": np.minimum, "max": np.maximum}.get(reduce, np.add).at(out, places.ravel(), values)
+        if reduce == "mean":
+            return rounded(
+                out.reshape(x.shape) / term_counts(x.shape, places, include_self), x.dtype
+            )
         return out.astype(x.dtype).reshape(x.shape)
 
 
-def scattered_grad(out_grad, x, places, value, reduce):
-    x_grad, value_grad = native(out_grad), gathered(out_grad, places)
+def scattered_grad(out_grad, x, places, value, reduce, include_self=True):
+    x_grad = native(out_grad)
+    if reduce == "mean":
+        counts = term_counts(x_grad.shape, places, include_self)
+        x_grad = rounded(x_grad.astype("f8") / counts, x_grad.dtype)
+    value_grad = gathered(x_grad, places)
     if reduce is None:
         seen = set()
         for at in reversed(list(np.ndindex(places.shape))):
             if places[at] in seen:
                 value_grad[at] = 0
             seen.add(places[at])
-        x_grad = scattered(x_grad, places, 0, None)
-    elif reduce != "add":
-        result = scattered(x, places, value, reduce)
+    elif reduce in ("min", "max"):
+        result = scattered(x, places, value, reduce, include_self)
 
         def ties(a, b):
             return (a == b) | ((a != a) & (b != b))
 
         x_ties = ties(native(x), result)
         value_ties = ties(np.asarray(value, result.dtype), gathered(result, places))
-        counts = scattered(x_ties.astype(int), places, value_ties, "add")
+        counts = scattered(x_ties.astype(int), places, value_ties, "add", include_self)
         shares = rounded(x_grad.astype("f8") / counts, x_grad.dtype)
         zero = x_grad.dtype.type(0)
         x_grad = np.where(x_ties, shares, zero)
         value_grad = np.where(value_ties, gathered(shares, places), zero)
+    if reduce is None or not include_self:
+        x_grad = scattered(x_grad, places, 0, None)
     return x_grad, summed(value_grad, np.shape(value))
 
 
@@ -465,12 +579,14 @@ def take_along_axis_grad(out_grad, index, x_shape, axis=-1, *, broadcast=True, d
     return scattered(zeros, along_axis(x_shape, index, axis, broadcast), out_grad, "add")
 
 
-def put_along_axis(x, index, value, axis=-1, *, reduce=None, deterministic=False):
-    return scattered(x, along_axis(np.shape(x), index, axis), value, reduce)
+def put_along_axis(x, index, value, axis=-1, *, reduce=None, deterministic=False, **options):
+    return scattered(x, along_axis(np.shape(x), index, axis), value, reduce, **options)
 
 
-def put_along_axis_grad(out_grad, x, index, value, axis=-1, *, reduce=None):
-    return scattered_grad(out_grad, x, along_axis(np.shape(x), index, axis), value, reduce)
+def put_along_axis_grad(out_grad, x, index, value, axis=-1, *, reduce=None, **options):
+    return scattered_grad(
+        out_grad, x, along_axis(np.shape(x), index, axis), value, reduce, **options
+    )
 
 
 def gather_nd(x, index, batch_dims=0):
@@ -482,12 +598,14 @@ def gather_nd_grad(out_grad, index, x_shape, batch_dims=0, *, deterministic=Fals
     return scattered(zeros, by_rows(x_shape, index, batch_dims), out_grad, "add")
 
 
-def scatter_nd(x, index, value, batch_dims=0, *, reduce=None, deterministic=False):
-    return scattered(x, by_rows(np.shape(x), index, batch_dims), value, reduce)
+def scatter_nd(x, index, value, batch_dims=0, *, reduce=None, deterministic=False, **options):
+    return scattered(x, by_rows(np.shape(x), index, batch_dims), value, reduce, **options)
 
 
-def scatter_nd_grad(out_grad, x, index, value, batch_dims=0, *, reduce=None):
-    return scattered_grad(out_grad, x, by_rows(np.shape(x), index, batch_dims), value, reduce)
+def scatter_nd_grad(out_grad, x, index, value, batch_dims=0, *, reduce=None, **options):
+    return scattered_grad(
+        out_grad, x, by_rows(np.shape(x), index, batch_dims), value, reduce, **options
+    )
 
 
 # Windows
@@ -533,7 +651,7 @@ def quantile_filter(
     places = window_positions(x.shape, size, footprint, mode, origin, axes)
     with np.errstate(invalid="ignore"):
         keep = np.broadcast_to(where, x.shape) & (x == x)
-        keep = keep if nodata is None else keep & (x != x.dtype.type(nodata))
+        keep = keep if nodata is None else keep & (x != np.array(nodata, x.dtype))
     keep = np.append(keep, mode == "constant" and cval == cval)[places]
     keep &= keep.sum(1, keepdims=True) >= min_count
     windows = np.append(x, np.array(cval, x.dtype))[places]

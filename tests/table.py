@@ -7,7 +7,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from tests import reference
-from tests.arrays import FLOATS, MOVABLE, ORDERED, SUMMABLE, Maker
+from tests.arrays import FLOATS, MOVABLE, ORDERED, RANKED, SUMMABLE, Maker
 
 s_ = np.s_
 
@@ -56,10 +56,64 @@ def median_samples(make):
     yield call(make.ordered(2, 0), 1, fill_value=-2.5, dtype="f2")
 
 
+def weighted_samples(make):
+    def weights(*shape, dtype="f8"):
+        return np.array(make.rng.integers(0, 4, shape), dtype)
+
+    how = {"method": "inverted_cdf", "return_index": True}
+    x, masses = make.ordered(3, 9, nans=0.05), weights(3, 9) + np.eye(3, 9)
+    yield call(x, [0, 0.5, 0.3, 1], 1, weights=masses, **how)
+    yield call(x, 0.6, 0, weights=weights(3, dtype="u1"), where=make.mask(9), fill_value=1, **how)
+    yield call(x, 0.6, 1, weights=weights(3, 9, dtype="?"), nodata=0, dtype="f2", **how)
+    yield call(make.ordered(2, 3, 4), 0.4, (2, 0), weights=weights(4, 2, dtype="f4") / 4, **how)
+    for shape, axis in REDUCED:
+        yield call(
+            make.ordered(*shape, nans=0.05),
+            0.7,
+            axis,
+            keepdims=True,
+            weights=weights(*shape),
+            **how,
+        )
+
+
+def group_samples(make):
+    def labels(*shape):
+        return np.array(make.rng.integers(-1, 3, shape))
+
+    yield call(make.ordered(2, 14), labels(14), 1, num_groups=4, return_index=True)
+    x, missing = make.ordered(12, 5), {"where": make.mask(12, 5), "nodata": 0}
+    yield call(x, labels(12).astype("i1"), 0, **missing, return_index=True)
+    yield call(x, labels(12, 5), mode="min", fill_value=1, num_groups=4)
+    yield call(x, abs(labels(5)).astype("u8"), -1, where=make.mask(5))
+    yield call(x, labels(12), 0, dtype="f8")
+    yield call(x, np.full(5, -2), 1, return_index=True)
+    for shape, axis in REDUCED:
+        if axes := reference.reduced_axes(axis, len(shape)):
+            own = labels(*[shape[a] for a in axes])
+            yield call(make.ordered(*shape), own, axis, num_groups=3, return_index=True)
+
+
+def group_quantile_samples(make):
+    for i, ((x, *others), options) in enumerate(group_samples(make)):
+        options.pop("mode", None)
+        q, method = ([0.9, 0, 0.33], 0.4, [])[i % 3], ("linear", "weibull", "midpoint")[i // 2 % 3]
+        yield call(x, q, *others, method=method, **options)
+
+
+def group_grad_samples(make):
+    for (x, q, labels, *axis), options in group_quantile_samples(Maker("f4")):
+        found = reference.group_nanquantile(x, q, labels, *axis, **options | {"return_index": True})
+        yield call(make.inexact(*found[0].shape), *found[1:], x.shape, *axis)
+
+
 def quantile_samples(make):
     yield call(make.ordered(3, 10, nans=0.05), [0.9, 0, 0.33, 1, 0.5], 1, return_index=True)
-    for method in ("nearest", "lower", "higher", "midpoint"):
+    weighted = weighted_samples(make)
+    yield next(weighted)
+    for method in ("nearest", "hazen", *reference.METHODS):
         yield call(make.ordered(7, 2), [0.25, 0.75], 0, method=method, return_index=True)
+    yield from weighted
     for shape, axis in REDUCED:
         yield call(make.ordered(*shape, nans=0.05), 0.3, axis, keepdims=True)
     yield call(make.ordered(3, 4), [], 1, return_index=True)
@@ -293,6 +347,8 @@ def reductions(make):
     yield None, make.bits
     if make.dtype in SUMMABLE:
         yield "add", make.inexact
+    if make.dtype in FLOATS:
+        yield "mean", make.inexact
     if make.dtype in ORDERED:
         yield from (("min", make.ordered), ("max", make.ordered))
 
@@ -302,7 +358,8 @@ def scatter_samples(lookups):
         for i, (shape, index, option, result) in enumerate(lookups(make)):
             for reduce, values in reductions(make):
                 value = values(*result[i % 3 == 2 :])
-                yield call(values(*shape), index, value, option, reduce=reduce, deterministic=True)
+                how = {"reduce": reduce, "include_self": i % 4 != 1, "deterministic": True}
+                yield call(values(*shape), index, value, option, **how)
         shape, index, option, _ = next(lookups(make))
         yield call(make.bits(*shape), index, 1, option)
 
@@ -312,11 +369,12 @@ def scatter_samples(lookups):
 def scatter_grad_samples(lookups):
     def samples(make):
         for i, (shape, index, option, result) in enumerate(lookups(make)):
-            for reduce in (None, "add", "min", "max")[: 4 if make.dtype in FLOATS else 2]:
+            for reduce in (None, "add", "mean", "min", "max")[: 5 if make.dtype in FLOATS else 2]:
                 x, value = make.whole(*shape), make.whole(*result[i % 3 == 2 :])
                 if reduce in ("min", "max"):
                     x, value = make.ordered(*shape), make.ordered(*value.shape)
-                yield call(make.whole(*shape), x, index, value, option, reduce=reduce)
+                how = {"reduce": reduce, "include_self": i % 4 != 1}
+                yield call(make.whole(*shape), x, index, value, option, **how)
 
     return samples
 
@@ -354,6 +412,17 @@ QUANTILE_ERRORS = [
     (ValueError, "q holds nan", call(ones(2), np.nan)),
     (ValueError, "q has shape", call(ones(2), [[0.5]])),
     (TypeError, "q has dtype", call(ones(2), "half")),
+    (ValueError, "only one with weights", call(ones(2), 0.5, weights=ones(2))),
+    *[
+        (error, words, call(x, 0.5, -1, method="inverted_cdf", weights=weights))
+        for error, words, x, weights in [
+            (ValueError, "weights has shape", ones(2, 3), ones(2)),
+            (TypeError, "weights has dtype", ones(2), ones(2, dtype="c8")),
+            (ValueError, "no values", ints(1, 2), ints(0, 0)),
+            (ValueError, "overflows", ones(2), np.full(2, 1e308)),
+            *[(ValueError, "a negative", ones(2), np.array([1, w])) for w in (-1, np.nan, np.inf)],
+        ]
+    ],
 ]
 
 
@@ -415,10 +484,10 @@ KEY_ERRORS = [
 ]
 
 ROWS = [
-    Row("nanmedian", ORDERED, median_samples, selection_errors()),
-    Row("median", ORDERED, median_samples, selection_errors()),
-    Row("nanquantile", ORDERED, quantile_samples, QUANTILE_ERRORS, computed=True),
-    Row("quantile", ORDERED, quantile_samples, QUANTILE_ERRORS, computed=True),
+    Row("nanmedian", RANKED, median_samples, selection_errors()),
+    Row("median", RANKED, median_samples, selection_errors()),
+    Row("nanquantile", RANKED, quantile_samples, QUANTILE_ERRORS, computed=True),
+    Row("quantile", RANKED, quantile_samples, QUANTILE_ERRORS, computed=True),
     Row(
         "nanmedian_grad",
         SUMMABLE,
@@ -523,6 +592,9 @@ ROWS = [
             (ValueError, "reduce is 'mul'", call(ones(2), ints(0), 0, reduce="mul")),
             (TypeError, "dtype bool", call(ones(2, dtype="?"), ints(0), 0, reduce="add")),
             (TypeError, "dtype complex64", call(ones(2, dtype="c8"), ints(0), 0, reduce="min")),
+            (TypeError, "dtype int64", call(ints(1), ints(0), 0, reduce="mean")),
+            (TypeError, "include_self is", call(ones(2), ints(0), 0, include_self="no")),
+            (IndexError, "index 2", call(ones(2), ints(2), 0, reduce="mean", include_self=False)),
             (ValueError, "value has shape", call(ones(2), ints(0), ones(2))),
         ],
     ),
@@ -542,7 +614,7 @@ ROWS = [
 WINDOW_ROWS = [
     Row(
         "median_filter",
-        ORDERED,
+        RANKED,
         median_filter_samples,
         [
             (ValueError, "exactly one of size", call(ones(3))),
@@ -564,7 +636,7 @@ WINDOW_ROWS = [
     ),
     Row(
         "quantile_filter",
-        ORDERED,
+        RANKED,
         quantile_filter_samples,
         [
             (TypeError, "one number", call(ones(3), [0.5], 3)),
@@ -574,7 +646,7 @@ WINDOW_ROWS = [
     ),
     Row(
         "move_median",
-        ORDERED,
+        RANKED,
         move_median_samples,
         [
             (ValueError, "window is 0", call(ones(3), 0)),
@@ -583,7 +655,7 @@ WINDOW_ROWS = [
         ],
         computed=True,
     ),
-    Row("move_quantile", ORDERED, move_quantile_samples, [], computed=True),
+    Row("move_quantile", RANKED, move_quantile_samples, [], computed=True),
     Row(
         "quantile_filter_grad",
         FLOATS,
@@ -601,6 +673,7 @@ WINDOW_ROWS = [
 def robust_errors(*trim):
     return [
         (TypeError, "x has dtype complex64", call(ones(3, dtype="c8"), *trim)),
+        (TypeError, "dtype", call(ones(3, dtype="m8[s]"), *trim)),
         (AxisError, "axis 2", call(ones(2, 2), *trim, 2)),
         (ValueError, "where has shape", call(ones(2), *trim, where=ones(2, 2, dtype="?"))),
         (TypeError, "nodata is 'a'", call(ones(2), *trim, nodata="a")),
@@ -676,6 +749,50 @@ ROBUST_ROWS = [
         computed=True,
     ),
 ]
+GROUP_ROWS = [
+    Row(
+        "group_nanmedian",
+        RANKED,
+        group_samples,
+        [
+            (IndexError, "labels holds 2", call(ones(2), ints(0, 2), num_groups=2)),
+            (IndexError, "labels holds 0", call(ones(1), ints(0), num_groups=0)),
+            (IndexError, "labels holds 5", call(ones(0, 1), ints(5), 1, num_groups=2)),
+            (IndexError, "labels holds 255", call(ones(1), ints(255, dtype="u1"), num_groups=2)),
+            (IndexError, str(2**63), call(ones(1), ints(2**63, dtype="u8"), num_groups=2)),
+            (TypeError, "labels has dtype float32", call(ones(2), ones(2))),
+            (TypeError, "labels has dtype bool", call(ones(2), ones(2, dtype="?"), num_groups=2)),
+            (ValueError, "labels has shape", call(ones(2, 3), ints(0, 0), 1)),
+            (ValueError, "an axis to group", call(ones(2), np.array(0), ())),
+            (ValueError, "num_groups is -1", call(ones(1), ints(0), num_groups=-1)),
+            (TypeError, "num_groups is 1.0", call(ones(1), ints(0), num_groups=1.0)),
+            (ValueError, "group with no values", call(ints(4), ints(1), mode="min")),
+            (TypeError, "x has dtype complex64", call(ones(1, dtype="c8"), ints(0))),
+        ],
+    ),
+    Row(
+        "group_nanquantile",
+        RANKED,
+        group_quantile_samples,
+        [
+            (ValueError, "q holds 2", call(ones(1), 2, ints(0))),
+            (ValueError, "method is 'mean'", call(ones(1), 1, ints(0), method="mean")),
+        ],
+        computed=True,
+    ),
+    Row(
+        "group_nanquantile_grad",
+        FLOATS,
+        group_grad_samples,
+        [
+            (IndexError, r"\(0, 3\)", call(ones(1), ints([0, 3]), np.ones(1), (3,))),
+            (ValueError, r"expected \(groups\)", call(ones(), ints(0, 0), np.ones(()), (3,))),
+            (ValueError, "index has shape", call(ones(2), ints([0, 0]), np.ones(2), (3,))),
+            (TypeError, "float dtype", call(ints(1), ints([0, 0]), np.ones(1), (3,))),
+        ],
+        computed=True,
+    ),
+]
 MOVER_ROWS = ROWS[4:]
-ROWS += WINDOW_ROWS + ROBUST_ROWS
+ROWS += WINDOW_ROWS + ROBUST_ROWS + GROUP_ROWS
 BY_NAME = {row.name: row for row in ROWS}

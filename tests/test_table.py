@@ -14,7 +14,7 @@ from tests.table import BY_NAME, ROWS
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 # These differ from their twins only in the checks, or in how they treat NaNs.
 TWINS = {"median", "quantile", "gather_nd_grad", "scatter_nd", "scatter_nd_grad"}
-TWINS |= {"quantile_filter", "move_median", "move_quantile"}
+TWINS |= {"quantile_filter", "move_median", "move_quantile", "group_nanquantile"}
 
 
 def test_the_table_has_every_function():

@@ -8,6 +8,7 @@ from fastgrad._ops.filters import (
     quantile_filter_grad,
 )
 from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad
+from fastgrad._ops.group_quantile import group_nanmedian, group_nanquantile, group_nanquantile_grad
 from fastgrad._ops.median import median, nanmedian, nanmedian_grad
 from fastgrad._ops.meshgrid import meshgrid, meshgrid_grad
 from fastgrad._ops.put_along_axis import put_along_axis, put_along_axis_grad
@@ -31,6 +32,9 @@ __version__ = "0.2.0"
 __all__ = [
     "gather_nd",
     "gather_nd_grad",
+    "group_nanmedian",
+    "group_nanquantile",
+    "group_nanquantile_grad",
     "median",
     "median_filter",
     "meshgrid",

@@ -64,6 +64,26 @@ class Windows(NamedTuple):
         return (np.frombuffer(self.footprint.encode(), np.uint8) == ord("1")).reshape(self.size)
 
 
+class Groups(NamedTuple):
+    labels: Array  # integers, flat over the reduced axes and contiguous; negative to skip
+    number: int
+
+    def too_large(self, label: int) -> IndexError:
+        if label < self.number:
+            return IndexError("labels was changed while it was being read")
+        return IndexError(
+            f"labels holds {label}, out of bounds for num_groups={self.number}; expected labels "
+            f"under {self.number}"
+        )
+
+
+def bad_weight() -> ValueError:
+    return ValueError(
+        "weights has a negative, NaN or infinite weight for an entry that is not skipped, or the "
+        "sum of a slice's overflows; expected finite weights of 0 or more"
+    )
+
+
 class Selected(NamedTuple):
     """Contiguous arrays for `select` to fill; one that is not wanted is None."""
 
@@ -167,6 +187,19 @@ class Backend(Protocol):
         a slice was empty.
         """
 
+    def select_groups(
+        self, out: Selected, x: Array, where: Array | None, selection: Selection, groups: Groups
+    ) -> bool:
+        """As `select`, with a result for each group of each slice. Raises `Groups.too_large`.
+
+        The results lie in the three axes of `sections.sandwich`, with the groups in the middle.
+        """
+
+    def select_weighted(
+        self, out: Selected, x: Array, where: Array | None, selection: Selection, weights: Array
+    ) -> bool:
+        """As `select`, for `INVERTED`. `weights` broadcasts to `x`. Raises `bad_weight`."""
+
     def select_grad(
         self, x_grad: Array, out_grad: Array, index: Array, weight: Array | None, axes: Shape
     ) -> bool:
@@ -245,8 +278,11 @@ class Backend(Protocol):
     def mark_ties(self, out: Array, a: Array, b: Array) -> None:
         """`out = a == b`, where NaNs are equal. All are contiguous; `out` is int32 or int64."""
 
-    def divide(self, grad: Array, counts: Array) -> None:
-        """Divide floats by numbers in float64, in place. Both are contiguous."""
+    def divide(self, out: Array, source: Array, counts: Array) -> None:
+        """Divide floats in float64, a like run of them by each count.
+
+        All are contiguous. `out` is `source`, unless it is narrower.
+        """
 
     def keep_ties(self, grad: Array, ties: Array) -> None:
         """Zero the floats that `mark_ties` did not mark. Both are contiguous."""

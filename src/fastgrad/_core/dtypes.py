@@ -1,11 +1,13 @@
 """Which dtypes each kind of function takes."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i4", "i8", "f4", "f8"))
+NOT_A_TIME = -(2**63)  # NaT, as the int64 that it is stored as
 
 
 class Family(NamedTuple):
@@ -16,6 +18,7 @@ class Family(NamedTuple):
 MOVABLE = Family("biufcmM", "a bool, integer, float, complex, datetime or timedelta")
 SUMMABLE = Family("iufc", "an integer, float or complex")
 ORDERED = Family("biuf", "a bool, integer or float")
+RANKED = Family("biufmM", "a bool, integer, float, datetime or timedelta")
 FLOATS = Family("f", "a float")
 INTEGERS = Family("iu", "an integer")
 BOOLS = Family("b", "the bool")
@@ -31,6 +34,19 @@ def kind(dtype: np.dtype) -> str:
 
 def is_half(dtype: np.dtype) -> bool:
     return dtype.itemsize == 2 and kind(dtype) == "f"
+
+
+def is_time(dtype: np.dtype) -> bool:
+    return dtype.kind in "mM"
+
+
+def blank_of(dtype: np.dtype) -> float:
+    """The result of a slice with no values: NaN, NaT, or 0 where the dtype has neither."""
+    return NOT_A_TIME if is_time(dtype) else math.nan if kind(dtype) == "f" else 0
+
+
+def has_nan(dtype: np.dtype) -> bool:
+    return kind(dtype) in "fmM"
 
 
 def part_dtype(dtype: np.dtype) -> np.dtype:
@@ -55,7 +71,9 @@ def check_dtype(dtype: np.dtype, name: str, family: Family) -> np.dtype:
 
 
 def number_format(dtype: np.dtype) -> str:
-    """How kernels name the dtype: "f4", "u1" (bool too), "c16", or "bf2" for bfloat16."""
+    """How kernels name the dtype: "f4", "u1" (bool too), "i8" (times too), "bf2" (bfloat16)."""
+    if is_time(dtype):
+        return "i8"
     letter = "bf" if dtype.name == "bfloat16" else dtype.kind.replace("b", "u")
     return f"{letter}{dtype.itemsize}"
 

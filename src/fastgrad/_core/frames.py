@@ -50,8 +50,16 @@ def _strips(x: Frames) -> Iterator[Key]:
             yield *outer, slice(start, start + step)
 
 
+def _beside(option: Any, x: Frames, key: Key) -> Any:
+    is_array = isinstance(option, np.ndarray)
+    return np.broadcast_to(option, x.shape)[(slice(None), *key)] if is_array else option
+
+
 def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """Let `kernel(out, x, where, selection, ...)` take `Frames`, by stacking a strip at a time."""
+    """Let `kernel(out, x, where, selection, ...)` take `Frames`, by stacking a strip at a time.
+
+    Any further array broadcasts to `x`, as `where` does.
+    """
 
     def run(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
         if type(x) is not Frames:
@@ -64,12 +72,12 @@ def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
         }
         for key in _strips(x):
             stack, masks = x.read(key)
-            kept = None if where is None else np.broadcast_to(where, x.shape)[(slice(None), *key)]
+            kept, *more = (_beside(option, x, key) for option in (where, *options))
             if masks is not None:
                 kept = ~masks if kept is None else ~masks & kept
             places = {name: a[:, done : done + stack[0].size] for name, a in wholes.items()}
             parts = {name: np.empty(place.shape, place.dtype) for name, place in places.items()}
-            flagged |= bool(kernel(out._replace(**parts), stack, kept, selection, *options))
+            flagged |= bool(kernel(out._replace(**parts), stack, kept, selection, *more))
             for name, place in places.items():
                 place[...] = parts[name]
             done += stack[0].size

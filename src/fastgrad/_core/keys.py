@@ -1,7 +1,7 @@
 """Selection works on keys: signed integers, as wide as the values, that sort as the values do.
 
 A float's key is its magnitude's bits, negated if it is negative, so both zeros have the key 0. A
-signed integer is its own key. An unsigned one has its top bit flipped.
+signed integer or a time is its own key. An unsigned integer has its top bit flipped.
 """
 
 from typing import NamedTuple
@@ -25,5 +25,5 @@ def code_for(dtype: np.dtype, nodata_bits: int | None) -> Code:
     if kind(dtype) == "f":
         infinity = int(np.array(np.inf, native(dtype)).view(f"u{dtype.itemsize}"))
         return Code(infinity, 0, -magnitude if negative else magnitude)
-    flip = 0 if kind(dtype) == "i" else -sign
+    flip = -sign if kind(dtype) in "bu" else 0
     return Code(0, flip, (magnitude - sign * negative) ^ flip)

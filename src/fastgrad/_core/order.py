@@ -6,22 +6,47 @@ LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST = range(5)
 # What a trimmed mean keeps first, or last where q is negative. q is the share to drop from each
 # end if it is under 1, and else the number.
 CUT = 5
-METHODS = {
+# Hyndman and Fan's other methods, whose ranks go by `count * q`. The first two pick.
+INVERTED, CLOSEST, AVERAGED, INTERPOLATED, WEIBULL, HAZEN, MEDIAN, NORMAL = range(6, 14)
+WINDOW_METHODS = {
     "linear": LINEAR,
     "lower": LOWER,
     "higher": HIGHER,
     "nearest": NEAREST,
     "midpoint": MIDPOINT,
 }
+METHODS = {
+    **WINDOW_METHODS,
+    "inverted_cdf": INVERTED,
+    "closest_observation": CLOSEST,
+    "averaged_inverted_cdf": AVERAGED,
+    "interpolated_inverted_cdf": INTERPOLATED,
+    "weibull": WEIBULL,
+    "hazen": HAZEN,
+    "median_unbiased": MEDIAN,
+    "normal_unbiased": NORMAL,
+}
 
 
 def interpolates(method: int) -> bool:
-    return method <= MIDPOINT
+    return method <= MIDPOINT or method >= AVERAGED
 
 
 def times(a: float, b: float) -> float:
     """A product that is rounded before it is used. On CUDA, `*` would be fused into a sum."""
     return a * b
+
+
+def rank_for(count: float, q: float, method: int) -> float:
+    """NumPy's, with its roundings."""
+    position = times(count, q)
+    if method == AVERAGED:
+        position = int(position) + (0.5 if int(position) == position else 1.0)
+    if method >= WEIBULL:
+        alpha = 1 / 2 if method == HAZEN else 1 / 3 if method == MEDIAN else 3 / 8
+        alpha = 0.0 if method == WEIBULL else alpha
+        position += alpha + times(q, 1 - alpha - alpha)
+    return (1.0 if position < 1 else count if position > count else position) - 1
 
 
 def ranks(count: int, q: float, method: int) -> tuple[int, int, float]:
@@ -30,17 +55,18 @@ def ranks(count: int, q: float, method: int) -> tuple[int, int, float]:
         dropped = min(int(times(float(count), abs(q)) if abs(q) < 1 else abs(q)), count - 1)
         lower = dropped if q > 0 else count - 1 - dropped
         return lower, lower, 0.0
-    position = times(count - 1.0, q)
+    position = times(count - 1.0, q) if method < CUT else rank_for(float(count), q, method)
     lower = int(position)
     weight = position - lower
     if weight == 0 or method == LOWER:
         return lower, lower, 0.0
-    if method == LINEAR:
+    if (method == LINEAR) | (method >= AVERAGED):
         return lower, lower + 1, weight
     if method == MIDPOINT:
         return lower, lower + 1, 0.5
-    if method == HIGHER or weight > 0.5 or (weight == 0.5 and lower & 1):
-        lower += 1
+    # A tie goes to the even rank, which `CLOSEST` counts from 1.
+    is_nearer = (weight > 0.5) | ((weight == 0.5) & ((lower & 1 == 1) != (method == CLOSEST)))
+    lower += (method == HIGHER) | (method == INVERTED) | is_nearer
     return lower, lower, 0.0
 
 
@@ -62,3 +88,13 @@ def interpolate(a: float, b: float, weight: float) -> float:
     if gap < math.inf:
         return a + times(gap, weight) if weight < 0.5 else b - times(gap, 1 - weight)
     return a if a == b else times(a, 1 - weight) + times(b, weight)
+
+
+def time_between(a: int, b: int, weight: float, method: int) -> int:
+    """In ticks, rounded down. `b - a` can need 65 bits, so it is taken and added in halves."""
+    if method == MIDPOINT:
+        return (a >> 1) + (b >> 1) + (a & b & 1)
+    gap = ((b >> 32) - (a >> 32)) * 2.0**32 + ((b & 2**32 - 1) - (a & 2**32 - 1))
+    step = times(gap, weight)
+    half = int(step * 0.5)
+    return a + half + half + int(step - half * 2.0)

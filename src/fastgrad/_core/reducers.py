@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fastgrad._core.dtypes import MOVABLE, ORDERED, SUMMABLE, Family
+from fastgrad._core.dtypes import FLOATS, MOVABLE, ORDERED, SUMMABLE, Family
 
 WRITE, ADD, MIN, MAX = range(4)
 
@@ -16,6 +16,7 @@ class Reducer(NamedTuple):
 REDUCERS = {
     None: Reducer(WRITE, MOVABLE),
     "add": Reducer(ADD, SUMMABLE),
+    "mean": Reducer(ADD, FLOATS),  # kernels only add; the counts are a scatter of their own
     "min": Reducer(MIN, ORDERED, compares=True),
     "max": Reducer(MAX, ORDERED, compares=True),
 }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from fastgrad._core.order import LINEAR, interpolate, midpoint, wide_midpoint
+from fastgrad._core.order import MIDPOINT, interpolate, midpoint, time_between, wide_midpoint
 from fastgrad._cpu.loops import EXACT, helper
 
 Formula = Callable[..., Any]
@@ -50,10 +50,16 @@ _midpoint = _by_kind(
 )
 
 
-@helper
-def between(a: Any, b: Any, weight: float, method: int) -> float:
-    """The result that lies between two neighbouring values."""
+def _as_float(like: Any, a: Any, b: Any, weight: float, method: int) -> float:
     value = (
-        interpolate(np.float64(a), np.float64(b), weight) if method == LINEAR else _midpoint(a, b)
+        _midpoint(a, b) if method == MIDPOINT else interpolate(np.float64(a), np.float64(b), weight)
     )
     return value if value == value else math.nan  # whose sign would depend on the CPU
+
+
+# What lies between two values, in the kind of `like`. As integers, only times interpolate.
+between = _by_kind(
+    f=_as_float,
+    i=lambda like, a, b, weight, method: time_between(int(a), int(b), weight, method),
+    u=lambda like, a, b, weight, method: a,
+)

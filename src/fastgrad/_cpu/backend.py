@@ -4,8 +4,8 @@ import math
 
 from numpy import ndarray
 
-from fastgrad._core.backend import Lookup, Selection, Windows
-from fastgrad._cpu import elementwise, lookups, robust, slices, summaries, windows
+from fastgrad._core.backend import Lookup, Selected, Selection, Windows
+from fastgrad._cpu import elementwise, groups, lookups, robust, slices, summaries, weighted, windows
 from fastgrad._cpu import meshgrid as grids
 from fastgrad._cpu import set_value as writes
 from fastgrad._cpu.choice import plain_or_fast
@@ -33,6 +33,10 @@ def _selected(out: object, x: ndarray, where: object, selection: Selection) -> i
     return x.size * len(selection.q)
 
 
+def _grouped(out: Selected, x: ndarray, where: object, selection: Selection, _: object) -> int:
+    return x.size * len(selection.q) + out.values.size
+
+
 def _summarised(out: object, x: ndarray, *_: object) -> int:
     return x.size
 
@@ -54,6 +58,11 @@ in_range = plain_or_fast("in_range", lookups.in_range, _written)
 gather = plain_or_fast("gather", lookups.gather, _gathered)
 scatter = plain_or_fast("scatter", lookups.scatter, _scattered)
 select = plain_or_fast("select", slices.select, _selected)
+select_groups = plain_or_fast("select_groups", groups.select_groups, _grouped)
+# Here too the order of additions differs.
+select_weighted = plain_or_fast(
+    "select_weighted", weighted.select_weighted, _summarised, by_size_alone=True
+)
 select_grad = plain_or_fast("select_grad", slices.select_grad, _written)
 select_windows = plain_or_fast("select_windows", windows.select_windows, _windowed)
 select_windows_grad = windows.select_windows_grad

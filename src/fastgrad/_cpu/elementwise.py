@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgrad._core.dtypes import FLOAT32, FLOAT64, is_half
+from fastgrad._core.dtypes import FLOAT32, FLOAT64, INT64, is_half, is_time
 from fastgrad._cpu.memory import in_native_order
 
 
@@ -30,19 +30,26 @@ def copy(out: np.ndarray, source: np.ndarray) -> None:
             np.copyto(out.view(np.uint16), top_bits, casting="unsafe", where=np.isnan(source))
 
 
-def without_bools(out: np.ndarray) -> np.ndarray:
+def as_numbers(out: np.ndarray) -> np.ndarray:
     """The same memory, for a loop to write numbers to."""
+    if is_time(out.dtype):
+        return out.view(INT64)
     return out.view(np.uint8) if out.dtype.kind == "b" else out
 
 
 def numbers(array: np.ndarray) -> np.ndarray:
-    """The values in a dtype that Numba has: native, with bools as 0 or 1 and halves as float32."""
+    """The values in a dtype that Numba has: native, with bools as 0 or 1 and halves as float32.
+
+    Times become their ticks.
+    """
     dtype = array.dtype
     if dtype.itemsize <= 2:
         if is_half(dtype):
             return array.astype(FLOAT32)
         if dtype.kind == "b":
             return np.asarray(array.view(np.uint8) != 0).view(np.uint8)
+    elif dtype.kind in "mM":
+        return in_native_order(array).view(INT64)
     return in_native_order(array)
 
 
@@ -52,9 +59,10 @@ def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
         out[...] = (a == b) | ((a != a) & (b != b))
 
 
-def divide(grad: np.ndarray, counts: np.ndarray) -> None:
+def divide(out: np.ndarray, source: np.ndarray, counts: np.ndarray) -> None:
     with np.errstate(all="ignore"):
-        copy(grad, np.asarray(grad.astype(FLOAT64) / counts))
+        runs = source.astype(FLOAT64).reshape(counts.size, -1)
+        copy(out, (runs / counts.reshape(-1, 1)).reshape(out.shape))
 
 
 def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:

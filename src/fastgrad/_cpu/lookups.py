@@ -11,7 +11,7 @@ from fastgrad._core.dtypes import FLOAT32, INT64, is_half
 from fastgrad._core.reducers import REDUCERS, WRITE
 from fastgrad._core.sections import Sections, lookup_sections
 from fastgrad._core.shapes import contiguous_strides
-from fastgrad._cpu.elementwise import copy, numbers, without_bools
+from fastgrad._cpu.elementwise import as_numbers, copy, numbers
 from fastgrad._cpu.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cpu.loops import WORDS, as_array, run, words
 from fastgrad._cpu.take_along_axis import take_along_axis, take_along_axis_grad
@@ -79,7 +79,7 @@ def _scatter(
     if reducer == WRITE:
         out, values = words(out), words(values)
     else:
-        out, values = without_bools(out), numbers(values)
+        out, values = as_numbers(out), numbers(values)
     in_place = out.flags.c_contiguous and not is_half(out.dtype)
     work = out if in_place else np.array(numbers(out), order="C")
     if values.shape != lookup.shape:

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from fastgrad._core import order, positions, quickselect, reducers, windows
+from fastgrad._core import order, positions, quickselect, reducers, weights, windows
 from fastgrad._cpu import limits
 from fastgrad._cpu.cache import compile_cached
 from fastgrad._cpu.pool import run_parallel, threads_for
@@ -20,10 +20,11 @@ EXACT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 helper = register_jitable(forceinline=True, **EXACT)
 
 for _step in (
-    *(order.times, order.ranks, order.midpoint, order.wide_midpoint, order.interpolate),
+    *(order.times, order.ranks, order.rank_for, order.interpolate),
+    *(order.midpoint, order.wide_midpoint, order.time_between),
     *(positions.position, positions.block_number, positions.window_offsets),
     *(quickselect.pair_at, quickselect.stable_position, reducers.combine),
-    *(windows.source, windows.cell_source),
+    *(windows.source, windows.cell_source, weights.first_reaching),
 ):
     helper(_step)
 

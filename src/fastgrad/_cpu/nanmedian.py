@@ -50,7 +50,7 @@ def nanmedian(
                 if weight == 0:
                     out[nth, i] = a
                 else:
-                    out[nth, i] = between(a, b, weight, method)
+                    out[nth, i] = between(out[nth, i], a, b, weight, method)
                 if len(median_index):
                     first = stable_position(x, kept, i, a, lower)
                     second = stable_position(x, kept, i, b, upper)

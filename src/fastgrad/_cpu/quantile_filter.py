@@ -56,7 +56,7 @@ def quantile_filter(
                 if weight == 0:
                     out[i] = a
                 else:
-                    out[i] = between(a, b, weight, method)
+                    out[i] = between(out[i], a, b, weight, method)
                 if len(index):
                     first = sources[part, stable_position(window, present, part, a, lower)]
                     second = sources[part, stable_position(window, present, part, b, upper)]

@@ -2,13 +2,23 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Shape
-from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, is_half, native
+from fastgrad._core.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    NOT_A_TIME,
+    blank_of,
+    is_half,
+    is_time,
+    native,
+)
 from fastgrad._core.frames import by_strips
-from fastgrad._cpu.elementwise import copy, numbers, without_bools
+from fastgrad._cpu.elementwise import as_numbers, copy, numbers
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import run
 from fastgrad._cpu.nanmedian import nanmedian, nanmedian_grad, nanquantile_grad
@@ -28,7 +38,7 @@ def _slicing(shape: Shape, axes: Shape) -> tuple[Shape, Shape, np.ndarray]:
 
 
 @functools.lru_cache(4)
-def _as_floats(q: tuple[float, ...]) -> np.ndarray:
+def as_floats(q: tuple[float, ...]) -> np.ndarray:
     return np.array(q, FLOAT64)
 
 
@@ -43,34 +53,73 @@ def kept_entries(x: np.ndarray, where: np.ndarray | None, selection: Selection) 
     return kept
 
 
+def without_nat(
+    ticks: np.ndarray, kept: np.ndarray, skip_nan: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The loops would take NaT for a value. Gives what they are to keep, and the spoilt slices."""
+    is_nat = kept & (ticks == NOT_A_TIME)
+    spoiled = is_nat.any(-1) & (not skip_nan)
+    return kept & ~is_nat & ~spoiled[..., None], spoiled
+
+
+def blank_for(out: Selected) -> float:
+    return float(blank_of(out.values.dtype))
+
+
 def values_for(out: np.ndarray, selection: Selection, shape: Shape) -> tuple[np.ndarray, bool]:
     """Where a loop writes its results, and whether that is `out` or must be rounded into it."""
     if selection.dtype is None and not is_half(out.dtype):
-        return without_bools(out).reshape(shape), True
+        return as_numbers(out).reshape(shape), True
     return np.empty(shape, FLOAT64), False
+
+
+def as_rows(array: np.ndarray, axes: Shape) -> np.ndarray:
+    order, rows, _ = _slicing(array.shape, axes)
+    return array if axes == (1,) and array.ndim == 2 else array.transpose(order).reshape(rows)
+
+
+def entries(
+    x: np.ndarray, where: np.ndarray | None, selection: Selection
+) -> tuple[np.ndarray, np.ndarray]:
+    """`x` as numbers in (slices, n), and which of them are kept."""
+    if where is not None or selection.nodata is not None:
+        kept = as_rows(kept_entries(x, where, selection), selection.axes)
+    else:
+        kept = _slicing(x.shape, selection.axes)[2]
+    return as_rows(numbers(x), selection.axes), kept
+
+
+class Outputs(NamedTuple):
+    """A `Selected`, as the loops take it: what is not wanted has no elements."""
+
+    pairs: np.ndarray
+    weights: np.ndarray
+    empty: np.ndarray
+
+
+def outputs(out: Selected, shape: Shape) -> Outputs:
+    empty = _NO_FLAGS if out.empty is None else out.empty.reshape(-1)
+    if out.pairs is None:
+        return Outputs(_NO_PAIRS, _NO_WEIGHTS, empty)
+    weights = np.empty(shape, FLOAT64) if out.weight is None else out.weight.reshape(shape)
+    return Outputs(out.pairs.reshape((*shape, 2)), weights, empty)
 
 
 @by_strips
 def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
-    order, rows, kept = _slicing(x.shape, selection.axes)
-    if where is not None or selection.nodata is not None:
-        kept = kept_entries(x, where, selection).transpose(order).reshape(rows)
-    slices, shape = numbers(x), (len(selection.q), rows[0])
-    if selection.axes != (1,) or x.ndim != 2:
-        slices = slices.transpose(order).reshape(rows)
-    work = np.empty(rows, slices.dtype)
-    values, is_final = values_for(out.values, selection, shape)
-    pairs, weights = _NO_PAIRS, _NO_WEIGHTS
-    if out.pairs is not None:
-        pairs = out.pairs.reshape((*shape, 2))
-        weights = np.empty(shape, FLOAT64) if out.weight is None else out.weight.reshape(shape)
-    empty = _NO_FLAGS if out.empty is None else out.empty.reshape(-1)
-    blank, seed = math.nan if values.dtype.kind == "f" else 0.0, id(work)
-    q, method, skip_nan = _as_floats(selection.q), selection.method, selection.skip_nan
-    arguments = values, slices, kept, work, pairs, weights, empty, q, method, skip_nan, blank, seed
+    slices, kept = entries(x, where, selection)
+    spoiled = None
+    if is_time(x.dtype):
+        kept, spoiled = without_nat(slices, kept, selection.skip_nan)
+    shape, work = (len(selection.q), len(slices)), np.empty(slices.shape, slices.dtype)
+    (values, is_final), found = values_for(out.values, selection, shape), outputs(out, shape)
+    request = as_floats(selection.q), selection.method, selection.skip_nan
+    arguments = values, slices, kept, work, *found, *request, blank_for(out), id(work)
     blanks = run(nanmedian, _WORK * x.nbytes, *arguments)
     if not is_final:
         copy(out.values, values.reshape(out.values.shape))
+    if spoiled is not None and len(found.empty):
+        found.empty[spoiled] = False
     return blanks > 0
 
 

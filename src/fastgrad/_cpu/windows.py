@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Windows
-from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, native
+from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, is_time, native
 from fastgrad._core.sections import window_axes
 from fastgrad._cpu.elementwise import copy, numbers
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import as_array, run, threads_for_loop
 from fastgrad._cpu.quantile_filter import quantile_filter, quantile_filter_grad
-from fastgrad._cpu.slices import kept_entries, values_for
+from fastgrad._cpu.slices import blank_for, kept_entries, values_for, without_nat
 
 _WORK = 32  # bytes that a copy moves while one cell is found and passed over
 
@@ -20,6 +20,8 @@ def select_windows(
     out: Selected, x: np.ndarray, where: np.ndarray | None, windows: Windows, selection: Selection
 ) -> bool:
     flat, kept = numbers(x).reshape(-1), kept_entries(x, where, selection).reshape(-1)
+    if is_time(x.dtype):
+        kept, _ = without_nat(flat, kept, skip_nan=True)
     cval = numbers(np.array([windows.cval], f"u{x.itemsize}").view(native(x.dtype)))
     footprint, work = windows.cells.reshape(-1), _WORK * x.size * math.prod(windows.size)
     shape = threads_for_loop(work), len(footprint)
@@ -28,9 +30,8 @@ def select_windows(
     index = np.empty((0, 2), INT64) if out.pairs is None else out.pairs.reshape(-1, 2)
     weights = np.empty(0, FLOAT64) if out.weight is None else out.weight.reshape(-1)
     empty = np.empty(0, BOOL) if out.empty is None else out.empty.reshape(-1)
-    blank = math.nan if values.dtype.kind == "f" else 0.0
     layout = as_array(window_axes(x.shape, windows.size, windows.before)), footprint
-    request = windows.mode, selection.q[0], selection.method, windows.min_count, blank
+    request = windows.mode, selection.q[0], selection.method, windows.min_count, blank_for(out)
     arrays = values, flat, kept, cval, *layout, *scratch, index, weights, empty
     blanks = run(quantile_filter, work, *arrays, *request)
     if not is_final:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastgrad._core.backend import (
     UNWRITE,
+    Groups,
     Key,
     Lookup,
     Recipe,
@@ -34,6 +35,7 @@ from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cuda.general import copy as copies
 from fastgrad._cuda.general import gather as gathers
 from fastgrad._cuda.general.elementwise import divide, fill_empty, keep_ties, mark_ties
+from fastgrad._cuda.general.groups import bucketed, checked_labels, select_groups
 from fastgrad._cuda.general.passes import LongSlices
 from fastgrad._cuda.general.reals import deviations, keep_within, reals
 from fastgrad._cuda.general.scatter import scatter
@@ -41,7 +43,9 @@ from fastgrad._cuda.general.select import select
 from fastgrad._cuda.general.select.finish import MOST_Q, by_value
 from fastgrad._cuda.general.select.grad import select_grad
 from fastgrad._cuda.general.sum import sum_axes
+from fastgrad._cuda.general.weighted import select_weighted
 from fastgrad._cuda.general.windows import select_windows, select_windows_grad
+from fastgrad._cuda.group_nanmedian import group_nanmedian
 from fastgrad._cuda.libraries import library_of
 from fastgrad._cuda.meshgrid import meshgrid, meshgrid_grad
 from fastgrad._cuda.nanmedian import nanmedian, nanmedian_grad, nanquantile_grad
@@ -105,6 +109,7 @@ class Backend(Queue):
     keep_within = keep_within
     mark_ties = mark_ties
     reals = reals
+    select_weighted = select_weighted
 
     def meshgrid(self, grid: View, x: View) -> None:
         if (sections := grid_sections(grid.shape, x.shape)) and _are_plain(grid, x):
@@ -169,17 +174,35 @@ class Backend(Queue):
         self.run(kernel, lines, *arrays, *_bounds(lookup), REDUCERS[reduce].code, bad)
         return not self.raised(bad)
 
+    def _positions(self, out: Selected, shape: Shape) -> tuple[Words, Words]:
+        """And their weights. A plain kernel writes both, wanted or not."""
+        pairs = (out.pairs or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
+        return pairs, (out.weight or self.empty(shape, FLOAT64)).shaped(shape)
+
     def select(self, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
         plain = _is_plain(out, x, where, selection) and len(selection.q) <= MOST_Q
         if not (plain and (rows := _slices(x, selection.axes))):
             return select(self, out, x, where, selection)
         shape = len(selection.q), rows[0]
-        pairs = (out.pairs or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
-        weights = (out.weight or self.empty(shape, FLOAT64)).shaped(shape)
+        pairs, weights = self._positions(out, shape)
         kept, work = self.filled(rows, BOOL, 1), self.empty(rows, x.dtype)
         slices = [array.shaped(rows) for array in (x, kept, work)]
         request = by_value(selection.q), selection.method, int(selection.skip_nan)
         self.run(nanmedian, rows[0], out.values.shaped(shape), *slices, pairs, weights, *request)
+        return False
+
+    def select_groups(
+        self, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
+    ) -> bool:
+        plain = _is_plain(out, x, where, selection) and len(selection.q) <= MOST_Q
+        if not (plain and (rows := _slices(x, selection.axes))):
+            return select_groups(self, out, x, where, selection, groups)
+        shape = len(selection.q), rows[0] * groups.number
+        order = bucketed(self, *checked_labels(self, groups), groups.number)
+        scratch = self.empty(rows, x.dtype), self.filled(rows, BOOL, 1), self.empty(rows, x.dtype)
+        arrays = out.values.shaped(shape), *[array.shaped(rows) for array in (x, *scratch)], *order
+        request = by_value(selection.q), selection.method
+        self.run(group_nanmedian, shape[1], *arrays, *self._positions(out, shape), *request)
         return False
 
     def select_grad(
@@ -207,8 +230,7 @@ class Backend(Queue):
         cval = float(np.array(windows.cval, f"u{x.dtype.itemsize}").view(x.dtype))
         axes = window_axes(x.shape, windows.size, windows.before)
         scratch = [self.empty((n, cells), d).shaped((n, cells)) for d in (x.dtype, BOOL, x.dtype)]
-        pairs = (out.pairs or self.empty((n, 2), INT64)).shaped((n, 2))
-        found = pairs, out.weight or self.empty((n,), FLOAT64)
+        found = self._positions(out, (n,))
         request = windows.mode, selection.q[0], selection.method, windows.min_count
         self.run(quantile_filter, n, out.values, x, cval, axes, *scratch, *found, *request)
         return False

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgrad._core import order, quickselect
-from fastgrad._core.order import LINEAR
+from fastgrad._core.order import MIDPOINT
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device, device_copy, times
 from fastgrad._cuda.walk import first_item, grid_step
@@ -18,7 +18,7 @@ pair_at, stable_position = map(device_copy, (quickselect.pair_at, quickselect.st
 @device
 def between(a: float, b: float, weight: float, method: int) -> float:
     a, b = np.float64(a), np.float64(b)
-    value = interpolate(a, b, weight) if method == LINEAR else midpoint(a, b)
+    value = midpoint(a, b) if method == MIDPOINT else interpolate(a, b, weight)
     return value if value == value else math.nan
 
 

@@ -10,6 +10,7 @@ PLAIN_ELEMENTS = 2**10  # a plain kernel may give one thread this many
 SUM_TERMS = 16  # for one thread, before a sum is worth another block
 TALLY_TERMS = 256  # and before it adds its part of a robust statistic atomically
 SORT_CHUNK = 64  # items that one thread moves in a pass of the stable sort
+WEIGHED_PART = 2**10  # weights that one thread sums
 SPARSE_CLAIMS = 4  # destinations for each claim, beyond which a hash table is smaller
 
 NETWORK_BYTES = 256  # of keys that a thread sorts in its registers; it takes up to two such runs

@@ -5,9 +5,11 @@ from typing import Any, NoReturn
 
 from fastgrad._core.arguments import called_function
 from fastgrad._core.backend import ROWS
+from fastgrad._dask.groups import select_groups
 from fastgrad._dask.selection import select
 from fastgrad._dask.summaries import summarise
 from fastgrad._dask.take_along_axis import take_along_axis
+from fastgrad._dask.weighted import select_weighted
 from fastgrad._dask.windows import select_windows
 from fastgrad._ops.primitive import Call, Primitive
 
@@ -23,10 +25,18 @@ def asarrays(arguments: dict[str, Any]) -> NoReturn:
     _refuse()
 
 
+def largest(integers: Any, name: str) -> None:
+    return None
+
+
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
     call = Call(**dict(zip(primitive.parameters, arguments, strict=True)))
     if primitive.name in ("select", "select_as"):
-        return select(call)
+        return select(primitive, call)
+    if primitive.name == "select_groups":
+        return select_groups(primitive, call)
+    if primitive.name == "select_weighted":
+        return select_weighted(primitive, call)
     if primitive.name in ("nanmad", "trimmed_mean", "sigma_clipped_stats"):
         return summarise(primitive, call)
     if primitive.name == "select_windows":

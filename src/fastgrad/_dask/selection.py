@@ -26,35 +26,49 @@ from fastgrad._dask.arrays import (
 from fastgrad._ops import select as in_memory
 from fastgrad._ops.missing import as_number, check_where
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive, Quantiles
-from fastgrad._ops.results import fitted
+from fastgrad._ops.results import Specs, fitted
 
 _WORTH_COUNTING = 256  # entries of one slice in a chunk; fewer take less room than their counts
 _FEW_QUANTILES = 16  # each is counted for on its own
 _SMALL_BYTES = 2**24  # an array this small is not worth reading twice
 
 
-def _compute(x: Any, where: Any, primitive: str, options: dict[str, Any]) -> tuple[Any, ...]:
+def _compute(x: Any, where: Any, *other: Any, primitive: str, options: dict[str, Any]) -> Any:
     (compute,) = [each.compute for each in PRIMITIVES if each.name == primitive]
     with serial():
-        found = compute(load("fastgrad._cpu.backend"), x, where, **options)
+        found = compute(load("fastgrad._cpu.backend"), x, *other, where, **options)
     return found if isinstance(found, tuple) else (found,)
 
 
 def on_whole_slices(
-    primitive: Primitive, x: da.Array, where: da.Array | None, options: dict[str, Any]
+    primitive: Primitive,
+    x: da.Array,
+    where: da.Array | None,
+    options: dict[str, Any],
+    other: tuple[da.Array, list[str]] | tuple[()] = (),
 ) -> da.Array:
-    """Each block holds the results of the primitive for one block of slices."""
+    """Each block holds the results of the primitive for one block of slices.
+
+    `other` is an array that the primitive takes after `x`, and the names of its axes.
+    """
     every, kept = axis_names(x.ndim, options["axis"])
     return da.blockwise(
         _compute,
         kept,
-        *(x, every, where, None if where is None else every),
+        *(x, every, where, None if where is None else every, *other),
         primitive=primitive.name,
         options=options,
         align_arrays=False,
         concatenate=True,
         meta=np.empty((0,) * len(kept), object),
     )
+
+
+def options_of(call: Call, primitive: Primitive, axes: Shape) -> dict[str, Any]:
+    """For tasks, which drop the reduced axes. Those that are to be kept come back at the end."""
+    options = {name: value for name, value in vars(call).items() if name not in primitive.arrays}
+    options.update(axis=axes, nodata=as_number(call.nodata, "nodata"))
+    return {**options, "keepdims": False} if "keepdims" in options else options
 
 
 def fits_a_worker(x: da.Array, axes: Shape) -> bool:
@@ -86,17 +100,22 @@ def unpacked(
     restored: Shape,
     lead: Shape = (),
     tail: Shape = (),
+    groups: tuple[int, int] | None = None,
 ) -> da.Array:
     """One result, with any axes that it has before and after those of `found`.
 
-    The reduced axes that are to be `restored` come back, with length 1.
+    The reduced axes that are to be `restored` come back, with length 1. `groups` is the place of
+    their axis among the kept ones, and its length.
     """
     kept, _ = axis_names(found.ndim, ())
     first, last = {"q": lead[0]} if lead else {}, {"end": tail[0]} if tail else {}
-    names = [*first, *kept, *last]
+    names, added = [*first, *kept, *last], first | last
+    if groups:
+        names.insert(len(first) + groups[0], "group")
+        added["group"] = groups[1]
     meta = (np.ma.empty if masked else np.empty)((0,) * len(names), dtype)
     array = da.blockwise(
-        output_of, names, found, kept, nth=nth, declared=dtype, new_axes=first | last, meta=meta
+        output_of, names, found, kept, nth=nth, declared=dtype, new_axes=added, meta=meta
     )
     key = [None if a in restored else slice(None) for a in range(found.ndim + len(restored))]
     return array[(*[slice(None)] * len(lead), *key, ...)] if restored else array
@@ -111,21 +130,24 @@ def chunked_like(where: Any, x: da.Array) -> da.Array:
     return where.rechunk({axis: x.chunks[axis] for axis, n in enumerate(where.shape) if n > 1})
 
 
-def select(call: Call) -> tuple[da.Array | None, ...]:
+def results_of(found: da.Array, specs: Specs, x: da.Array, restored: Shape, **axes: Any) -> Any:
+    """The values, the positions and the weights."""
+    masked = isinstance(x._meta, np.ma.MaskedArray)
+    return tuple(
+        spec
+        and unpacked(
+            found, nth, spec.dtype, masked and nth == 0, restored, tail=(2,) * (nth == 1), **axes
+        )
+        for nth, spec in enumerate(specs[:3])
+    )
+
+
+def select(primitive: Primitive, call: Call) -> tuple[da.Array | None, ...]:
     x = as_dask(call.x, "x")
     axes = as_axes(call.axis, x.ndim)
-    # Tasks get the options alone. They drop the reduced axes, which come back at the end.
-    options = {
-        "fill_value": None,
-        "dtype": None,
-        **vars(call),
-        "axis": axes,
-        "keepdims": False,
-        "nodata": as_number(call.nodata, "nodata"),
-    }
-    del options["x"], options["where"]
+    options = {"fill_value": None, "dtype": None, **options_of(call, primitive, axes)}
     asked = in_memory.q_shape(call.q), call.method, call.weighted, call.locates
-    specs = in_memory.result_specs((), x.dtype, (), False, *asked, options["dtype"])[:3]
+    specs = in_memory.result_specs((), x.dtype, (), False, *asked, options["dtype"])
     fitted(options["fill_value"], specs[0].dtype, "fill_value")
     check_sized(x, "x", axes)
     fits = slices_fit(x, axes, call.q) or not load("fastgrad._cpu.choice").engine_compiles()
@@ -137,9 +159,4 @@ def select(call: Call) -> tuple[da.Array | None, ...]:
     else:
         passes = load("fastgrad._dask.passes")
         found = passes.select_in_passes(functools.partial(passes.anew, x, where), options)
-
-    masked, around = isinstance(x._meta, np.ma.MaskedArray), (axes * call.keepdims, asked[0])
-    return tuple(
-        spec and unpacked(found, nth, spec.dtype, masked and nth == 0, *around, (2,) * (nth == 1))
-        for nth, spec in enumerate(specs)
-    )
+    return results_of(found, specs, x, axes * call.keepdims, lead=asked[0])

@@ -11,10 +11,10 @@ from fastgrad._dask.selection import (
     chunked_like,
     fits_a_worker,
     on_whole_slices,
+    options_of,
     slices_fit,
     unpacked,
 )
-from fastgrad._ops.missing import as_number
 from fastgrad._ops.primitive import Call, Primitive
 from fastgrad._ops.summaries import in_order, summary_specs
 
@@ -29,9 +29,8 @@ def _are_joined(x: da.Array, axes: Shape, rounds: int) -> bool:
 
 def summarise(primitive: Primitive, call: Call) -> da.Array | list[da.Array | None]:
     x = as_dask(call.x, "x")
-    axes, nodata = as_axes(call.axis, x.ndim), as_number(call.nodata, "nodata")
-    options = {**vars(call), "axis": axes, "keepdims": False, "nodata": nodata}
-    del options["x"], options["where"]
+    axes = as_axes(call.axis, x.ndim)
+    options = options_of(call, primitive, axes)
     specs = in_order(summary_specs((), x.dtype, primitive.name, options.get("bounded", False)))
     check_sized(x, "x", axes)
     if joined := _are_joined(x, axes, options.get("maxiters", 0)):

@@ -8,7 +8,7 @@ import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
 
 from fastgrad._core.backend import Shape
-from fastgrad._core.dtypes import kind
+from fastgrad._core.dtypes import has_nan
 from fastgrad._core.origins import is_masked
 from fastgrad._core.setup import load
 from fastgrad._core.threads import serial
@@ -51,7 +51,7 @@ def _filter(
     )
     # A window in the halo may be empty only because it is cut short, so a mask must mark them.
     dtype = in_memory.window_specs((), x.dtype, options["method"], options["dtype"], False)[0].dtype
-    must_look = not is_masked(x) and options["fill_value"] is None and kind(dtype) != "f"
+    must_look = not is_masked(x) and options["fill_value"] is None and not has_nan(dtype)
     with serial():
         values, index, weight = in_memory.select_windows.compute(
             load("fastgrad._cpu.backend"),

@@ -30,7 +30,7 @@ def _of_whole(x: Any, values: Any, q: float, method: int, skip_nan: bool) -> flo
         return math.nan
     lower, upper, weight = ranks(count, q, method)
     a, b = pair_at(values, count, lower, upper, np.int64(values.ctypes.data))
-    return np.float64(a) if weight == 0 else between(a, b, weight, method)
+    return np.float64(a) if weight == 0 else between(np.float64(0), a, b, weight, method)
 
 
 def _dtypes(x: Any) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastgrad._core.arguments import as_flag, as_int, check_option
-from fastgrad._core.order import METHODS
+from fastgrad._core.order import WINDOW_METHODS
 from fastgrad._core.windows import MODES
 from fastgrad._ops.footprints import as_window
 from fastgrad._ops.missing import as_number
@@ -136,7 +136,7 @@ def quantile_filter(
     >>> fastgrad.quantile_filter([0.0, 4.0, 8.0, 20.0], 0.25, 3, mode="shrink")
     array([ 1.,  2.,  6., 11.])
     """
-    check_option(method, "method", METHODS)
+    check_option(method, "method", WINDOW_METHODS)
     check_option(mode, "mode", MODES)
     share, least = as_q(q), as_int(min_count, "min_count")
     if isinstance(share, tuple):
@@ -145,7 +145,7 @@ def quantile_filter(
         raise ValueError(f"min_count is {least}; expected at least 1")
     if cval is None:
         raise TypeError("cval is None; expected one real number")
-    array, where, unit = opened(x, where, METHODS[method], dtype)
+    array, where, unit = opened(x, where, WINDOW_METHODS[method], dtype)
     locates = as_flag(return_index, "return_index")
     found = select_windows(
         array,
@@ -154,7 +154,7 @@ def quantile_filter(
         *as_window(_rank(array), size, footprint, origin, axes),
         MODES[mode],
         as_number(cval, "cval"),
-        METHODS[method],
+        WINDOW_METHODS[method],
         least,
         as_number(nodata, "nodata"),
         as_number(fill_value, "fill_value"),

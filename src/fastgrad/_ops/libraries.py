@@ -8,6 +8,7 @@ import numpy as np
 from fastgrad._core.backend import Backend
 from fastgrad._core.origins import CUDA, DASK, HOST, TORCH, main_argument, origin
 from fastgrad._core.setup import load
+from fastgrad._ops.arrays import as_index
 
 # By name, since these modules are built from the operations, and import them.
 MODULES = {TORCH: "fastgrad.torch._operators", DASK: "fastgrad._dask"}
@@ -16,6 +17,9 @@ MODULES = {TORCH: "fastgrad.torch._operators", DASK: "fastgrad._dask"}
 class Library(Protocol):
     def asarrays(self, arguments: dict[str, Any]) -> list[Any]:
         """The named arguments as arrays that have a `shape` and a `reshape`."""
+
+    def largest(self, integers: Any, name: str) -> int | None:
+        """-1 for an empty array, and None where it cannot be known yet."""
 
     def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any: ...
 
@@ -28,6 +32,10 @@ class Kernels:
 
     def asarrays(self, arguments: dict[str, Any]) -> list[Any]:
         return [self.backend.asarray(value, name) for name, value in arguments.items()]
+
+    def largest(self, integers: Any, name: str) -> int:
+        array = self.backend.to_host(as_index(self.backend, integers, name))
+        return int(array.max()) if array.size else -1
 
     def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any:
         if out is None:

@@ -11,27 +11,42 @@ import numpy as np
 from fastgrad import _host
 from fastgrad._core.arguments import warn
 from fastgrad._core.backend import Shape
-from fastgrad._core.dtypes import BOOL, ORDERED, kind
+from fastgrad._core.dtypes import BOOL, INT64, ORDERED, is_time, kind
 from fastgrad._core.origins import TORCH, is_labelled, origin
 from fastgrad._core.shapes import broadcasts_to
 
 
 def as_number(number: Any, name: str) -> Any:
-    """An option as a Python number, or None. Files hold `nodata` as an array of one element."""
+    """An option as a Python number, a time or None. Files hold `nodata` as an array of one."""
     if number is None or type(number) in (int, float):
         return number
     if isinstance(number, numbers.Real) and not isinstance(number, np.generic):
         return number
     array = _host.asarray(number.tolist() if origin(number) == TORCH else number, name)
+    if array.size == 1 and is_time(array.dtype):
+        return array.ravel()[0]
     if array.size != 1 or (kind(array.dtype) not in ORDERED.kinds and array.dtype.kind != "f"):
         raise TypeError(f"{name} is {number!r}; expected one real number")
     return array.item() if array.dtype.kind in "biu" else float(array.item())
 
 
-def held_as(nodata: Any, dtype: np.dtype) -> np.ndarray | None:
+def _held_as_time(time: Any, dtype: np.dtype, name: str) -> np.ndarray | None:
+    if time.dtype.kind != dtype.kind:
+        expected = dtype.type.__name__ if is_time(dtype) else "real number"
+        raise TypeError(f"{name} is {time!r}; expected one {expected}, to go with {dtype}")
+    held = np.array(time).astype(dtype)
+    return held if held.astype(time.dtype) == time else None
+
+
+def held_as(nodata: Any, dtype: np.dtype, name: str = "nodata") -> np.ndarray | None:
     """The number `nodata` in native `dtype`, or None if no value can match it."""
+    if isinstance(nodata, np.datetime64 | np.timedelta64):
+        return _held_as_time(nodata, dtype, name)
     if nodata is None or nodata != nodata:
         return None
+    if is_time(dtype):  # a number counts its ticks
+        ticks = held_as(nodata, INT64)
+        return None if ticks is None else ticks.view(dtype)
     if kind(dtype) != "f":
         low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         fits = low <= nodata <= high and nodata == int(nodata)

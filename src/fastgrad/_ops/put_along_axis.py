@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from fastgrad._core.arguments import as_flag, check_option
-from fastgrad._core.reducers import REDUCERS
+from fastgrad._core.arguments import as_flag
 from fastgrad._ops.lookup import along
 from fastgrad._ops.primitive import public
-from fastgrad._ops.scatter import scatter, scatter_grad
+from fastgrad._ops.scatter import scatters_for
 
 
 @public("x", "index", "value")
@@ -17,6 +16,7 @@ def put_along_axis(
     axis: int | None = -1,
     *,
     reduce: str | None = None,
+    include_self: bool = True,
     out: Any = None,
     deterministic: bool = False,
 ) -> Any:
@@ -28,9 +28,11 @@ def put_along_axis(
         As for `take_along_axis`.
     value : array_like
         Cast to the dtype of `x`, and broadcast to the shape that `take_along_axis` would return.
-    reduce : {None, "add", "min", "max"}
+    reduce : {None, "add", "mean", "min", "max"}
         How the values for one place combine with each other and with `x`. With None, the last
-        one in C order wins.
+        one in C order wins. "mean" takes floats.
+    include_self : bool
+        Whether an element of `x` that some value reaches is itself a term of the reduction.
     out : array, optional
         Where to write the result. ``out=x`` works in place.
     deterministic : bool
@@ -46,7 +48,7 @@ def put_along_axis(
     >>> fastgrad.put_along_axis([1, 1, 1], [0, 2, 2], [10, 20, 30], reduce="add")
     array([11,  1, 51])
     """
-    check_option(reduce, "reduce", REDUCERS)
+    scatter, _ = scatters_for(reduce, include_self)
     deterministic = as_flag(deterministic, "deterministic")
     return scatter(x, value, index, *along(axis), reduce, deterministic, out=out)
 
@@ -60,6 +62,7 @@ def put_along_axis_grad(
     axis: int | None = -1,
     *,
     reduce: str | None = None,
+    include_self: bool = True,
 ) -> tuple[Any, Any]:
     """Split the gradient of `put_along_axis` between `x` and `value`.
 
@@ -69,7 +72,7 @@ def put_along_axis_grad(
     ----------
     out_grad : array_like
         The gradient of the result of `put_along_axis`.
-    x, index, value, axis, reduce
+    x, index, value, axis, reduce, include_self
         As given to `put_along_axis`.
 
     Returns
@@ -82,5 +85,5 @@ def put_along_axis_grad(
     >>> fastgrad.put_along_axis_grad([1.0, 2.0, 3.0], [0.0, 0.0, 0.0], [2, 2], [7.0, 8.0])
     (array([1., 2., 0.]), array([0., 3.]))
     """
-    check_option(reduce, "reduce", REDUCERS)
+    _, scatter_grad = scatters_for(reduce, include_self)
     return scatter_grad(out_grad, x, value, index, *along(axis), reduce)

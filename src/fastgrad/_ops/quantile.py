@@ -13,7 +13,7 @@ from fastgrad._ops.select_grad import select_grad
 from fastgrad._ops.statistic import on_host, statistic
 
 
-@public("x", "where")
+@public("x", "where", "weights")
 def nanquantile(
     x: Any,
     q: Any,
@@ -26,6 +26,7 @@ def nanquantile(
     nodata: float | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
+    weights: Any = None,
 ) -> Any:
     """Take quantiles of each slice, skipping NaNs. Several share one read of `x`.
 
@@ -35,8 +36,11 @@ def nanquantile(
         As for `nanmedian`.
     q : float or 1-D sequence of float
         In [0, 1]. The axis of a sequence comes first in the result.
-    method : {"linear", "lower", "higher", "nearest", "midpoint"}
-        What to give between two ranks, with NumPy's meaning.
+    method : str
+        Any of NumPy's thirteen, such as "linear", "lower", "nearest", "hazen" or "inverted_cdf".
+    weights : array_like, optional
+        How much each entry counts, in the shape of `x` or of its reduced axes as `axis` lists
+        them. Only for "inverted_cdf".
     return_index : bool
         Also return the positions and weights that `nanquantile_grad` needs.
 
@@ -55,12 +59,12 @@ def nanquantile(
     >>> fastgrad.nanquantile([0.0, np.nan, 10.0, 20.0], [0.1, 0.9])
     array([ 2., 18.])
     """
-    check_option(method, "method", METHODS)
-    options = axis, keepdims, METHODS[method], return_index, where, nodata, fill_value, dtype
-    return statistic(x, as_q(q), *options, skip_nan=True, weighted=True)
+    code = _method_code(method, weights)
+    options = axis, keepdims, code, return_index, where, nodata, fill_value, dtype
+    return statistic(x, as_q(q), *options, skip_nan=True, weighted=True, weights=weights)
 
 
-@public("x", "where")
+@public("x", "where", "weights")
 def quantile(
     x: Any,
     q: Any,
@@ -73,12 +77,13 @@ def quantile(
     nodata: float | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
+    weights: Any = None,
 ) -> Any:
     """Take quantiles of each slice, or NaN if it holds a NaN that nothing skips.
 
     Parameters
     ----------
-    x, q, axis, keepdims, method, return_index, where, nodata, fill_value, dtype
+    x, q, axis, keepdims, method, return_index, where, nodata, fill_value, dtype, weights
         As for `nanquantile`.
 
     Returns
@@ -91,9 +96,9 @@ def quantile(
     >>> fastgrad.quantile([[0.0, 10.0], [0.0, np.nan]], 0.25, axis=1)
     array([2.5, nan])
     """
-    check_option(method, "method", METHODS)
-    options = axis, keepdims, METHODS[method], return_index, where, nodata, fill_value, dtype
-    return statistic(x, as_q(q), *options, skip_nan=False, weighted=True)
+    code = _method_code(method, weights)
+    options = axis, keepdims, code, return_index, where, nodata, fill_value, dtype
+    return statistic(x, as_q(q), *options, skip_nan=False, weighted=True, weights=weights)
 
 
 @public("out_grad", "index", "weight")
@@ -126,6 +131,15 @@ def nanquantile_grad(
     """
     check_weight(weight, "nanquantile")
     return select_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
+
+
+def _method_code(method: Any, weights: Any) -> int:
+    check_option(method, "method", METHODS)
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(
+            f"method is {method!r}; expected 'inverted_cdf', the only one with weights"
+        )
+    return METHODS[method]
 
 
 def check_weight(weight: Any, source: str) -> None:

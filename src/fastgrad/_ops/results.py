@@ -1,13 +1,12 @@
 """What every statistic does with its results: their dtype, and the places that have no value."""
 
 import functools
-import math
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastgrad._core.backend import Array, Backend, Selected
-from fastgrad._core.dtypes import FLOAT64, kind
+from fastgrad._core.dtypes import FLOAT64, blank_of, has_nan, is_time
 from fastgrad._core.order import interpolates
 from fastgrad._core.origins import is_instance
 from fastgrad._ops.missing import held_as
@@ -41,17 +40,20 @@ def float_named(name: str) -> np.dtype:
 
 
 def result_dtype(of_x: np.dtype, method: int, asked: str | None) -> np.dtype:
-    if asked is not None:
-        return float_named(asked)
-    return FLOAT64 if interpolates(method) and kind(of_x) != "f" else of_x
+    if asked is None:
+        return FLOAT64 if interpolates(method) and not has_nan(of_x) else of_x
+    if is_time(of_x):
+        raise TypeError(f"dtype is {asked!r}; expected None, since x of {of_x} keeps its dtype")
+    return float_named(asked)
 
 
 def fitted(number: Any, dtype: np.dtype, name: str) -> np.ndarray | None:
     """An option's number in `dtype`. A float rounds, but must not overflow."""
     if number is None:
         return None
-    is_nan = number != number and kind(dtype) == "f"
-    held = np.array(math.nan, dtype) if is_nan else held_as(number, dtype)
+    held = held_as(number, dtype, name)
+    if number != number and has_nan(dtype):
+        held = np.array(blank_of(dtype), dtype)
     if held is None:
         raise ValueError(f"{name} is {number!r}; expected a number that {dtype} can hold")
     return held
@@ -65,6 +67,13 @@ def allocate(backend: Backend, specs: Specs, marks_empty: bool) -> Selected:
         weight and backend.empty(*weight),
         backend.empty(*empty) if marks_empty else None,
     )
+
+
+def fill_blank(backend: Backend, out: Selected) -> None:
+    """The results where `x` has no entries at all."""
+    for array, blank in zip(out, (blank_of(out.values.dtype), -1, 0, 1), strict=True):
+        if array is not None:
+            backend.copy(array, backend.constant(blank, array.dtype))
 
 
 def no_values(part: str, dtype: np.dtype, option: str) -> ValueError:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastgrad._core.backend import Array, Backend, Recipe, Selected, Selection
-from fastgrad._core.dtypes import FLOAT64, INT64, real_dtype
+from fastgrad._core.dtypes import FLOAT64, INT64, ORDERED, check_dtype, real_dtype
 from fastgrad._core.order import MIDPOINT
 from fastgrad._core.passes import selecting
 from fastgrad._ops.primitive import Axes, Nodata
@@ -22,6 +22,7 @@ def prepare_sample(
 ) -> tuple[Array, Array | None, Selection, bool]:
     """The arguments of `Backend.summarise`, and whether `x` was a masked array."""
     x, where, selection, masked = prepare(backend, x, where, 0.5, axis, MIDPOINT, True, nodata)
+    check_dtype(x.dtype, "x", ORDERED)
     return x, where, selection._replace(dtype=real_for(x.dtype, recipe)), masked
 
 

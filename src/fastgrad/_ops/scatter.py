@@ -1,32 +1,24 @@
-"""The primitives behind `put_along_axis`, `scatter_nd` and their gradients."""
+"""The primitives behind `put_along_axis` and `scatter_nd`, and the rules of their gradients."""
 
-import math
 from typing import Any
 
-from fastgrad._core.backend import UNWRITE, Array, Backend, Lookup
-from fastgrad._core.dtypes import FLOATS, INT32, INT64, SUMMABLE, check_dtype, native
+from fastgrad._core.arguments import as_flag, check_option
+from fastgrad._core.backend import Backend
+from fastgrad._core.dtypes import check_dtype
 from fastgrad._core.reducers import REDUCERS
-from fastgrad._core.shapes import assigned_shape
 from fastgrad._ops.arrays import (
     apart_from,
-    as_grad,
     as_index,
     as_out,
     as_value,
-    check_shape,
-    clone,
-    contiguous,
     is_same_view,
-    sum_to,
 )
-from fastgrad._ops.indexing import gathered, scatter_into, scattered
+from fastgrad._ops.indexing import scatter_into
 from fastgrad._ops.lookup import batched_lookup, check_index, lookup_for, lookup_rule
 from fastgrad._ops.primitive import (
     Call,
     Deterministic,
     Fixed,
-    FixedValue,
-    Grad,
     Namespace,
     Operand,
     Primitive,
@@ -34,6 +26,7 @@ from fastgrad._ops.primitive import (
     Value,
     batch_shape,
 )
+from fastgrad._ops.scatter_grad import scatter_grad, scatter_without_self_grad
 
 
 @Primitive
@@ -49,121 +42,51 @@ def scatter(
     *,
     out: Any = None,
 ) -> Operand:
+    return _scatter(backend, x, value, index, (form, option), reduce, deterministic, out, True)
+
+
+@Primitive
+def scatter_without_self(
+    backend: Backend,
+    x: Operand,
+    value: Value,
+    index: Fixed,
+    form: str,
+    option: int | None,
+    reduce: str | None,
+    deterministic: Deterministic,
+    *,
+    out: Any = None,
+) -> Operand:
+    """`scatter` with `include_self=False`, which its released parameters have no room for."""
+    return _scatter(backend, x, value, index, (form, option), reduce, deterministic, out, False)
+
+
+def _scatter(
+    backend: Backend,
+    x: Any,
+    value: Any,
+    index: Any,
+    picking: tuple[str, int | None],
+    reduce: str | None,
+    deterministic: bool,
+    out: Any,
+    include_self: bool,
+) -> Any:
     x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup = lookup_for(x.shape, index.shape, form, option)
+    lookup, how = lookup_for(x.shape, index.shape, *picking), (reduce, deterministic, include_self)
     dtype = check_dtype(x.dtype, "x", REDUCERS[reduce].dtypes)
     values = as_value(backend, value, dtype, lookup.shape)
     if out is None:
         result = backend.empty(x.shape, dtype)
-        scatter_into(backend, result, x, index, values, lookup, reduce, deterministic)
+        scatter_into(backend, result, x, index, values, lookup, *how)
         return backend.export(result)
     target = as_out(backend, out, x)
     check_index(backend, index, lookup)
     initial = None if is_same_view(backend, x, target) else apart_from(backend, x, target)
     index, values = apart_from(backend, index, target), apart_from(backend, values, target)
-    scatter_into(backend, target, initial, index, values, lookup, reduce, deterministic)
+    scatter_into(backend, target, initial, index, values, lookup, *how)
     return out
-
-
-def _unwrite(backend: Backend, grad: Array, index: Array, lookup: Lookup) -> tuple[Array, Array]:
-    """The gradients of plain writes, for `x` and for each value."""
-    value_grad = backend.empty(lookup.shape, grad.dtype)
-    return scattered(backend, grad, index, value_grad, lookup, UNWRITE), value_grad
-
-
-def _share(
-    backend: Backend,
-    grad: Array,
-    x: Array,
-    index: Array,
-    values: Array,
-    lookup: Lookup,
-    reduce: str,
-) -> tuple[Array, Array]:
-    """The gradients of minima or maxima, split evenly among the terms that tie for each."""
-    shares = clone(backend, grad).reshape(lookup.x_shape)
-    if 0 in lookup.shape or x.size == 0:
-        return shares, gathered(backend, shares, index, lookup)
-    if values.shape != lookup.shape or not values.flags.c_contiguous:
-        values = clone(backend, values, lookup.shape)
-    result = scattered(backend, x, index, values, lookup, reduce)
-    tally = INT32 if values.size < 2**31 - 1 else INT64
-    x_ties, value_ties = backend.empty(result.shape, tally), backend.empty(values.shape, tally)
-    backend.mark_ties(x_ties, contiguous(backend, x), result)
-    backend.mark_ties(value_ties, values, gathered(backend, result, index, lookup))
-    backend.divide(shares, scattered(backend, x_ties, index, value_ties, lookup, "add"))
-    value_grad = gathered(backend, shares, index, lookup)
-    backend.keep_ties(shares, x_ties)
-    backend.keep_ties(value_grad, value_ties)
-    return shares, value_grad
-
-
-@Primitive
-def scatter_grad(
-    backend: Backend,
-    grad: Grad,
-    x: Fixed,
-    value: FixedValue,
-    index: Fixed,
-    form: str,
-    option: int | None,
-    reduce: str | None,
-) -> tuple[Operand, Operand]:
-    x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup, compares = lookup_for(x.shape, index.shape, form, option), REDUCERS[reduce].compares
-    check_dtype(x.dtype, "x", REDUCERS[reduce].dtypes)
-    grad = as_grad(backend, grad, "out_grad", FLOATS if compares else SUMMABLE)
-    check_shape(grad, "out_grad", x.shape)
-    values = backend.asarray(value, "value", native(x.dtype) if compares else None)
-    trimmed = assigned_shape(values.shape, lookup.shape, "value")
-
-    if reduce is None:
-        x_grad, value_grad = _unwrite(backend, grad, index, lookup)
-    elif reduce == "add":
-        x_grad, value_grad = clone(backend, grad), gathered(backend, grad, index, lookup)
-    else:
-        terms = values.reshape(trimmed)
-        x_grad, value_grad = _share(backend, grad, x, index, terms, lookup, reduce)
-    if math.prod(trimmed) != value_grad.size:
-        value_grad = sum_to(backend, value_grad, trimmed)
-    return backend.export(x_grad.reshape(x.shape)), backend.export(value_grad.reshape(values.shape))
-
-
-@scatter.rule("results")
-def _(call: Call) -> Spec:
-    return call.x
-
-
-@scatter_grad.rule("results")
-def _(call: Call) -> tuple[Spec, Spec]:
-    return Spec(call.x.shape, call.grad.dtype), Spec(call.value.shape, call.grad.dtype)
-
-
-@scatter.rule("keeps")
-@scatter_grad.rule("keeps")
-def _(call: Call) -> list[str]:
-    return ["x", "value", "index"] if REDUCERS[call.reduce].compares else ["index"]
-
-
-@scatter.rule("gradient")
-def _(xp: Namespace, call: Call, grad: Any) -> tuple[Any, Any]:
-    return scatter_grad(grad, call.x, call.value, call.index, call.form, call.option, call.reduce)
-
-
-@scatter.rule("tangent")
-@scatter_grad.rule("gradient")
-def _(xp: Namespace, call: Call, of_x: Any, of_value: Any) -> Any:
-    """Near given values, a minimum or a maximum is a sum of the terms that tie for it."""
-    how = call.index, call.form, call.option
-    if not REDUCERS[call.reduce].compares:
-        return scatter(of_x, of_value, *how, call.reduce, False)
-    shape = lookup_rule(tuple(call.x.shape), tuple(call.index.shape), *how[1:]).shape
-    trimmed = call.value.shape[max(len(call.value.shape) - len(shape), 0) :]
-    terms = xp.broadcast_to(call.value.reshape(trimmed), shape)
-    x_share, value_share = scatter_grad(xp.ones_like(of_x), call.x, terms, *how, call.reduce)
-    of_x = xp.where(x_share > 0, of_x, 0) * x_share
-    of_value = xp.where(value_share > 0, of_value.reshape(trimmed), 0) * value_share
-    return scatter(of_x, of_value, *how, "add", False)
 
 
 def _batched_arguments(call: Call) -> tuple[Any, ...]:
@@ -172,13 +95,57 @@ def _batched_arguments(call: Call) -> tuple[Any, ...]:
     return call.x.reshape(shape), value, call.index, call.form, option, call.reduce
 
 
-@scatter.rule("batched")
-def _(xp: Namespace, call: Call) -> Any:
-    return scatter(*_batched_arguments(call), call.deterministic)
+def _declare(forward: Primitive, backward: Primitive) -> None:
+    @forward.rule("results")
+    def _(call: Call) -> Spec:
+        return call.x
+
+    @backward.rule("results")
+    def _(call: Call) -> tuple[Spec, Spec]:
+        return Spec(call.x.shape, call.grad.dtype), Spec(call.value.shape, call.grad.dtype)
+
+    @forward.rule("keeps")
+    @backward.rule("keeps")
+    def _(call: Call) -> list[str]:
+        return ["x", "value", "index"] if REDUCERS[call.reduce].compares else ["index"]
+
+    @forward.rule("gradient")
+    def _(xp: Namespace, call: Call, grad: Any) -> tuple[Any, Any]:
+        return backward(grad, call.x, call.value, call.index, call.form, call.option, call.reduce)
+
+    @forward.rule("tangent")
+    @backward.rule("gradient")
+    def _(xp: Namespace, call: Call, of_x: Any, of_value: Any) -> Any:
+        """Near given values, a minimum or a maximum is a sum of the terms that tie for it."""
+        how = call.index, call.form, call.option
+        if not REDUCERS[call.reduce].compares:
+            return forward(of_x, of_value, *how, call.reduce, False)
+        shape = lookup_rule(tuple(call.x.shape), tuple(call.index.shape), *how[1:]).shape
+        trimmed = call.value.shape[max(len(call.value.shape) - len(shape), 0) :]
+        terms = xp.broadcast_to(call.value.reshape(trimmed), shape)
+        x_share, value_share = backward(xp.ones_like(of_x), call.x, terms, *how, call.reduce)
+        of_x = xp.where(x_share > 0, of_x, 0) * x_share
+        of_value = xp.where(value_share > 0, of_value.reshape(trimmed), 0) * value_share
+        return scatter(of_x, of_value, *how, "add", False)
+
+    @forward.rule("batched")
+    def _(xp: Namespace, call: Call) -> Any:
+        return forward(*_batched_arguments(call), call.deterministic)
+
+    @backward.rule("batched")
+    def _(xp: Namespace, call: Call) -> Any:
+        x, *others = _batched_arguments(call)
+        grad = call.grad.reshape(x.shape) if call.grad.shape == call.x.shape else call.grad
+        return backward(grad, x, *others)
 
 
-@scatter_grad.rule("batched")
-def _(xp: Namespace, call: Call) -> Any:
-    x, *others = _batched_arguments(call)
-    grad = call.grad.reshape(x.shape) if call.grad.shape == call.x.shape else call.grad
-    return scatter_grad(grad, x, *others)
+_declare(scatter, scatter_grad)
+_declare(scatter_without_self, scatter_without_self_grad)
+
+
+def scatters_for(reduce: Any, include_self: Any) -> tuple[Primitive, Primitive]:
+    """The primitive for these options, which it checks, and that of its gradient."""
+    check_option(reduce, "reduce", REDUCERS)
+    if as_flag(include_self, "include_self") or reduce is None:
+        return scatter, scatter_grad
+    return scatter_without_self, scatter_without_self_grad

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from fastgrad._core.arguments import as_flag, check_option
-from fastgrad._core.reducers import REDUCERS
+from fastgrad._core.arguments import as_flag
 from fastgrad._ops.lookup import rows
 from fastgrad._ops.primitive import public
-from fastgrad._ops.scatter import scatter, scatter_grad
+from fastgrad._ops.scatter import scatters_for
 
 
 @public("x", "index", "value")
@@ -17,6 +16,7 @@ def scatter_nd(
     batch_dims: int = 0,
     *,
     reduce: str | None = None,
+    include_self: bool = True,
     out: Any = None,
     deterministic: bool = False,
 ) -> Any:
@@ -28,7 +28,7 @@ def scatter_nd(
         As for `gather_nd`.
     value : array_like
         Cast to the dtype of `x`, and broadcast to the shape that `gather_nd` would return.
-    reduce, out, deterministic
+    reduce, include_self, out, deterministic
         As for `put_along_axis`.
 
     Returns
@@ -42,14 +42,21 @@ def scatter_nd(
     array([[1, 5],
            [3, 5]])
     """
-    check_option(reduce, "reduce", REDUCERS)
+    scatter, _ = scatters_for(reduce, include_self)
     deterministic = as_flag(deterministic, "deterministic")
     return scatter(x, value, index, *rows(batch_dims), reduce, deterministic, out=out)
 
 
 @public("out_grad", "x", "index", "value")
 def scatter_nd_grad(
-    out_grad: Any, x: Any, index: Any, value: Any, batch_dims: int = 0, *, reduce: str | None = None
+    out_grad: Any,
+    x: Any,
+    index: Any,
+    value: Any,
+    batch_dims: int = 0,
+    *,
+    reduce: str | None = None,
+    include_self: bool = True,
 ) -> tuple[Any, Any]:
     """Split the gradient of `scatter_nd` between `x` and `value`.
 
@@ -59,7 +66,7 @@ def scatter_nd_grad(
     ----------
     out_grad : array_like
         The gradient of the result of `scatter_nd`.
-    x, index, value, batch_dims, reduce
+    x, index, value, batch_dims, reduce, include_self
         As given to `scatter_nd`.
 
     Returns
@@ -72,5 +79,5 @@ def scatter_nd_grad(
     >>> fastgrad.scatter_nd_grad([1.0, 1.0], [5.0, 5.0], [[0], [1]], [5.0, 9.0], reduce="max")
     (array([0.5, 0. ]), array([0.5, 1. ]))
     """
-    check_option(reduce, "reduce", REDUCERS)
+    _, scatter_grad = scatters_for(reduce, include_self)
     return scatter_grad(out_grad, x, value, index, *rows(batch_dims), reduce)

@@ -1,14 +1,13 @@
 """The primitive behind the medians and the quantiles."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Selected, Selection, Shape
-from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, ORDERED, check_dtype, kind
+from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, RANKED, check_dtype, has_nan
 from fastgrad._core.frames import Frames
 from fastgrad._core.origins import is_masked
 from fastgrad._core.shapes import reduced_shape
@@ -31,6 +30,7 @@ from fastgrad._ops.results import (
     Specs,
     allocate,
     deliver,
+    fill_blank,
     fitted,
     float_named,
     no_values,
@@ -112,7 +112,7 @@ def result_specs(
     locates: bool,
     asked: str | None = None,
 ) -> Specs:
-    dtype, kept = check_dtype(dtype, "x", ORDERED), reduced_shape(x_shape, axes, keepdims)
+    dtype, kept = check_dtype(dtype, "x", RANKED), reduced_shape(x_shape, axes, keepdims)
     shape = (*q_shape, *kept)
     return (
         Spec(shape, result_dtype(dtype, method, asked)),
@@ -143,7 +143,7 @@ def prepare(
         if masked:
             x, mask = split_mask(x)
         x = backend.asarray(x, "x")
-    dtype, axes = check_dtype(x.dtype, "x", ORDERED), as_axes(axis, x.ndim)
+    dtype, axes = check_dtype(x.dtype, "x", RANKED), as_axes(axis, x.ndim)
     if where is not None:
         on_host = isinstance(x, (np.ndarray, Frames))
         where = as_where(where) if on_host else backend.asarray(where, "where")
@@ -160,7 +160,7 @@ def prepare(
 
 def check_lacking(out: Selected, weighted: bool) -> None:
     """Where a slice had no values, and neither a NaN, a mask nor a `fill_value` can say so."""
-    if out.empty is None and kind(out.values.dtype) != "f":
+    if out.empty is None and not has_nan(out.values.dtype):
         option = 'method="linear" or "midpoint"' if weighted else 'mode="avg"'
         raise no_values("slice", out.values.dtype, option)
 
@@ -172,10 +172,7 @@ def _run(
         return False
     if x.size:
         return backend.select(out, x, where, selection)
-    blank = math.nan if kind(out.values.dtype) == "f" else 0
-    for array, fill in zip(out, (blank, -1, 0, 1), strict=True):
-        if array is not None:
-            backend.copy(array, backend.constant(fill, array.dtype))
+    fill_blank(backend, out)
     return True
 
 
@@ -189,46 +186,40 @@ def _(call: Call) -> tuple[Spec | None, ...]:
     )[:3]
 
 
-@select.rule("for_gradient")
-@select_as.rule("for_gradient")
-def _(call: Call) -> dict[str, Any]:
-    return {"locates": True}
+def _is_weighted(call: Call) -> bool:
+    return getattr(call, "weighted", True)
 
 
-@select.rule("keeps")
-@select_as.rule("keeps")
-def _(call: Call) -> list[str]:
-    return [] if call.locates else ["x", "where"]
+def declare_derivatives(primitive: Primitive) -> None:
+    """For one that gives a result for each `q` and slice, which lies between two positions."""
+
+    def pairs(call: Call) -> tuple[Any, Any]:
+        """Under a transform, an array can have a derivative although it did not say so."""
+        _, index, weight = call.found if call.locates else primitive.again(call, locates=True)
+        return index, weight if _is_weighted(call) else None
+
+    @primitive.rule("for_gradient")
+    def _(call: Call) -> dict[str, Any]:
+        return {"locates": True}
+
+    @primitive.rule("keeps")
+    def _(call: Call) -> list[str]:
+        return [] if call.locates else list(primitive.arrays)
+
+    @primitive.rule("gradient")
+    def _(xp: Namespace, call: Call, grad: Any) -> Any:
+        return select_grad(xp.astype(grad, call.x.dtype), *pairs(call), call.x.shape, call.axis)
+
+    @primitive.rule("tangent")
+    def _(xp: Namespace, call: Call, tangent: Any) -> Any:
+        index, weight = pairs(call)
+        if name := getattr(call, "dtype", None):
+            tangent = xp.astype(tangent, float_named(name))
+        return between_pairs(xp, tangent, index, weight, call.axis).reshape(index.shape[:-1])
 
 
-def _again(call: Call, x: Any, where: Any, axis: Any, locates: bool) -> tuple[Any, Any, Any]:
-    options = call.keepdims, call.method, call.skip_nan, call.nodata, call.weighted
-    if hasattr(call, "dtype"):
-        return select_as(x, where, call.q, axis, *options, locates, call.fill_value, call.dtype)
-    return select(x, where, call.q, axis, *options, locates)
-
-
-def _pairs(call: Call) -> tuple[Any, Any]:
-    """Under a transform, an array can turn out to have a derivative although it did not say so."""
-    _, index, weight = (
-        call.found if call.locates else _again(call, call.x, call.where, call.axis, True)
-    )
-    return index, weight if call.weighted else None
-
-
-@select.rule("gradient")
-@select_as.rule("gradient")
-def _(xp: Namespace, call: Call, grad: Any) -> Any:
-    return select_grad(xp.astype(grad, call.x.dtype), *_pairs(call), call.x.shape, call.axis)
-
-
-@select.rule("tangent")
-@select_as.rule("tangent")
-def _(xp: Namespace, call: Call, tangent: Any) -> Any:
-    index, weight = _pairs(call)
-    if name := getattr(call, "dtype", None):
-        tangent = xp.astype(tangent, float_named(name))
-    return between_pairs(xp, tangent, index, weight, call.axis).reshape(index.shape[:-1])
+declare_derivatives(select)
+declare_derivatives(select_as)
 
 
 def batched_slices(call: Call) -> dict[str, Any]:
@@ -240,11 +231,15 @@ def batched_slices(call: Call) -> dict[str, Any]:
     return {"where": where, "axis": [1 + axis for axis in as_axes(call.axis, rank)]}
 
 
+def batch_before_q(xp: Namespace, call: Call, found: Any) -> Any:
+    if not isinstance(call.q, tuple):
+        return found
+    wanted = 1 + call.locates + (call.locates and _is_weighted(call))
+    return (*[xp.moveaxis(result, 1, 0) for result in found[:wanted]], *found[wanted:])
+
+
 @select.rule("batched")
 @select_as.rule("batched")
 def _(xp: Namespace, call: Call) -> Any:
-    found = _again(call, call.x, **batched_slices(call), locates=call.locates)
-    if not isinstance(call.q, tuple):
-        return found
-    wanted = 1 + call.locates + (call.locates and call.weighted)
-    return (*[xp.moveaxis(result, 1, 0) for result in found[:wanted]], *found[wanted:])
+    primitive = select_as if hasattr(call, "dtype") else select
+    return batch_before_q(xp, call, primitive.again(call, **batched_slices(call)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgrad._core.arguments import as_axes
-from fastgrad._core.backend import BROADCAST, Backend, Shape
+from fastgrad._core.backend import BROADCAST, Array, Backend, Shape
 from fastgrad._core.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, SUMMABLE, is_half
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._ops.arrays import as_grad, as_index, contiguous
@@ -33,11 +33,23 @@ def select_grad(
     grad = as_grad(backend, grad, "out_grad", SUMMABLE if weight is None else FLOATS)
     index, axes = as_index(backend, index, name), as_axes(axis, len(shape))
     if weight is not None:
-        weight = contiguous(backend, backend.asarray(weight, "weight", FLOAT64))
+        weight = backend.asarray(weight, "weight", FLOAT64)
     quantiles = _count_quantiles(
         grad.shape, index.shape, None if weight is None else weight.shape, shape, axes
     )
+    return share_between_pairs(backend, grad, index, weight, shape, axes, quantiles)
 
+
+def share_between_pairs(
+    backend: Backend,
+    grad: Array,
+    index: Array,
+    weight: Array | None,
+    shape: Shape,
+    axes: Shape,
+    quantiles: int,
+) -> Any:
+    """From arguments that have been checked. Up to `quantiles` terms meet in one element."""
     x_grad = work = backend.empty(shape, grad.dtype)
     if grad.size == 0:
         backend.copy(x_grad, backend.constant(0, grad.dtype))
@@ -45,6 +57,8 @@ def select_grad(
     if quantiles > 1 and is_half(grad.dtype):
         work = backend.empty(shape, FLOAT32)
     grad, index = contiguous(backend, grad), contiguous(backend, index)
+    weight = None if weight is None else contiguous(backend, weight)
+    name = "median_index" if weight is None else "index"
     if not x_grad.size or not backend.select_grad(work, grad, index, weight, axes):
         _check_pairs(backend.to_host(index), name, math.prod(shape[a] for a in axes))
         if x_grad.size:  # the kernel stopped at a bad pair, whatever is there now

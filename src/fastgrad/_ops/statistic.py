@@ -14,6 +14,7 @@ from fastgrad._ops.missing import as_number, match_dimensions
 from fastgrad._ops.primitive import Quantiles
 from fastgrad._ops.results import as_float_name
 from fastgrad._ops.select import select, select_as
+from fastgrad._ops.weighted import select_weighted
 
 
 def on_host(option: Any) -> Any:
@@ -58,15 +59,21 @@ def statistic(
     *,
     skip_nan: bool,
     weighted: bool,
+    weights: Any = None,
 ) -> Any:
     locates, keepdims = as_flag(return_index, "return_index"), as_flag(keepdims, "keepdims")
     unit = None
     if type(x) is not np.ndarray or where is not None:
         x, where, unit = opened(x, where, method, dtype, axis)
     arguments = x, where, q, axis, keepdims, method, skip_nan, nodata, weighted, locates
-    if fill_value is None and dtype is None:
+    if fill_value is None and dtype is None and weights is None:
         found = select(*arguments)
     else:
-        found = select_as(*arguments, as_number(fill_value, "fill_value"), as_float_name(dtype))
+        results = as_number(fill_value, "fill_value"), as_float_name(dtype)
+        if weights is None:
+            found = select_as(*arguments, *results)
+        else:
+            asked = q, axis, keepdims, skip_nan, nodata
+            found = select_weighted(x, weights, where, *asked, *results, locates)
     values = found[0] if unit is None else with_unit(found[0], unit)
     return (values, *found[1 : 2 + weighted]) if locates else values

@@ -11,7 +11,6 @@ from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, ORDERED, check_dtype, ki
 from fastgrad._core.frames import by_strips
 from fastgrad._core.order import MIDPOINT
 from fastgrad._core.shapes import reduced_shape
-from fastgrad._ops.arrays import clone
 from fastgrad._ops.primitive import (
     Axes,
     Call,
@@ -158,7 +157,7 @@ def _mad_in_steps(
     reals = backend.reals(x, where, selection)  # a copy, since x holds integers
     backend.deviations(reals, reals, centre)
     backend.copy(out.value, selected(backend, reals, locates=False).values.reshape(centre.shape))
-    backend.divide(out.value, clone(backend, backend.constant(scale, FLOAT64), centre.shape))
+    backend.divide(out.value, out.value, backend.constant(scale, FLOAT64))
 
 
 def _specs(call: Call, statistic: str, bounded: bool = False) -> Summary:

@@ -13,10 +13,10 @@ from fastgrad._core.dtypes import (
     FLOAT64,
     FLOATS,
     INT64,
-    ORDERED,
+    RANKED,
     check_dtype,
+    has_nan,
     is_half,
-    kind,
 )
 from fastgrad._core.windows import CONSTANT, SHRINK
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous
@@ -72,7 +72,7 @@ def select_windows(
     windows = _windows(x.shape, x.dtype, size, before, footprint, mode, cval, min_count)
     selection = with_dtype(selection, dtype)
     lacking = x.size and backend.select_windows(out, x, where, windows, selection)
-    if lacking and out.empty is None and kind(out.values.dtype) != "f":
+    if lacking and out.empty is None and not has_nan(out.values.dtype):
         raise empty_window(out.values.dtype)
     return deliver(backend, out, masked, fill)
 
@@ -85,7 +85,7 @@ def window_specs(
     shape: Shape, of_x: np.dtype, method: int, dtype: str | None, locates: bool
 ) -> Specs:
     return (
-        Spec(shape, result_dtype(check_dtype(of_x, "x", ORDERED), method, dtype)),
+        Spec(shape, result_dtype(check_dtype(of_x, "x", RANKED), method, dtype)),
         Spec((*shape, 2), INT64) if locates else None,
         Spec(shape, FLOAT64) if locates else None,
         Spec(shape, BOOL),
@@ -95,7 +95,7 @@ def window_specs(
 _specs_for = functools.lru_cache(256)(window_specs)
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(64, typed=True)
 def _windows(
     shape: Shape,
     dtype: np.dtype,
@@ -106,8 +106,8 @@ def _windows(
     cval: Any,
     min_count: int,
 ) -> Windows:
-    constant: Any = fitted(cval, check_dtype(dtype, "x", ORDERED), "cval")
-    if mode == CONSTANT and cval != cval:
+    constant: Any = fitted(cval, check_dtype(dtype, "x", RANKED), "cval")
+    if mode == CONSTANT and constant != constant:
         mode = SHRINK
     if mode == SHRINK and not footprint:  # what reaches past both ends adds nothing
         after = [min(k - 1 - b, max(n - 1, 0)) for n, k, b in zip(shape, size, before, strict=True)]

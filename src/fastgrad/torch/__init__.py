@@ -19,7 +19,7 @@ from fastgrad.torch._tensors import as_tensors, stacked
 def _on_tensors(function: Callable[..., Any], arrays: tuple[str, ...]) -> Callable[..., Any]:
     parameters, first = list(inspect.signature(function).parameters), arrays[0].strip("*[]")
     variadic, nested = arrays[0].startswith("*"), arrays[0].startswith("[")
-    reduces = "keepdims" in parameters
+    reduces = "keepdims" in parameters or "labels" in parameters
 
     def each(values: Any) -> list[Any]:
         return as_tensors({f"{first}[{i}]": stacked(value) for i, value in enumerate(values)})
@@ -30,8 +30,9 @@ def _on_tensors(function: Callable[..., Any], arrays: tuple[str, ...]) -> Callab
             return function(*each(args), **kwargs)
         leading = dict(zip(parameters, args, strict=False))
         named = {**leading, **kwargs}
-        if reduces and are_frames(named.get(first), named.get("where")):
-            return on_frames(function, args, kwargs)
+        others = {name: named[name] for name in arrays[1:] if named.get(name) is not None}
+        if reduces and len(named) == len(args) + len(kwargs) and are_frames(named.get("x"), others):
+            return on_frames(function, named, others, len(args))
         if first in named and nested:
             named[first] = each(named[first])
         elif first in named:

@@ -13,10 +13,11 @@ from fastgrad.torch._operators import is_watched
 from fastgrad.torch._tensors import to_array, to_tensor
 
 
-def are_frames(x: Any, where: Any) -> bool:
+def are_frames(x: Any, others: dict[str, Any]) -> bool:
+    """`others` are the call's other arrays."""
     if not isinstance(x, (list, tuple, deque)) or torch.compiler.is_compiling():
         return False
-    tensors = [*x] if where is None else [*x, where]
+    tensors = [*x, *others.values()]
     return (
         all(isinstance(t, Tensor) and t.is_cpu and t.layout == torch.strided for t in tensors)
         and len({(tensor.shape, tensor.dtype) for tensor in x}) == 1
@@ -25,11 +26,13 @@ def are_frames(x: Any, where: Any) -> bool:
     )
 
 
-def on_frames(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    x, *others = args or [kwargs.pop("x")]
-    where = to_array(kwargs.pop("where", None))
+def on_frames(
+    function: Callable[..., Any], named: dict[str, Any], others: dict[str, Any], positional: int
+) -> Any:
+    arrays = {name: to_array(tensor) for name, tensor in others.items()}
+    items = list({**named, **arrays, "x": [*map(to_array, named["x"])]}.items())
     with limited_to(torch.get_num_threads()):
-        found = function([*map(to_array, x)], *others, where=where, **kwargs)
+        found = function(*dict(items[:positional]).values(), **dict(items[positional:]))
     if not isinstance(found, tuple):
         return to_tensor(found)
     return getattr(type(found), "_make", tuple)(map(to_tensor, found))

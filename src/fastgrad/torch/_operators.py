@@ -5,10 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._functorch import is_batchedtensor
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
+from fastgrad._core.dtypes import INTEGERS, check_dtype
 from fastgrad._ops.arrays import check_distinct
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
+from fastgrad.torch._layout import numpy_dtype
 from fastgrad.torch._operator import Operator
 from fastgrad.torch._tensors import as_tensor, as_tensors, device_of
 
@@ -17,6 +21,21 @@ _OPERATORS = {primitive.name: Operator(primitive) for primitive in PRIMITIVES}
 _CALLS = {name: operator.call for name, operator in _OPERATORS.items()}
 
 asarrays = as_tensors
+
+
+def largest(integers: Any, name: str) -> int | None:
+    tensor = as_tensors({name: integers})[0]
+    if (
+        torch.compiler.is_compiling()
+        or tensor.is_meta
+        or is_batchedtensor(tensor)
+        or is_fake(tensor)
+    ):
+        return None
+    if not tensor.numel():
+        return -1
+    check_dtype(numpy_dtype(tensor.dtype), name, INTEGERS)
+    return int(tensor.long().max())
 
 
 def _needs_grad(tensors: Sequence[Tensor]) -> bool:

@@ -1,5 +1,6 @@
 """The engine's kernels, under their names in the `Backend` protocol."""
 
+from fastgrad._cpu.fast.groups import select_groups
 from fastgrad._cpu.fast.move.copy import copy, meshgrid
 from fastgrad._cpu.fast.move.gather import gather
 from fastgrad._cpu.fast.move.indices import in_range
@@ -11,6 +12,7 @@ from fastgrad._cpu.fast.robust import summarise
 from fastgrad._cpu.fast.select import select
 from fastgrad._cpu.fast.select.digits import compile_digits
 from fastgrad._cpu.fast.select.grad import select_grad
+from fastgrad._cpu.fast.weighted import select_weighted
 from fastgrad._cpu.fast.windows import select_windows
 
 __all__ = [
@@ -25,6 +27,8 @@ __all__ = [
     "scatter",
     "select",
     "select_grad",
+    "select_groups",
+    "select_weighted",
     "select_windows",
     "set_value",
     "set_value_grad",

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.frames import Frames, by_strips
+from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
 from fastgrad._cpu.memory import address
 
 FRAME_STRIDE = 2**47  # stands for the step to the next frame: no array spans so much
@@ -17,7 +18,8 @@ class FrameTable:
 
     def __init__(self, arrays: Sequence[np.ndarray]) -> None:
         first = arrays[0]
-        self.arrays, self.addresses = arrays, np.array([*map(address, arrays)], np.int64)
+        self.arrays = arrays
+        self.addresses = np.array([*map(address, arrays), *[0] * ROWS_AHEAD], np.int64)
         self.shape, self.strides = (len(arrays), *first.shape), (FRAME_STRIDE, *first.strides)
         self.dtype, self.ndim, self.nbytes = first.dtype, 1 + first.ndim, len(arrays) * first.nbytes
 

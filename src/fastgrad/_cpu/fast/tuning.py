@@ -53,6 +53,15 @@ CHUNK = 2**13
 BATCH_BYTES = 2**22
 QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no input can slow
 
+# Groups
+BATCH_ROWS = 2**10  # of the groups in one unit
+DEALT_LENGTH = 2**14  # from here on, a slice that has no neighbours in its lines is sorted by label
+HUGE_GROUP = 2**18  # a longer one that is much of its slice is shared by all threads
+
+# Weights. Changing these changes the order of additions.
+SHARED_LENGTH = 2**17  # from here on, all threads share a slice
+WEIGHED_PARTS = 64  # of such a slice, each with its own histogram
+
 # Windows
 NETWORK_BOX = 176  # cells; no larger window is worth building a network for
 NETWORK_STEPS = 80  # the most minima and maxima in one, for each lane of a vector

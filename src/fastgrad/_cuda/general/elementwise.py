@@ -34,9 +34,11 @@ def zero_losers(count: int, size: int, grad: Any, ties: Any) -> None:
 
 
 @cuda.jit
-def divide_shares(count: int, number: Number, grad: Any, counts: Any) -> None:
+def divide_shares(count: int, run: int, numbers: Any, out: Any, source: Any, counts: Any) -> None:
     for i in range(first_item(), count, grid_step()):
-        store_float(grad, i, number, load_float(grad, i, number) / counts[i])
+        store_float(
+            out, i, numbers[0], load_float(source, i, numbers[1]) / counts[split(i, run)[0]]
+        )
 
 
 @cuda.jit
@@ -56,8 +58,9 @@ def mark_ties(queue: Queue, out: View, a: View, b: View) -> None:
     queue.run(compare, out.size, number_of(a.dtype), int(a.dtype == BOOL), *arrays)
 
 
-def divide(queue: Queue, grad: View, counts: View) -> None:
-    queue.run(divide_shares, grad.size, number_of(grad.dtype), grad.flat("u1"), counts)
+def divide(queue: Queue, out: View, source: View, counts: View) -> None:
+    numbers, run = (number_of(out.dtype), number_of(source.dtype)), out.size // counts.size
+    queue.run(divide_shares, out.size, run, numbers, out.flat("u1"), source.flat("u1"), counts)
 
 
 def keep_ties(queue: Queue, grad: View, ties: View) -> None:

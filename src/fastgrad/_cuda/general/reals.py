@@ -5,19 +5,19 @@ from typing import Any
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.sections import sandwich
-from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda.driver import cuda
+from fastgrad._cuda.general.entries import entries_of
 from fastgrad._cuda.general.formats import Number, number_of
 from fastgrad._cuda.general.select.finish import value_of
-from fastgrad._cuda.general.select.slicing import PRESENT, Rules, read_key, rules_for
+from fastgrad._cuda.general.select.slicing import PRESENT, Rules, read_key
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
-from fastgrad._cuda.walk import Walk, first_item, grid_step, place_of, walk
+from fastgrad._cuda.walk import Walk, first_item, grid_step, place_of
 
 
 @cuda.jit
 def read_reals(
-    size: int, places: Walk, rules: Rules, number: Number, out: Any, x: Any, where: Any
+    size: int, places: Walk, rules: Rules, x: Any, where: Any, number: Number, out: Any
 ) -> None:
     for i in range(first_item(), size, grid_step()):
         key, state = read_key(places, rules, (x, where, 0, 0), i)
@@ -44,12 +44,10 @@ def reals(queue: Queue, x: View, where: View | None, selection: Selection) -> Vi
     skips = where is not None or selection.nodata is not None
     if x.dtype == selection.dtype and not skips and x.transpose(order).layout.dense:
         return x.transpose(order).reshape(shape)
-    steps = broadcast_strides(where.shape, where.strides, x.ndim) if where else (0,) * x.ndim
-    dims, size = [(x.shape[a], x.strides[a], steps[a]) for a in order], x.dtype.itemsize
-    places = walk(dims, (size, 1), (x.layout.origin, where.layout.origin if where else 0))
-    rules = rules_for(x.dtype, where is not None, True, selection.nodata, selection.keep)
-    out, source = queue.empty(shape, selection.dtype), (x.flat(f"i{size}"), (where or x).flat("u1"))
-    queue.run(read_reals, x.size, places, rules, number_of(x.dtype), out, *source)
+    out = queue.empty(shape, selection.dtype)
+    queue.run(
+        read_reals, x.size, *entries_of(queue, x, where, selection, order), number_of(x.dtype), out
+    )
     return out
 
 

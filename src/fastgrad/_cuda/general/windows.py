@@ -9,18 +9,18 @@ from fastgrad._core import windows as cells
 from fastgrad._core.backend import Selected, Selection, Windows
 from fastgrad._core.dtypes import BOOL, INT64
 from fastgrad._core.sections import window_axes
-from fastgrad._core.shapes import broadcast_strides
 from fastgrad._core.windows import CONSTANT, OUTSIDE
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
+from fastgrad._cuda.general.entries import entries_of
 from fastgrad._cuda.general.formats import load_float, number_of, store_float
 from fastgrad._cuda.general.scatter.sort import stable_sort
 from fastgrad._cuda.general.select import select
-from fastgrad._cuda.general.select.slicing import PRESENT, Rules, read_key, rules_for
+from fastgrad._cuda.general.select.slicing import PRESENT, Rules, read_key
 from fastgrad._cuda.intrinsics import device_copy, times
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
-from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, walk
+from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets
 
 cell_source = device_copy(cells.cell_source)
 
@@ -75,15 +75,11 @@ def locate_cells(count: int, batch: _Batch, axes: Any, index: Any) -> None:
 def select_windows(
     queue: Queue, out: Selected, x: View, where: View | None, windows: Windows, selection: Selection
 ) -> bool:
-    x, size, count = queue.aligned(x), x.dtype.itemsize, math.prod(windows.size)
-    steps = broadcast_strides(where.shape, where.strides, x.ndim) if where else (0,) * x.ndim
-    origins = x.layout.origin, where.layout.origin if where else 0
-    places = walk(list(zip(x.shape, x.strides, steps, strict=True)), (size, 1), origins)
-    rules = rules_for(x.dtype, where is not None, True, selection.nodata, selection.keep)
+    size, count = x.dtype.itemsize, math.prod(windows.size)
+    entries = entries_of(queue, x, where, selection, tuple(range(x.ndim)))
     axes, word = window_axes(x.shape, windows.size, windows.before), f"i{size}"
     cval = int(np.array(windows.cval, f"u{size}").view(word))
     footprint = queue.from_host(windows.cells) if windows.footprint else x
-    source = x.flat(word), (where or x).flat("u1"), footprint.flat("u1")
     of_slices, lacking = selection._replace(axes=(0,), nodata=None, keep=True), False
 
     most = min(max(1, tuning.WINDOW_BYTES // (count * (size + 1))), x.size)
@@ -97,7 +93,7 @@ def select_windows(
             for array in out
         )
         written = copies.flat(word), kept.flat("u1"), empty or queue.empty((n,), BOOL)
-        queue.run(copy_windows, n, batch, axes, places, rules, *source, *written)
+        queue.run(copy_windows, n, batch, axes, *entries, footprint.flat("u1"), *written)
         lacking |= select(queue, Selected(values, pairs, weight, None), copies, kept, of_slices)
         if pairs is not None:
             queue.run(locate_cells, 2 * n, batch, axes, pairs)

@@ -1,4 +1,4 @@
-"""The elementwise steps by which a scatter's gradient finds, and pays, the values that won."""
+"""The elementwise steps of a scatter: dividing, and finding and paying the values that won."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,14 @@ import numpy as np
 from fastgrad._core.dtypes import number_format
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, retype
 from fastgrad._cpu.memory import address
 
 
 class Elementwise(NamedTuple):
-    """These kernels need no description: a unit is one element of each contiguous array."""
+    """A unit is one element of each contiguous array."""
+
+    run: int  # elements of the first array for each of the last
 
 
 @kernel
@@ -36,10 +38,22 @@ def compare_bools(
 
 @kernel
 def divide_shares(
-    start: int, stop: int, scratch: Bytes, job: Elementwise, grad: Pointer, counts: Pointer
+    start: int,
+    stop: int,
+    scratch: Bytes,
+    job: Elementwise,
+    out: Pointer,
+    source: Pointer,
+    counts: Pointer,
 ) -> int:
-    for i in range(start, stop):
-        grad[i] = grad[i] / np.float64(counts[i])
+    # Told that they are one array, LLVM need not fear that they overlap.
+    source = retype(out, source) if out.itemsize == source.itemsize else source
+    for i in range(start, stop if job.run == 1 else start):
+        out[i] = source[i] / np.float64(counts[i])
+    for nth in range(start // job.run, -(-stop // job.run) if job.run > 1 else 0):
+        count = np.float64(counts[nth])
+        for i in range(max(nth * job.run, start), min((nth + 1) * job.run, stop)):
+            out[i] = source[i] / count
     return 0
 
 
@@ -54,16 +68,19 @@ def zero_losers(
 
 def _run(body: kernel, **arrays: np.ndarray) -> None:
     formats = {name: number_format(array.dtype) for name, array in arrays.items()}
-    size = next(iter(arrays.values())).size
-    Launch(body.compile(**formats), Elementwise(), size, 16 * size)(*map(address, arrays.values()))
+    first, *_, last = arrays.values()
+    job = Elementwise(first.size // last.size)
+    Launch(body.compile(**formats), job, first.size, 16 * first.size)(
+        *map(address, arrays.values())
+    )
 
 
 def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     _run(compare_bools if a.dtype == bool else compare, out=out, a=a, b=b)
 
 
-def divide(grad: np.ndarray, counts: np.ndarray) -> None:
-    _run(divide_shares, grad=grad, counts=counts)
+def divide(out: np.ndarray, source: np.ndarray, counts: np.ndarray) -> None:
+    _run(divide_shares, out=out, source=source, counts=counts)
 
 
 def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.dtypes import kind, native, number_format
+from fastgrad._core.dtypes import NOT_A_TIME, has_nan, is_time, kind, native, number_format
 from fastgrad._core.keys import Code
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.select.slicing import Slicing
@@ -42,6 +42,7 @@ _AHEAD = 2048
 class Traits(NamedTuple):
     floating: bool
     boolean: bool
+    timed: bool
     swapped: bool
     nodata: bool
     masked: bool
@@ -63,6 +64,8 @@ def read_vector(
         key = blend(bits, zero - magnitude, magnitude)
     elif traits.boolean:  # any byte but 0 is true
         key = ((bits == 0) + 1) ^ code.flip
+    elif traits.timed:
+        key, nan = bits, bits == NOT_A_TIME
     else:
         key = bits ^ code.flip
     if traits.nodata:
@@ -131,15 +134,15 @@ def encode_column(
 
 
 def traits_of(dtype: np.dtype, selection: Selection, masked: bool) -> Traits:
-    floating = kind(dtype) == "f"
     return Traits(
-        floating=floating,
+        floating=kind(dtype) == "f",
         boolean=kind(dtype) == "b",
+        timed=is_time(dtype),
         swapped=not dtype.isnative,
         nodata=selection.nodata is not None,
         masked=masked,
         inverted=not selection.keep,
-        spoils=floating and not selection.skip_nan,
+        spoils=has_nan(dtype) and not selection.skip_nan,
     )
 
 

@@ -30,6 +30,7 @@ class Pairs(NamedTuple):
     kept: Walk
     within: Walk
     quantiles: int
+    grain: int  # slices in a unit
     group: int  # slices that are cleared together, and then written while in cache
     clear: Block  # None if all of x_grad is cleared beforehand
 
@@ -94,6 +95,7 @@ def share_grads(
     rule: Choice,
 ) -> int:
     slices = job.kept.size
+    start, stop = start * job.grain, min(stop * job.grain, slices)
     while start < stop:
         last = start + run_length(job.kept, start, _clear(job, as_bytes(x_grad), zero, start, stop))
         first_row, _, _ = offsets(job.kept, start)
@@ -129,9 +131,9 @@ def _plan(
         clear, work = block(along, (group, *between[1:]), dtypes[0]), work + math.prod(shape) * size
     formats = dict(zip(("x_grad", "out_grad", "index"), map(number_format, dtypes), strict=True))
     body = share_grads.compile(**formats, rule=Sharing(_weighted if weighted else _halves))
-    return Launch(
-        body, Pairs(slices, length, terms // slices.size, group, clear), slices.size, work
-    )
+    grain = LINE // size if between[1:] == (size,) else 1  # or threads would share lines
+    job = Pairs(slices, length, terms // slices.size, grain, group, clear)
+    return Launch(body, job, -(-slices.size // grain), work)
 
 
 def select_grad(

@@ -1,6 +1,6 @@
 """The first step: getting the elements of slices side by side."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from fastgrad._core.dtypes import BOOL
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
+from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed, tile_bytes
 from fastgrad._cpu.fast.move.runs import prefetch_bytes
 from fastgrad._cpu.fast.scratch import odd_lines
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
@@ -16,25 +17,21 @@ from fastgrad._cpu.fast.vector.structs import Compiled, call
 from fastgrad._cpu.fast.walk import offsets, run_length
 from fastgrad._cpu.memory import LINE
 
-_TILE_ROWS, _FRAMES_AHEAD = 32, 8
 
-
-class Copier(NamedTuple):
-    """For the values, or for the mask."""
-
-    block: Block
-    itemsize: int
-    row_bytes: int  # from one frame's entries to the next one's, where `block` puts them
-    turn: Block = None  # type: ignore[assignment]
+class FrameCopy(NamedTuple):
+    copy: Annotated[Any, copy_listed]
+    values: Listed
+    mask: Listed
+    tile_at: int  # from the start of the copy
 
 
 class Fetch(NamedTuple):
     slices: Slices
     slice_pitch: int  # in the copy, in elements
     pitch: int
-    values: Copier
-    mask: Copier
-    tile_at: int  # from the copy. Only rows at one stride can be transposed, so frames stop there.
+    values: Block
+    mask: Block
+    frames: FrameCopy  # in place of the blocks
 
 
 @kernel
@@ -60,37 +57,12 @@ def fetch(
             x_step, where_step, _ = offsets(slices.within, at)
             to = (which - first) * job.slice_pitch + (at - start) * job.pitch
             out = values + to * slices.itemsize
-            copy_block(job.values.block, out, x + (in_x + x_step), n, count)
+            copy_block(job.values, out, x + (in_x + x_step), n, count)
             if slices.masked:
-                copy_block(job.mask.block, mask + to, where + (in_where + where_step), n, count)
+                copy_block(job.mask, mask + to, where + (in_where + where_step), n, count)
             at += n
         which += count
     return 0
-
-
-@inline
-def _copy_frames(
-    job: Fetch,
-    copier: Copier,
-    out: Bytes,
-    frames: Table,
-    offset: int,
-    n: int,
-    count: int,
-    tile: Bytes,
-) -> None:
-    """From `offset` on in each of `n` frames, the entries of `count` slices."""
-    for top in range(0, n, _TILE_ROWS):
-        rows, to = min(_TILE_ROWS, n - top), out + top * job.pitch * copier.itemsize
-        target = tile if job.tile_at else to
-        for row in range(rows):
-            if top + row + _FRAMES_AHEAD < n:
-                ahead = pointer_to(frames[top + row + _FRAMES_AHEAD] + offset)
-                prefetch_bytes(ahead, count * copier.itemsize)
-            source = pointer_to(frames[top + row] + offset)
-            copy_block(copier.block, target + row * copier.row_bytes, source, 1, count)
-        if job.tile_at:
-            copy_block(copier.turn, to, tile, rows, count)
 
 
 @kernel
@@ -106,15 +78,16 @@ def fetch_frames(
     mask: Bytes,
 ) -> int:
     """As `fetch`, where each position lies in an array of its own."""
-    slices, which, n, tile = job.slices, first, stop - start, values + job.tile_at
+    slices, frames, which, n = job.slices, job.frames, first, stop - start
+    tile = values + frames.tile_at
     while which < last:
         count, to = run_length(slices.kept, which, last), (which - first) * job.slice_pitch
         in_x, in_where, _ = offsets(slices.kept, which)
-        _copy_frames(
-            job, job.values, values + to * slices.itemsize, x + start, in_x, n, count, tile
-        )
+        out = values + to * slices.itemsize
+        call(frames.copy, frames.values, out, pointer_to(in_x), x + start, n, count, tile)
         if slices.masked:
-            _copy_frames(job, job.mask, mask + to, where + start, in_where, n, count, tile)
+            source = pointer_to(in_where)
+            call(frames.copy, frames.mask, mask + to, source, where + start, n, count, tile)
         which += count
     return 0
 
@@ -124,22 +97,22 @@ def fetcher(slicing: Slicing) -> Compiled:
 
 
 def fetching(slicing: Slicing, group: int, slice_pitch: int, pitch: int, tile_at: int = 0) -> Fetch:
-    """For up to `group` slices at a time. Frames go through a tile, if there is room for one."""
-    slices = slicing.slices
-    rows, columns = 1 if slices.framed else slices.along.length, min(group, slices.between.length)
+    """For up to `group` slices at a time."""
+    slices, nothing = slicing.slices, cast(Any, None)
+    rows, columns = slices.along.length, min(group, slices.between.length)
 
     def copier(dtype: np.dtype, along: int, between: int) -> Any:
         size = dtype.itemsize
-        down, across = (rows, pitch * size, along), (columns, slice_pitch * size, between)
-        if not tile_at:
-            return Copier(block(down, across, dtype), size, pitch * size)
-        row_bytes = odd_lines(columns * size)
-        turn = block((_TILE_ROWS, pitch * size, row_bytes), (*across[:2], size), dtype)
-        return Copier(block((1, 0, 0), (columns, size, between), dtype), size, row_bytes, turn)
+        if slices.framed:
+            return listed(dtype, 1, between, columns, pitch, slice_pitch)
+        return block((rows, pitch * size, along), (columns, slice_pitch * size, between), dtype)
 
     values = copier(slicing.dtype, slices.along.x, slices.between.x)
-    mask: Any = copier(BOOL, slices.along.where, slices.between.where) if slices.masked else None
-    return Fetch(slices, slice_pitch, pitch, values, mask, tile_at)
+    mask = copier(BOOL, slices.along.where, slices.between.where) if slices.masked else nothing
+    if not slices.framed:
+        return Fetch(slices, slice_pitch, pitch, values, mask, nothing)
+    frames = FrameCopy(copy_listed.compile(), values, mask, tile_at)
+    return Fetch(slices, slice_pitch, pitch, nothing, nothing, frames)
 
 
 class Staging(NamedTuple):
@@ -160,8 +133,8 @@ def staging(slicing: Slicing, group: int, length: int) -> Staging:
     pitch = odd_lines(length)
     mask_at = group * pitch * slices.itemsize
     size = mask_at + group * pitch * slices.masked
-    tile = _TILE_ROWS * odd_lines(group * slices.itemsize) if slices.framed else 0
-    job = fetching(slicing, group, pitch, 1, tile and size)
+    tile = tile_bytes(group, slices.itemsize) if slices.framed else 0
+    job = fetching(slicing, group, pitch, 1, size)
     return Staging(slices, size + tile, mask_at, job, fetcher(slicing))
 
 

@@ -72,6 +72,7 @@ def locate_each(
     job: Search,
     values: Bytes,
     mask: Bytes,
+    n: int,
     search: Integers,
     index: Integers,
     which: int,
@@ -85,7 +86,7 @@ def locate_each(
         if end == 0 or search[end] != search[end - 1]:
             key = found_keys(search, ends)[end]
             skip = search[end] - smaller_counts(search, ends)[end]
-            position = call(job.find, runs, values, mask, runs.slices.within.size, key, skip, keys)
+            position = call(job.find, runs, values, mask, n, key, skip, keys)
         position_slot(runs, index, which, end)[0] = position
     return 0
 
@@ -108,6 +109,7 @@ def locate_all(
     job: Search,
     values: Bytes,
     mask: Bytes,
+    n: int,
     search: Integers,
     index: Integers,
     which: int,
@@ -115,7 +117,7 @@ def locate_all(
     table: Integers,
 ) -> int:
     """As `locate_each`, in one scan. The positions of the ranks follow the entries in `table`."""
-    runs, n, positions = job.runs, job.runs.slices.within.size, table + (2 << job.bits)
+    runs, positions = job.runs, table + (2 << job.bits)
     ends = 2 * runs.finishing.job.quantiles
     for slot in range(1 << job.bits):
         table[2 * slot + _RANK] = _VACANT

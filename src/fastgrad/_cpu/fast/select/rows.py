@@ -1,8 +1,8 @@
 """Medium slices: a thread turns a whole slice into keys, and runs a quickselect on them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fastgrad._cpu.fast.compiler import kernel
+from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.formulas import ranks
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.scratch import lay_out
@@ -41,13 +41,61 @@ class Areas(NamedTuple):
     search: int
 
 
-class Rows(NamedTuple):
+class Selecting(NamedTuple):
     runs: Runs
     areas: Areas
+    locating: Locating
+
+
+@inline
+def select_in_run(
+    job: Selecting,
+    scratch: Pointer,
+    source: Bytes,
+    mask: Bytes,
+    n: int,
+    which: int,
+    ahead: Bytes,
+    out: Any,
+) -> int:
+    """Encode, select, finish and locate in one contiguous slice. `out` is as a `Selected`."""
+    runs, results, areas = job.runs, job.runs.finishing.job, job.areas
+    keys, spare = shift(scratch, areas.keys), shift(scratch, areas.spare)
+    count, search = shift(integers(scratch), areas.count), shift(integers(scratch), areas.search)
+    (values, index, weight, empty), ends = out, 2 * results.quantiles
+    count[0] = read_keys(runs, keys, source, mask, n, keys.largest)
+    if count[0] > 0:
+        for nth in range(results.quantiles):
+            lower, upper, _ = ranks(count[0], results.q[nth], results.method)
+            search[2 * nth], search[2 * nth + 1] = lower, upper
+        call(runs.quickselect, keys, spare, n, search, ends, runs.rounds, ahead)
+    if index.address and count[0] > 0:
+        step, table = job.locating, shift(integers(scratch), areas.table)
+        call(step.locate, step.job, source, mask, n, search, index, which, keys, table)
+    elif index.address:
+        for end in range(ends):
+            position_slot(runs, index, which, end)[0] = -1
+    return write_results(runs, which, count, found_keys(search, ends), values, weight, empty)
+
+
+def selecting(slicing: Slicing, staged_bytes: int) -> tuple[Selecting, int]:
+    """And the bytes of scratch."""
+    runs = runs_of(slicing)
+    keys, locate = (
+        max(slicing.length * key_size(slicing) + SLACK, SCAN_BYTES),
+        locating(slicing, runs),
+    )
+    areas, scratch = lay_out(
+        Areas(keys, keys, staged_bytes, locate.table_bytes, 8, search_bytes(2 * slicing.quantiles))
+    )
+    return Selecting(runs, areas, locate), scratch
+
+
+class Rows(NamedTuple):
+    selecting: Selecting
     group: int
     share: int  # for `prefetch_part`, or 0 for no prefetching
     staging: Staging
-    locating: Locating
 
 
 @kernel
@@ -63,47 +111,26 @@ def select_rows(
     weight: Floats,
     empty: Bytes,
 ) -> int:
-    """A unit is a group of slices: load it, then encode, select, finish and locate in each."""
-    runs, slices, results, areas = job.runs, job.runs.slices, job.runs.finishing.job, job.areas
-    keys, spare = shift(scratch, areas.keys), shift(scratch, areas.spare)
-    space, table = as_bytes(scratch) + areas.staged, shift(integers(scratch), areas.table)
-    count, search = shift(integers(scratch), areas.count), shift(integers(scratch), areas.search)
-    n, ends, flags = slices.within.size, 2 * results.quantiles, 0
+    """A unit is a group of slices, which are loaded together."""
+    slices, out = job.staging.slices, (values, index, weight, empty)
+    n, space, flags = slices.within.size, as_bytes(scratch) + job.selecting.areas.staged, 0
     for unit in range(start, stop):
         first, last = unit * job.group, min((unit + 1) * job.group, slices.kept.size)
         stage(job.staging, x, where, first, last, 0, n, space)
         upcoming, _, _ = offsets(slices.kept, last)
         for which in range(first, last):
             source, mask = staged(job.staging, x, where, first, which, 0, space)
-            count[0] = read_keys(runs, keys, source, mask, n, keys.largest)
             if job.share:
                 prefetch_part(slices, x, upcoming, job.group, job.share, which - first, 1)
-            if count[0] > 0:
-                for nth in range(results.quantiles):
-                    lower, upper, _ = ranks(count[0], results.q[nth], results.method)
-                    search[2 * nth], search[2 * nth + 1] = lower, upper
-                ahead = source if job.staging.bytes else x + upcoming
-                call(runs.quickselect, keys, spare, n, search, ends, runs.rounds, ahead)
-            flags |= write_results(
-                runs, which, count, found_keys(search, ends), values, weight, empty
-            )
-            if index.address and count[0] > 0:
-                step = job.locating
-                call(step.locate, step.job, source, mask, search, index, which, keys, table)
-            elif index.address:
-                for end in range(ends):
-                    position_slot(runs, index, which, end)[0] = -1
+            ahead = source if job.staging.bytes else x + upcoming
+            flags |= select_in_run(job.selecting, scratch, source, mask, n, which, ahead, out)
     return flags
 
 
 def plan(slicing: Slicing, threads: int) -> Launch:
-    n, runs = slicing.length, runs_of(slicing)
-    group = min(group_size(slicing, n), -(-slicing.count // threads))
-    load, locate = staging(slicing, group, n), locating(slicing, runs)
-    keys = max(n * key_size(slicing) + SLACK, SCAN_BYTES)
-    areas, scratch = lay_out(
-        Areas(keys, keys, load.bytes, locate.table_bytes, 8, search_bytes(2 * slicing.quantiles))
-    )
-    job = Rows(runs, areas, group, row_share(slicing, group), load, locate)
+    group = min(group_size(slicing, slicing.length), -(-slicing.count // threads))
+    load = staging(slicing, group, slicing.length)
+    steps, scratch = selecting(slicing, load.bytes)
+    job = Rows(steps, group, row_share(slicing, group), load)
     body = select_rows.compile(scratch=f"i{key_size(slicing)}")
     return Launch(body, job, -(-slicing.count // group), slicing.work, scratch)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection, Shape
+from fastgrad._core.dtypes import is_time, kind
 from fastgrad._core.keys import Code, code_for
 from fastgrad._core.sections import slice_axes
 from fastgrad._core.shapes import Dim
@@ -65,6 +66,12 @@ class Slicing(NamedTuple):
     def across(self) -> bool:
         """Whether neighbouring slices lie closer together than the elements of one."""
         return 0 < abs(self.slices.between.x) < abs(self.slices.along.x)
+
+    @property
+    def filler_can_tie(self) -> bool:
+        """Whether a skipped entry can get the key of one that is not."""
+        skips = self.slices.masked or self.selection.nodata is not None or is_time(self.dtype)
+        return skips and kind(self.dtype) != "f"
 
     @property
     def work(self) -> int:

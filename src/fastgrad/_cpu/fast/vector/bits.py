@@ -31,3 +31,9 @@ def nth_bit(word: Any, nth: Any) -> Definition:
         return place
 
     return types.int64, emit
+
+
+@primitive(types.Integer)
+def bit_length(word: Any) -> Definition:
+    """Of the word as an unsigned number."""
+    return types.int64, lambda b, word: b.sub(I64(64), b.ctlz(word, ir.IntType(1)(0)))

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.dtypes import kind
+from fastgrad._core.dtypes import has_nan
 from fastgrad._core.keys import Code
 from fastgrad._core.order import interpolates, ranks
 from fastgrad._cpu.fast import tuning
@@ -249,7 +249,7 @@ def _pairs(request: Request, least: int, cells: int) -> list[int]:
 
 def _keeps_bits(request: Request) -> bool:
     """Whether a result that is one of the values has that value's dtype."""
-    picks = kind(request.dtype) == "f" or not interpolates(request.selection.method)
+    picks = has_nan(request.dtype) or not interpolates(request.selection.method)
     return picks and request.selection.dtype is None
 
 

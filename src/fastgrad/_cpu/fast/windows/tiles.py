@@ -184,7 +184,7 @@ def load_tile(
                 prefetch(ahead + i * columns.x)
                 key, skipped, _ = read_vector(keys, staged + i, mask + i, tiles.code, traits)
                 store(keys + first + i, blend(skipped, filler, key))
-                if traits.floating or traits.nodata or traits.masked:
+                if traits.floating or traits.timed or traits.nodata or traits.masked:
                     missing |= skipped & (lane_numbers(keys) < min(width - i, lanes))
                 if flagged:
                     store(flags + first + i, skipped + 1)

@@ -4,12 +4,12 @@
 `grids` each huge one to many blocks. All hand their pairs of keys to `finish`.
 """
 
+import functools
+
 from fastgrad._core.backend import Selected, Selection
-from fastgrad._core.dtypes import kind
 from fastgrad._cuda import tuning
-from fastgrad._cuda.general.formats import number_of
 from fastgrad._cuda.general.select import blocks, grids, threads
-from fastgrad._cuda.general.select.finish import MOST_Q, Request, by_value
+from fastgrad._cuda.general.select.finish import in_launches
 from fastgrad._cuda.general.select.slicing import slicing_of
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
@@ -17,7 +17,7 @@ from fastgrad._cuda.views import View
 
 def select(queue: Queue, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
     x, locates = queue.aligned(x), out.pairs is not None
-    axes, qs, method, skip_nan, nodata, keep, _ = selection
+    axes, _, _, skip_nan, nodata, keep, _ = selection
     mask = None if where is None else where.layout
     slicing = slicing_of(x.layout, mask, axes, locates, skip_nan, nodata, keep)
     few = slicing.slices < tuning.BUSY_BLOCKS // 4 * slicing.group
@@ -28,14 +28,5 @@ def select(queue: Queue, out: Selected, x: View, where: View | None, selection: 
     else:
         run = blocks.select
 
-    # Only a dtype with no NaN needs to know of empty slices, and so to wait for the stream.
-    watches = out.empty is None and kind(out.values.dtype) != "f"
-    lacking = queue.flag() if watches else out.empty
     source = x.flat(f"i{x.dtype.itemsize}"), (where or x).flat("u1")
-    results = [(array or out.values).flat("u1") for array in (*out[:3], lacking)]
-    numbers = number_of(x.dtype), number_of(out.values.dtype)
-    for first in range(0, len(qs), MOST_Q):
-        q = qs[first : first + MOST_Q]
-        request = Request(method, first, len(q), *[int(array is not None) for array in out[1:]])
-        run(queue, slicing, source, (request, by_value(q), numbers, *results))
-    return watches and queue.raised(lacking)
+    return in_launches(queue, out, x, selection, functools.partial(run, queue, slicing, source))

@@ -6,20 +6,26 @@ hands them on as one tuple, `asked`.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._core import order
-from fastgrad._core.order import LINEAR
-from fastgrad._cuda.general.formats import Number, float_from, store_float
+from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.dtypes import NOT_A_TIME, has_nan
+from fastgrad._core.order import MIDPOINT
+from fastgrad._cuda.general.formats import Number, float_from, number_of, store_float
 from fastgrad._cuda.general.select.slicing import Rules, ordinal
 from fastgrad._cuda.intrinsics import device, device_copy, store
+from fastgrad._cuda.queue import Queue
+from fastgrad._cuda.views import View
 
 MOST_Q = 16  # in one launch
 
 ranks, _midpoint = device_copy(order.ranks), device_copy(order.midpoint)
 _interpolate, _wide_midpoint = device_copy(order.interpolate), device_copy(order.wide_midpoint)
+_time_between = device_copy(order.time_between)
 
 
 class Request(NamedTuple):
@@ -34,6 +40,24 @@ class Request(NamedTuple):
 def by_value(q: tuple[float, ...]) -> tuple[float, ...]:
     """A kernel is compiled for each length of a tuple."""
     return q + (0.0,) * (MOST_Q - len(q))
+
+
+def in_launches(
+    queue: Queue, out: Selected, x: View, selection: Selection, launch: Callable[[Any], None]
+) -> bool:
+    """Call `launch(asked)` for every `MOST_Q` quantiles. Returns whether a slice lacks its NaN."""
+    # Only a dtype with no NaN needs to know of empty slices, and so to wait for the stream.
+    watches = out.empty is None and not has_nan(out.values.dtype)
+    lacking = queue.flag() if watches else out.empty
+    results = [(array or out.values).flat("u1") for array in (*out[:3], lacking)]
+    numbers, wanted = (
+        (number_of(x.dtype), number_of(out.values.dtype)),
+        [int(a is not None) for a in out[1:]],
+    )
+    for first in range(0, len(selection.q), MOST_Q):
+        q = selection.q[first : first + MOST_Q]
+        launch((Request(selection.method, first, len(q), *wanted), by_value(q), numbers, *results))
+    return watches and queue.raised(lacking)
 
 
 @device
@@ -57,7 +81,7 @@ def _between(
         return a
     if a == -math.inf and b == math.inf:
         return math.nan
-    if method == LINEAR:
+    if method != MIDPOINT:
         return _interpolate(a, b, weight)
     if number.size == 8 and not number.fraction_bits:
         return _wide_midpoint(low, high, not number.signed)
@@ -76,6 +100,9 @@ def finish(
     if of_out.fraction_bits:
         value = _between(rules, of_x, request.method, low, high, weight) if count > 0 else math.nan
         store_float(values, i, of_out, value)
+    elif rules.is_time:
+        ticks = _time_between(low, high, weight, request.method) if count > 0 else NOT_A_TIME
+        store(values, i, 8, ticks)
     else:
         store(values, i, of_out.size, _bits(rules, low) if count else 0)
         if not (count or request.marks):

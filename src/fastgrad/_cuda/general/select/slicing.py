@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Shape
-from fastgrad._core.dtypes import BOOL
+from fastgrad._core.dtypes import BOOL, NOT_A_TIME, is_time
 from fastgrad._core.keys import code_for
 from fastgrad._core.plans import planner
 from fastgrad._core.sections import slice_axes
@@ -32,6 +32,7 @@ class Rules(NamedTuple):
     dropped: int  # the value of `where` that skips an entry; -1 with no `where`
     nans: int  # the state of a NaN
     is_bool: int
+    is_time: int
 
 
 class Slicing(NamedTuple):
@@ -55,6 +56,7 @@ def rules_for(
         dropped=int(not keep) if masked else -1,
         nans=SKIPPED if skip_nan else SPOILS,
         is_bool=int(dtype == BOOL),
+        is_time=int(is_time(dtype)),
     )
 
 
@@ -94,6 +96,8 @@ def read_key(within: Walk, rules: Rules, entries: Any, position: int) -> tuple[i
     if rules.infinity:
         key = -(bits & rules.largest) if bits < 0 else bits
         state = rules.nans if bits & rules.largest > rules.infinity else PRESENT
+    if rules.is_time and bits == NOT_A_TIME:
+        state = rules.nans
     if (rules.has_nodata and key == rules.nodata) or (
         rules.dropped >= 0 and min(np.int64(where[b + d]), 1) == rules.dropped
     ):

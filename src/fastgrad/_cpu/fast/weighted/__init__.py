@@ -1,0 +1,61 @@
+"""Weighted quantiles, by histograms of the weights. No order of additions depends on the threads.
+
+`narrow` gives each slice to a thread, and in `shared` all threads take one long slice. Many `q`
+are left to the plain loop, which sorts; and so is a bad weight, which it judges and reports.
+"""
+
+import numpy as np
+
+from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.dtypes import INT64
+from fastgrad._core.frames import by_strips
+from fastgrad._cpu import weighted as plain
+from fastgrad._cpu.elementwise import numbers
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.sheets import Sheets, Steps
+from fastgrad._cpu.fast.weighted import narrow
+from fastgrad._cpu.fast.weighted.entries import Layout
+from fastgrad._cpu.fast.weighted.shared import LongSlice
+from fastgrad._cpu.memory import address, optional_address
+
+
+def _positions(
+    x: np.ndarray, where: np.ndarray | None, selection: Selection, weights: np.ndarray
+) -> np.ndarray | None:
+    sheets = Sheets(x.shape, selection.axes)
+    x, weights, where = (
+        sheets.of(x),
+        sheets.of(numbers(weights)),
+        where if where is None else sheets.of(where),
+    )
+    strides = (
+        Steps(*x.strides),
+        None if where is None else Steps(*where.strides),
+        Steps(*weights.strides),
+    )
+    layout, results = Layout(x.shape, *strides, x.dtype, weights.dtype), sheets.result_steps(1)
+    (layers, n, columns), arrays = x.shape, (x, where, weights)
+    positions = np.empty((len(selection.q), layers * columns), INT64)
+    if n < tuning.SHARED_LENGTH:
+        launch = narrow.plan(layout, selection, results)
+        return None if launch(*map(optional_address, arrays), address(positions)) else positions
+    for layer, column in np.ndindex(layers, columns):
+        starts = [0 if array is None else address(array[layer, :, column]) for array in arrays]
+        if (found := LongSlice(layout, selection, starts).positions()) is None:
+            return None
+        positions[:, layer * results.layer + column * results.column] = found
+    return positions
+
+
+@by_strips
+def select_weighted(
+    out: Selected,
+    x: np.ndarray,
+    where: np.ndarray | None,
+    selection: Selection,
+    weights: np.ndarray,
+) -> bool:
+    is_few = len(selection.q) <= tuning.FEW_QUANTILES
+    if is_few and (positions := _positions(x, where, selection, weights)) is not None:
+        return plain.write_picks(out, x, selection, positions)
+    return plain.select_weighted(out, x, where, selection, weights)

@@ -1,0 +1,156 @@
+"""Reading entries as int64 keys and float64 weights. One that is skipped gets the weight 0."""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Selection, Shape
+from fastgrad._core.dtypes import BOOL, FLOAT64, kind
+from fastgrad._core.keys import Code
+from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
+from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.select.encode import SLACK, SPOILED, encode_run, encoder
+from fastgrad._cpu.fast.select.slicing import slicing_of
+from fastgrad._cpu.fast.sheets import Steps
+from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, floats, integers
+from fastgrad._cpu.fast.vector.structs import call
+
+LARGEST = 2**63 - 1
+BAD, SPOILS = 1, 2  # flags: of a weight, and of a NaN that nothing skips
+
+
+class Layout(NamedTuple):
+    """Of the three arrays, as `Sheets`."""
+
+    shape: Shape
+    x: Steps
+    where: Steps | None
+    weights: Steps
+    dtype: np.dtype
+    weight_dtype: np.dtype
+
+
+class Source(NamedTuple):
+    steps: Steps
+    copy: Block
+
+
+class Areas(NamedTuple):
+    values: int
+    mask: int
+    weights: int
+    keys: int
+    twin: int  # the keys again, with another filler
+    ends: int  # the least and the largest key that has weight
+    spare: int  # for the caller
+
+
+class Entries(NamedTuple):
+    x: Source
+    where: Source
+    weights: Source
+    masked: bool
+    itemsize: int
+    pitch: int  # between the copies of two slices, in elements
+    code: Code
+    encode: Annotated[Any, encode_run]
+    filler_can_tie: bool
+    areas: Areas
+
+
+@inline
+def distance(low: int, key: int) -> Any:
+    """Unsigned, since it can need all 64 bits."""
+    return np.uint64(key) - np.uint64(low)
+
+
+@inline
+def _copy(source: Source, out: Bytes, array: Bytes, corner: Any, n: int, count: int) -> None:
+    (layer, start, column), steps = corner, source.steps
+    first = array + (layer * steps.layer + start * steps.along + column * steps.column)
+    copy_block(source.copy, out, first, n, count)
+
+
+@inline
+def load(job: Entries, scratch: Bytes, arrays: Any, corner: Any, n: int, count: int) -> None:
+    """`n` entries of `count` slices, from a layer, a position and a column on."""
+    _copy(job.x, scratch + job.areas.values, arrays[0], corner, n, count)
+    if job.masked:
+        _copy(job.where, scratch + job.areas.mask, arrays[1], corner, n, count)
+    _copy(job.weights, scratch + job.areas.weights, arrays[2], corner, n, count)
+
+
+@inline
+def weights_of(job: Entries, scratch: Bytes, nth: int) -> Floats:
+    return floats(scratch + job.areas.weights) + nth * job.pitch
+
+
+@inline
+def keys_of(job: Entries, scratch: Bytes) -> Integers:
+    return integers(scratch + job.areas.keys)
+
+
+@kernel
+def read_entries(job: Entries, scratch: Bytes, nth: int, n: int) -> int:
+    """Make the keys, the weights and the ends of one slice that was loaded. Returns its flags."""
+    values = scratch + (job.areas.values + nth * job.pitch * job.itemsize)
+    mask, weights = scratch + (job.areas.mask + nth * job.pitch), weights_of(job, scratch, nth)
+    keys = twin = keys_of(job, scratch)
+    count, skipped = call(job.encode, keys, values, mask, n, LARGEST, job.code), LARGEST
+    if job.filler_can_tie:
+        twin, skipped = integers(scratch + job.areas.twin), 0
+        call(job.encode, twin, values, mask, n, 0, job.code)
+    low, high, bad = LARGEST, ~LARGEST, False
+    for i in range(n):
+        key = keys[i]
+        is_skipped = (key == LARGEST) & (twin[i] == skipped)
+        weight = 0.0 if is_skipped else weights[i]
+        # A NaN that spoils is not skipped, and looks as if it were.
+        checked = weights[i] if count == SPOILED else weight
+        bad |= not ((checked >= 0) & (checked < math.inf))
+        weights[i] = weight
+        low, high = (
+            min(low, key if weight > 0 else LARGEST),
+            max(high, key if weight > 0 else ~LARGEST),
+        )
+    ends = integers(scratch + job.areas.ends)
+    ends[0], ends[1] = low, high
+    return BAD * bad + SPOILS * (count == SPOILED)
+
+
+def entries(
+    layout: Layout, selection: Selection, n: int, count: int, spare: int
+) -> tuple[Entries, int]:
+    """For loading up to `n` entries of `count` slices; and the bytes of scratch."""
+    size, pitch, masked = layout.dtype.itemsize, (n + 7) // 8 * 8 | 8, layout.where is not None
+    where = layout.where and tuple(layout.where)
+    slicing = slicing_of(
+        layout.shape, layout.x, layout.dtype, where, selection._replace(axes=(1,)), False
+    )
+
+    def source(steps: Steps | None, dtype: np.dtype, own: np.dtype) -> Any:
+        if steps is None:
+            return None
+        down, across = (
+            (n, dtype.itemsize, steps.along),
+            (count, pitch * dtype.itemsize, steps.column),
+        )
+        return Source(steps, block(down, across, dtype, own))
+
+    cells, keys = count * pitch, 8 * n + SLACK
+    areas, scratch = lay_out(Areas(cells * size, cells * masked, cells * 8, keys, keys, 16, spare))
+    job = Entries(
+        source(layout.x, layout.dtype, layout.dtype),
+        source(layout.where, BOOL, BOOL),
+        source(layout.weights, FLOAT64, layout.weight_dtype),
+        masked,
+        size,
+        pitch,
+        slicing.code,
+        encoder(encode_run, slicing, "i8"),
+        size == 8 and kind(layout.dtype) != "f",
+        areas,
+    )
+    return job, scratch

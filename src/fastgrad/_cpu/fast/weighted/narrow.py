@@ -1,0 +1,143 @@
+"""Short and medium slices: a thread narrows each down to one key, by histograms of its weights."""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Selection
+from fastgrad._core.plans import planner
+from fastgrad._core.weights import SPOILT, WEIGHTLESS
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.sheets import Steps
+from fastgrad._cpu.fast.vector.bits import bit_length
+from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, floats, integers, opaque
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.walk import split
+from fastgrad._cpu.fast.weighted.entries import (
+    BAD,
+    LARGEST,
+    SPOILS,
+    Entries,
+    Layout,
+    distance,
+    entries,
+    keys_of,
+    load,
+    read_entries,
+    weights_of,
+)
+from fastgrad._cpu.memory import LINE
+
+_LEAST_BITS, _MOST_BITS = 3, 11
+_OVERFLOW = -3
+
+
+class Narrowing(NamedTuple):
+    entries: Entries
+    read: Annotated[Any, read_entries]
+    n: int
+    every: Integers  # position
+    q: Floats
+    quantiles: int
+    columns: int
+    width: int
+    results: Steps
+    slices: int
+
+
+@inline
+def _reaching(weights: Floats, n: int, before: float, total: float, q: float) -> tuple[int, float]:
+    """The first with weight whose running sum is the share `q`, and the sum before it.
+
+    Sums in another order may fall just short, and then it is the last with weight.
+    """
+    found, passed = 0, before
+    for i in range(n):
+        weight = weights[opaque(i)]
+        found, passed = (i, before) if weight > 0 else (found, passed)
+        before += weight
+        if (weight > 0) & (before / total >= q):
+            break
+    return found, passed
+
+
+@inline
+def _position(job: Narrowing, scratch: Bytes, weights: Floats, q: float) -> int:
+    """Each round keeps the entries of one bin, in order, until all have one key."""
+    n, keys, positions = job.n, keys_of(job.entries, scratch), job.every
+    kept_keys = integers(scratch + job.entries.areas.spare)
+    kept_positions, kept_weights = kept_keys + n, floats(kept_keys + 2 * n)
+    bins, ends = kept_weights + n, integers(scratch + job.entries.areas.ends)
+    low, high, before, total = ends[0], ends[1], 0.0, 0.0
+    while True:
+        bits = min(max(bit_length(n) - 1, _LEAST_BITS), _MOST_BITS)
+        shift, last = np.uint64(max(bit_length(distance(low, high)) - bits, 0)), (1 << bits) - 1
+        for i in range(last + 1):
+            bins[i] = 0.0
+        for i in range(n):  # a key outside the ends has no weight, and may go anywhere
+            bins[np.int64(distance(low, keys[opaque(i)]) >> shift) & last] += weights[i]
+        for i in range(last + 1 if total == 0 else 0):
+            total += bins[opaque(i)]
+        if not total < math.inf:
+            return _OVERFLOW
+        chosen, before = _reaching(bins, last + 1, before, total, q)
+        kept = 0
+        for i in range(n):
+            key, weight = keys[opaque(i)], weights[i]
+            kept_keys[kept], kept_weights[kept], kept_positions[kept] = key, weight, positions[i]
+            kept += (np.int64(distance(low, key) >> shift) == chosen) & (weight > 0)
+        n, keys, weights, positions = kept, kept_keys, kept_weights, kept_positions
+        low, high = LARGEST, ~LARGEST
+        for i in range(n):
+            low, high = min(low, keys[opaque(i)]), max(high, keys[i])
+        if low >= high:
+            return positions[_reaching(weights, n, before, total, q)[0]]
+
+
+@kernel
+def narrow_slices(
+    start: int,
+    stop: int,
+    scratch: Bytes,
+    job: Narrowing,
+    x: Bytes,
+    where: Bytes,
+    weights: Bytes,
+    positions: Integers,
+) -> int:
+    """A unit is a panel of columns in one layer. Returns 1 if a weight may be bad."""
+    ends = integers(scratch + job.entries.areas.ends)
+    for unit in range(start, stop):
+        layer, panel = split(unit, -(-job.columns // job.width))
+        first, count = panel * job.width, min(job.width, job.columns - panel * job.width)
+        load(job.entries, scratch, (x, where, weights), (layer, 0, first), job.n, count)
+        for i in range(count):
+            flags = call(job.read, job.entries, scratch, i, job.n)
+            if flags & BAD:
+                return 1
+            place = layer * job.results.layer + (first + i) * job.results.column
+            for nth in range(job.quantiles):
+                found = SPOILT if flags & SPOILS else WEIGHTLESS
+                if not flags and ends[0] <= ends[1]:
+                    found = _position(job, scratch, weights_of(job.entries, scratch, i), job.q[nth])
+                if found == _OVERFLOW:
+                    return 1
+                positions[nth * job.slices + place] = found
+    return 0
+
+
+@planner
+def plan(layout: Layout, selection: Selection, results: Steps) -> Launch:
+    (layers, n, columns), size = layout.shape, layout.dtype.itemsize
+    is_across = abs(layout.x.column) < abs(layout.x.along)
+    lines = min(2 * LINE // size, tuning.BATCH_BYTES // (16 * n)) if is_across else 1
+    width = min(max(tuning.PANEL_BYTES // (8 * n) // 8 * 8, lines, 1), columns)
+    reading, scratch = entries(layout, selection, n, width, 8 * (3 * n + 2**_MOST_BITS))
+    q = np.array(selection.q)
+    tiles = columns, width, results, layers * columns
+    job = Narrowing(reading, read_entries.compile(), n, np.arange(n), q, len(q), *tiles)
+    work = layers * n * columns * (size + 8) * tuning.SELECT_WORK
+    return Launch(narrow_slices.compile(), job, layers * -(-columns // width), work, scratch)

@@ -1,0 +1,209 @@
+"""Long slices, in passes that all threads share.
+
+One pass adds the weights into a histogram of each part. The next collects the few entries of the
+bin where a quantile lies. If they are too many, that bin gets a histogram of its own.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Selection
+from fastgrad._core.dtypes import FLOAT64, INT64
+from fastgrad._core.plans import planner
+from fastgrad._core.weights import SPOILT, WEIGHTLESS
+from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Table, floats, integers
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.weighted.entries import (
+    BAD,
+    LARGEST,
+    SPOILS,
+    Entries,
+    Layout,
+    distance,
+    entries,
+    keys_of,
+    load,
+    read_entries,
+    weights_of,
+)
+from fastgrad._cpu.memory import address
+
+_BITS = 11
+_BINS = 2**_BITS + 2  # with one for what is under the window, and one for what is over it
+_CHUNK = 2**10
+_LOW, _HIGH, _SHIFT, _FIRST, _STOP, _ROOM = range(6)  # a window: its keys, then its parts
+_FLAGS, _FOUND, _LEAST, _MOST, _NOTES = range(5)  # what a pass notes of each part
+
+
+class Parts(NamedTuple):
+    entries: Entries
+    read: Annotated[Any, read_entries]
+    n: int
+    parts: int
+
+
+@inline
+def _add_to_bins(job: Parts, scratch: Bytes, n: int, window: Table, bins: Floats) -> None:
+    keys, weights = keys_of(job.entries, scratch), weights_of(job.entries, scratch, 0)
+    low, high, shift = window[_LOW], window[_HIGH], np.uint64(window[_SHIFT])
+    for i in range(n):  # on its own, this runs on vectors
+        inside = np.int64(distance(low, keys[i]) >> shift) + 1
+        keys[i] = 0 if keys[i] < low else _BINS - 1 if keys[i] > high else inside
+    for i in range(n):
+        bins[keys[i]] += weights[i]
+
+
+@inline
+def _collect(
+    job: Parts, scratch: Bytes, first: int, n: int, window: Table, pool: Integers, notes: Integers
+) -> None:
+    """Each entry in the pool is its key, its position and its weight."""
+    keys, weights = keys_of(job.entries, scratch), weights_of(job.entries, scratch, 0)
+    for i in range(n):
+        if distance(window[_LOW], keys[i]) > distance(window[_LOW], window[_HIGH]):
+            continue
+        if weights[i] > 0:
+            entry = pool + 3 * min(notes[_FOUND], window[_ROOM] - 1)
+            entry[0], entry[1], floats(entry)[2] = keys[i], first + i, weights[i]
+            notes[_LEAST], notes[_MOST] = min(notes[_LEAST], keys[i]), max(notes[_MOST], keys[i])
+            notes[_FOUND] += 1
+
+
+@kernel
+def pass_over_parts(
+    start: int,
+    stop: int,
+    scratch: Bytes,
+    job: Parts,
+    x: Bytes,
+    where: Bytes,
+    weights: Bytes,
+    window: Table,
+    out: Floats,
+    all_notes: Integers,
+) -> int:
+    """`out` has a pool for each part, if the window gives them room, and else a histogram."""
+    notes = integers(scratch + job.entries.areas.spare)
+    for part in range(max(start, window[_FIRST]), min(stop, window[_STOP])):
+        notes[_FLAGS], notes[_FOUND], notes[_LEAST], notes[_MOST] = 0, 0, LARGEST, ~LARGEST
+        end = job.n * (part + 1) // job.parts
+        for first in range(job.n * part // job.parts, end, _CHUNK):
+            n = min(_CHUNK, end - first)
+            load(job.entries, scratch, (x, where, weights), (0, first, 0), n, 1)
+            notes[_FLAGS] |= call(job.read, job.entries, scratch, 0, n)
+            if window[_ROOM]:
+                pool = integers(out) + 3 * window[_ROOM] * (part - window[_FIRST])
+                _collect(job, scratch, first, n, window, pool, notes)
+            else:
+                _add_to_bins(job, scratch, n, window, out + part * _BINS)
+        for i in range(_NOTES):
+            all_notes[part * _NOTES + i] = notes[i]
+    return 0
+
+
+@planner
+def _plan(layout: Layout, selection: Selection) -> Launch:
+    n, parts = layout.shape[1], min(tuning.WEIGHED_PARTS, layout.shape[1])
+    reading, scratch = entries(layout, selection, _CHUNK, 1, 8 * _NOTES)
+    job, work = Parts(reading, read_entries.compile(), n, parts), 16 * n * tuning.SELECT_WORK
+    return Launch(pass_over_parts.compile(), job, parts, work, scratch)
+
+
+def _reaching(weights: np.ndarray, before: float, total: float, q: float) -> tuple[int, float]:
+    """As in `narrow`."""
+    (heavy,) = weights.nonzero()
+    sums = before + np.cumsum(weights[heavy])
+    nth = min(int(np.searchsorted(sums / total, q)), len(heavy) - 1)
+    return int(heavy[nth]), sums[nth - 1] if nth else before
+
+
+class Window(NamedTuple):
+    """The keys from `low` to `high`."""
+
+    low: int
+    high: int
+
+    @property
+    def shift(self) -> int:
+        return max((self.high - self.low).bit_length() - _BITS, 0)
+
+    def bin(self, nth: int) -> "Window":
+        if nth in (0, _BINS - 1):
+            return Window(self.high + 1, LARGEST) if nth else Window(~LARGEST, self.low - 1)
+        low = self.low + (nth - 1 << self.shift)
+        return Window(low, min(low + (1 << self.shift) - 1, self.high))
+
+
+class LongSlice:
+    """`arrays` are the addresses where it starts in `x`, `where` and the weights."""
+
+    def __init__(self, layout: Layout, selection: Selection, arrays: list[int]) -> None:
+        self.layout, self.selection, self.arrays = layout, selection, arrays
+        self.launch = _plan(layout, selection)
+        self.n, self.parts = self.launch.job.n, self.launch.job.parts
+
+    def _pass(self, window: Window, parts: range, room: int, out: np.ndarray) -> np.ndarray:
+        notes = np.zeros((self.parts, _NOTES), INT64)
+        words = np.array([*window, window.shift, parts.start, parts.stop, room], INT64)
+        self.launch(*self.arrays, *map(address, (words, out, notes)))
+        return notes[parts]
+
+    def _histograms(self, window: Window) -> tuple[np.ndarray, int]:
+        sums = np.zeros((self.parts, _BINS), FLOAT64)
+        notes = self._pass(window, range(self.parts), 0, sums)
+        return sums, np.bitwise_or.reduce(notes[:, _FLAGS])
+
+    def _collected(self, window: Window, parts: range, room: int) -> np.ndarray | Window:
+        """The entries with weight; or, if there is no room for them, the window that they fill."""
+        pools = np.empty((len(parts), room, 3), INT64)
+        _, found, least, most = self._pass(window, parts, room, pools).T
+        if found.max() > room:
+            return Window(int(least.min()), int(most.max()))
+        return np.concatenate([pool[:n] for pool, n in zip(pools, found, strict=True)])
+
+    def _likely_window(self) -> Window:
+        """That of a sample. What lies outside it is little, unless the data is adversarial."""
+        layout, step = self.layout, max(self.n // _CHUNK, 1)
+        spaced: dict[str, Any] = {
+            name: steps._replace(along=step * steps.along)
+            for name in ("x", "where", "weights")
+            if (steps := getattr(layout, name))
+        }
+        sampled = layout._replace(shape=(1, self.n // step, 1), **spaced)
+        sample = LongSlice(sampled, self.selection, self.arrays)
+        found = sample._collected(Window(~LARGEST, LARGEST), range(sample.parts), 2 * _CHUNK)
+        keys = np.asarray(found)[:, 0]
+        return Window(int(keys.min()), int(keys.max())) if len(keys) else Window(0, 0)
+
+    def _position(self, window: Window, sums: np.ndarray, total: float, q: float) -> int:
+        before, longest = 0.0, -(-self.n // self.parts)
+        while True:
+            nth, before = _reaching(sums.sum(0), before, total, q)
+            window = window.bin(nth)
+            found: np.ndarray | Window = window
+            if window.low < window.high:
+                found = self._collected(window, range(self.parts), longest // 16 + 1)
+            if isinstance(found, Window) and found.low == found.high:  # ties go by position
+                part, before = _reaching(sums[:, nth], before, total, q)
+                found = self._collected(found, range(part, part + 1), longest)
+            if not isinstance(found, Window):
+                _, positions, weights = found[np.argsort(found[:, 0], kind="stable")].T
+                return positions[_reaching(weights.view(FLOAT64), before, total, q)[0]]
+            window, (sums, _) = found, self._histograms(found)
+            sums[:, [0, -1]] = 0
+
+    def positions(self) -> list[int] | None:
+        """For each `q`, or None if a weight may be bad."""
+        window = self._likely_window()
+        sums, flags = self._histograms(window)
+        with np.errstate(all="ignore"):
+            total = sums.sum(0).sum()
+        if flags & BAD or total == np.inf:
+            return None
+        if flags & SPOILS or not total:
+            return [SPOILT if flags else WEIGHTLESS] * len(self.selection.q)
+        return [self._position(window, sums, total, q) for q in self.selection.q]

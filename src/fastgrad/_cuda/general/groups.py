@@ -1,0 +1,142 @@
+"""Groups of any size: sort every entry by its key, and then by the place of its result."""
+
+from typing import Any
+
+import numpy as np
+
+from fastgrad._core.backend import Groups, Selected, Selection
+from fastgrad._core.dtypes import INT64
+from fastgrad._core.sections import sandwich
+from fastgrad._cuda.driver import cuda
+from fastgrad._cuda.general.entries import by_key, entries_of, slices_last
+from fastgrad._cuda.general.scatter.sort import stable_sort
+from fastgrad._cuda.general.select.finish import Request, finish, in_launches, ranks
+from fastgrad._cuda.general.select.slicing import PRESENT, Rules, read_key
+from fastgrad._cuda.intrinsics import load
+from fastgrad._cuda.queue import Queue
+from fastgrad._cuda.views import View
+from fastgrad._cuda.walk import Walk, first_item, grid_step, split
+
+
+@cuda.jit
+def read_labels(
+    n: int, number: int, size: int, signed: int, labels: Any, groups: Any, order: Any, bad: Any
+) -> None:
+    """What is skipped goes to one more group."""
+    for i in range(first_item(), n, grid_step()):
+        label = load(labels, i, size)
+        if not signed and size < 8:  # `load` has spread the top bit
+            label &= (np.int64(1) << 8 * size) - 1
+        groups[i], order[i] = label if 0 <= label < number else number, i
+        if label >= number or (label < 0 and not signed):
+            bad[0] = 1
+
+
+@cuda.jit
+def find_starts(count: int, keys: Any, starts: Any) -> None:
+    for key in range(first_item(), count, grid_step()):
+        low, high = 0, len(keys)
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+        starts[key] = low
+
+
+def checked_labels(queue: Queue, groups: Groups) -> tuple[View, View]:
+    """Each entry's group, and its position, as int64."""
+    labels, bad = queue.aligned(groups.labels), queue.flag()
+    found = queue.empty(labels.shape, INT64), queue.empty(labels.shape, INT64)
+    integer = labels.dtype.itemsize, int(labels.dtype.kind == "i")
+    queue.run(read_labels, labels.size, groups.number, *integer, labels.flat("u1"), *found, bad)
+    if queue.raised(bad):
+        raise groups.too_large(int(queue.to_host(labels).max()))
+    return found
+
+
+def bucketed(queue: Queue, buckets: View, items: View, number: int) -> tuple[View, View]:
+    """The items by bucket, and where each of so many buckets starts. The inputs are spoilt."""
+    buckets, items = stable_sort(queue, buckets, items, number + 1)
+    starts = queue.empty((number + 1,), INT64)
+    queue.run(find_starts, number + 1, buckets, starts)
+    return items, starts
+
+
+@cuda.jit
+def list_places(
+    size: int,
+    places: Walk,
+    rules: Rules,
+    x: Any,
+    where: Any,
+    layout: Any,
+    groups: Any,
+    items: Any,
+    out: Any,
+) -> None:
+    number, inner, results = layout
+    for i in range(first_item(), size, grid_step()):
+        which, position = split(items[i], len(groups))
+        (o, k), group = split(which, inner), groups[position]
+        is_present = read_key(places, rules, (x, where, 0, 0), items[i])[1] == PRESENT
+        out[i] = (o * number + group) * inner + k if is_present and group < number else results
+
+
+@cuda.jit
+def pick_from_groups(
+    results: int,
+    places: Walk,
+    rules: Rules,
+    x: Any,
+    where: Any,
+    n: int,
+    items: Any,
+    starts: Any,
+    request: Request,
+    q: Any,
+    numbers: Any,
+    values: Any,
+    index: Any,
+    weights: Any,
+    lacking: Any,
+) -> None:
+    asked, entries = (request, q, numbers, values, index, weights, lacking), (x, where, 0, 0)
+    for place in range(first_item(), results, grid_step()):
+        start, count = starts[place], starts[place + 1] - starts[place]
+        for nth in range(request.quantiles):
+            lower, upper, _ = ranks(max(count, 1), q[nth], request.method)
+            a, b = (items[start + lower], items[start + upper]) if count else (0, 0)
+            low, high = (
+                read_key(places, rules, entries, a)[0],
+                read_key(places, rules, entries, b)[0],
+            )
+            finish(
+                rules,
+                asked,
+                results,
+                place,
+                nth,
+                count,
+                (low, high, split(a, n)[1], split(b, n)[1]),
+            )
+
+
+def select_groups(
+    queue: Queue, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
+) -> bool:
+    (labels, _), (_, (outer, n, inner)) = (
+        checked_labels(queue, groups),
+        sandwich(x.shape, selection.axes),
+    )
+    entries = entries_of(queue, x, where, selection, slices_last(x.ndim, selection.axes))
+    (buckets, items), results = by_key(queue, entries), outer * groups.number * inner
+    queue.run(
+        list_places, x.size, *entries, (groups.number, inner, results), labels, items, buckets
+    )
+    arguments = *entries, n, *bucketed(queue, buckets, items, results)
+    return in_launches(
+        queue,
+        out,
+        x,
+        selection,
+        lambda asked: queue.run(pick_from_groups, results, *arguments, *asked),
+    )
