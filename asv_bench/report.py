@@ -21,6 +21,7 @@ from .benchmarks import (
     busy,
     compiled,
     copies,
+    groups,
     indexing,
     lopsided,
     memory,
@@ -31,7 +32,7 @@ from .benchmarks import (
     sweeps,
     windows,
 )
-from .benchmarks.contest import INSTALLED, Call, best_time, best_times, noise
+from .benchmarks.contest import INSTALLED, Call, Job, best_time, best_times, noise, peak_bytes
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "performance.md"
@@ -221,7 +222,7 @@ def in_njit() -> str:
     return table(["row length", "dtype", "ms", "times `np.nanmedian`"], rows)
 
 
-def leads(jobs: Iterable[windows.Job]) -> str:
+def leads(jobs: Iterable[Job]) -> str:
     keep_freed_memory()
     rows = []
     for job in jobs:
@@ -235,6 +236,16 @@ def leads(jobs: Iterable[windows.Job]) -> str:
 
 def robust_statistics() -> str:
     return f"{describe_cpu()}.\n\n{leads(robust.JOBS.values())}"
+
+
+def groups_and_weights() -> str:
+    race_table = leads(groups.JOBS.values())
+    ours, theirs = best_times(groups.training_steps()).values()
+    return (
+        f"{describe_cpu()}.\n\n{race_table}\n\n"
+        f"A whole training step takes {figure(ours * 1e3)} ms, and {figure(theirs * 1e3)} ms with "
+        f"PyTorch Geometric's `MedianAggregation`.\nThat is {figure(theirs / ours)} times as fast."
+    )
 
 
 def robust_scratch() -> str:
@@ -273,7 +284,7 @@ def filters() -> str:
 
     steps = windows.training_steps()
     ours, theirs = best_times(steps).values()
-    memory = windows.peak_bytes(steps["fastgrad"]) / (4 * 512 * 512)
+    memory = peak_bytes(steps["fastgrad"]) / (4 * 512 * 512)
     return (
         f"{describe_cpu()}.\n\n{race_table}\n\n{growth}\n\n"
         f"Forward and backward at 7 x 7, on a (512, 512) tensor, take {figure(ours * 1e3)} ms and "
@@ -327,6 +338,7 @@ SECTIONS = {
         peers,
         filters,
         robust_statistics,
+        groups_and_weights,
         sequences,
     )
 }

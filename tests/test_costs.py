@@ -62,6 +62,7 @@ def few_writes(make):
         ("f4", "swapped", "add"),
         ("f4", "swapped", None),
         ("f4", "fortran", "max"),
+        ("f4", "padded", "mean"),
     ],
     ids=str,
 )

@@ -51,7 +51,37 @@ def test_order_statistics_on_the_table(strategy, name):
             Chunked(1).call(name, *args, **kwargs)
 
 
-@pytest.mark.parametrize("dtype", ["?", "u2", ">f4", "f8", "i8", "u8"])
+@pytest.mark.parametrize("name", ["group_nanmedian", "group_nanquantile"])
+def test_groups_on_the_table(name):
+    def counted(args, kwargs):
+        labels = args[1 + (name == "group_nanquantile")]
+        return {"num_groups": max([-1, *labels.ravel().tolist()]) + 1} | kwargs
+
+    row = BY_NAME[name]
+    for args, kwargs in row.samples(Maker("f2")):
+        Chunked(4).check(name, *args, **counted(args, kwargs), computed=True)
+    for error, words, (args, kwargs) in row.errors:
+        with pytest.raises(error, match=words):
+            Chunked(1).call(name, *args, **{"num_groups": 2} | kwargs)
+
+
+def test_groups_make_tasks_by_chunk():
+    x = np.random.default_rng(0).random((730, 8, 8), "f4")
+    lazy, days = da.from_array(x, (100, 4, 4)), np.arange(730)
+    few, many = (fastgrad.group_nanquantile(lazy, 0.9, days % n, 0) for n in (2, 365))
+    assert len(many.dask) == len(few.dask) < 8 * lazy.npartitions
+    assert_same(many.compute(), fastgrad.group_nanquantile(x, 0.9, days % 365, 0))
+    with pytest.raises(ValueError, match="pass num_groups"):
+        fastgrad.group_nanmedian(lazy, da.from_array(days), 0)
+
+
+@pytest.mark.parametrize("method", ["hazen", "closest_observation", "averaged_inverted_cdf"])
+def test_other_methods_in_passes(nothing_is_small, method):
+    x = Maker("f4").ordered(40, 900)
+    Chunked(300).check("nanquantile", x, [0, 0.5, 0.33], method=method, computed=True)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u2", ">f4", "f8", "i8", "u8", "M8[s]"])
 def test_passes_over_long_slices(nothing_is_small, dtype):
     make = Maker(np.dtype(dtype).newbyteorder("="))
     x, where = make.ordered(3, 200, 300).astype(dtype), make.mask(300)

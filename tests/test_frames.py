@@ -21,11 +21,19 @@ from tests.test_cpu_paths import SELECTIONS, THREADS
 CALLS = [
     lambda m, x, **more: m.median(x, 0, keepdims=True, return_index=True, **more),
     lambda m, x, **more: m.nanquantile(x, [0.1, 0.7], [-3], return_index=True, nodata=0, **more),
+    lambda m, x, **more: m.group_nanmedian(x, by_frame(x) % 3, 0, return_index=True, **more),
+    lambda m, x, **more: m.nanquantile(
+        x, 0.4, 0, method="inverted_cdf", weights=by_frame(x), return_index=True, **more
+    ),
     lambda m, x, **more: (m.nanmad(x, 0, **more),),
     lambda m, x, **more: (m.trimmed_mean(x, 1, 0, **more),),
     lambda m, x, **more: tuple(m.sigma_clipped_stats(x, 0, sigma=1, return_bounds=True, **more)),
 ]
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+
+
+def by_frame(x):
+    return (torch if torch.is_tensor(x[0]) else np).arange(len(x))
 
 
 def some_masked(x, every):
@@ -120,6 +128,13 @@ def test_no_stack_is_made(module, make, tmp_path, monkeypatch):
     cube = np.random.default_rng(0).standard_normal((20, 500, 512), "f4")
     frames = make(cube, tmp_path)
     monkeypatch.setattr(torch, "stack", None)
-    for function in (module.nanmedian, module.nanmad, module.sigma_clipped_stats):
+    numbers = by_frame(frames) if module is fastgrad.torch else np.arange(len(frames))
+    for function in (
+        module.nanmedian,
+        module.nanmad,
+        module.sigma_clipped_stats,
+        lambda x, axis: module.group_nanmedian(x, numbers % 3, axis),
+        lambda x, axis: module.quantile(x, 0.5, axis, weights=numbers, method="inverted_cdf"),
+    ):
         peak, kept, _ = memory_of(lambda: function(frames, 0))  # noqa: B023
         assert peak - kept < cube.nbytes / 10

@@ -7,6 +7,7 @@ import pytest
 
 import fastgrad
 from tests.arrays import BFLOAT16, Maker, assert_same
+from tests.devices import SIMULATED
 from tests.reference import rounded
 
 nan, inf, a = np.nan, np.inf, np.array
@@ -212,3 +213,30 @@ def test_robust_statistics_where_peers_go_wrong(device):
     assert device.call("trimmed_mean", ties, 1) == 5
     grad = device.call("trimmed_mean_grad", np.ones(()), ties, 1)
     assert grad.tolist() == [0, 1 / 3, 1 / 3, 1 / 3, 0, 0]
+
+
+def test_an_absent_label_has_no_value(device):
+    got = device.call("group_nanmedian", a([2, 4, 9]), a([1, 1, 2]), num_groups=4)
+    assert_same(got, [nan, 3, 9, nan], computed=True)
+
+
+def test_weights_along_one_axis(device):
+    x, how = a([[3, 5, 8], [9, nan, 1]]), {"method": "inverted_cdf"}
+    assert device.call("nanquantile", x, 0.5, 1, weights=a([1, 1, 5]), **how).tolist() == [8, 1]
+    spoilt = device.call("quantile", x, 0, 1, weights=a([0, 0, 1]), **how)
+    assert_same(spoilt, [8, nan], computed=True)
+    assert device.call("nanquantile", x[1], 1, weights=a([1, -1, 1]), **how) == 9
+
+
+def test_a_mean_of_half_floats_counts_and_sums_in_more_bits(device):
+    count = 350 if SIMULATED else 35_000
+    values, rows = a([0.5, 1.5], "f2").repeat(count), np.zeros((2 * count, 1), int)
+    how = {"reduce": "mean", "include_self": False}
+    assert device.call("scatter_nd", a([7, 7], "f2"), rows, values, **how).tolist() == [1, 7]
+
+
+def test_times_round_down_and_never_overflow(device):
+    assert device.call("median", a([-3, 0], "m8[s]")) == np.timedelta64(-2, "s")
+    assert device.call("quantile", a([0, 10], "m8[s]"), 0.29) == np.timedelta64(2, "s")
+    assert device.call("median", a([2**63 - 1, 2**63 - 3], "M8[ns]")).view("i8") == 2**63 - 2
+    assert device.call("median", a([1 - 2**63, 2**63 - 1], "M8[ns]")).view("i8") == 0

@@ -15,6 +15,10 @@ def writes(make):
     yield "put_along_axis", (index.ravel(), make.whole(18), None), {"reduce": "add"}
     yield "scatter_nd", (make.index((5, 1), 3), make.whole(4)), {"reduce": "max"}
     yield "scatter_nd", (make.index((5, 2), 3), 1), {"reduce": "add"}
+    yield "scatter_nd", (make.index((2, 1), 3), make.whole(4)), {"reduce": "mean"}
+    for reduce in ("mean", "min"):
+        how = {"reduce": reduce, "include_self": False}
+        yield "put_along_axis", (index[:, :3], make.whole(3, 3), 1), how
 
 
 @pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "read-only"])

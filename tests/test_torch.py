@@ -25,6 +25,10 @@ KEY = np.s_[::-2, None, 1:4]
 PAIRS = torch.tensor([[0, 1], [2, 2], [-1, -1], [4, 0]], device=DEVICE)
 
 
+LABELS = torch.tensor([2, 0, 2, -1, 2], device=DEVICE)
+WEIGHTS = torch.tensor([1, 0, 2.5, 1, 1], device=DEVICE)
+
+
 def scatters(reduce):
     return {
         f"put_along_axis {reduce}": lambda x: fastgrad.put_along_axis(
@@ -49,6 +53,12 @@ CALLS = {
         x + HOLES, None, [[1, 1, 0], [1, 1, 1]], mode="constant", cval=0.5
     ),
     "move_quantile": lambda x: fastgrad.move_quantile(x, 0.3, 3, 2, where=HOLES == 0, fill_value=1),
+    "weights": lambda x: fastgrad.nanquantile(
+        x + HOLES, [0.3, 1], 1, weights=WEIGHTS, method="inverted_cdf"
+    ),
+    "group_nanquantile": lambda x: fastgrad.group_nanquantile(
+        x + HOLES, [0.3, 1], LABELS, 1, num_groups=3, fill_value=2
+    ),
     "nanmad": lambda x: fastgrad.nanmad(x + HOLES, (0, 1), scale="normal"),
     "trimmed_mean": lambda x: fastgrad.trimmed_mean(x, 1, 1, where=HOLES == 0, keepdims=True),
     "sigma_clipped_stats": lambda x: torch.stack(
@@ -71,6 +81,9 @@ CALLS = {
     **scatters(None),
     **scatters("add"),
     **scatters("min"),
+    "mean without self": lambda x: fastgrad.put_along_axis(
+        x, INDEX, x[:, :3].flip(0) * 1.5, 1, reduce="mean", include_self=False
+    ),
 }
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 
@@ -172,6 +185,31 @@ def test_strided_and_expanded_tensors(call):
     for view in (leaf().T.contiguous().T, leaf()[:1].expand(4, 5), leaf(rows=8)[::2]):
         want = value_and_grad(call, view.contiguous())
         torch.testing.assert_close(value_and_grad(call, view), want)
+
+
+@pytest.mark.parametrize("include_self", [True, False])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("add", "sum"), ("mean", "mean"), ("min", "amin"), ("max", "amax")]
+)
+def test_scatters_agree_with_scatter_reduce(ours, theirs, include_self):
+    def put(x):
+        how = {"reduce": ours, "include_self": include_self}
+        return fastgrad.put_along_axis(x, INDEX, x[:, :3].flip(0) * 1.5, 1, **how)
+
+    def scatter_reduce(x):
+        how = {"reduce": theirs, "include_self": include_self}
+        return x.scatter_reduce(1, INDEX % 5, x[:, :3].flip(0) * 1.5, **how)
+
+    torch.testing.assert_close(value_and_grad(put, leaf()), value_and_grad(scatter_reduce, leaf()))
+
+
+def test_traced_labels_need_their_count():
+    def medians(labels):
+        return fastgrad.group_nanmedian(leaf(), labels, 1)
+
+    assert medians(LABELS).shape == (4, 3)
+    with pytest.raises(ValueError, match="pass num_groups"):
+        torch.vmap(medians)(LABELS[None])
 
 
 def test_conjugate_and_negative_views():

@@ -18,6 +18,14 @@ def batch():
     return leaf(rows=12).detach().reshape(3, 4, 5)
 
 
+def groups(x, labels, axis, **options):
+    return fastgrad.group_nanmedian(x, labels, axis, num_groups=5, fill_value=0, **options)
+
+
+def weighted(x, axis, weights):
+    return fastgrad.quantile(x, 0.4, axis, weights=weights + 1, method="inverted_cdf")
+
+
 @every_call
 def test_derivatives_agree_with_autograd(call):
     x = leaf().detach()
@@ -66,6 +74,10 @@ def test_transforms_compile_as_one_graph(call):
         (lambda x, i: fastgrad.scatter_nd(x, i, x[0, :3]), POINTS),
         (lambda x, i: fastgrad.set_value(x, (..., slice(3)), i), INDEX),
         (lambda x, i: fastgrad.nanquantile(x[:, :3], [0.2, 1], 1, where=i[0] != 2), INDEX),
+        (lambda x, i: groups(x[:, :3], i[:, 0], 0), INDEX),
+        (lambda x, i: groups(x[:, :3], i, None, return_index=True)[0], INDEX),
+        (lambda x, i: weighted(x[:, :3], 1, i[0]), INDEX),
+        (lambda x, i: weighted(x[:, :3], (1, 0), i), INDEX),
     ],
 )
 @pytest.mark.parametrize("x_axis", [0, None])

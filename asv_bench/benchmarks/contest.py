@@ -5,6 +5,7 @@ import functools
 import importlib
 import importlib.util
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -71,6 +72,39 @@ class Workload(NamedTuple):
     name: str
     target: float  # the least speed-up over the fastest peer
     build: Callable[[int], Contest]  # from a factor on its size
+
+
+class Job(NamedTuple):
+    name: str
+    target: float  # the least speed-up over the fastest peer
+    build: Callable[[], dict[str, Call]]
+
+
+def with_peers(ours: Call, **spellings: Callable[[Any], Any]) -> dict[str, Call]:
+    """Ours, and that of each installed peer that can do the job. Their results must agree."""
+    calls, want = {"fastgrad": ours}, ours()
+    for name, spelling in spellings.items():
+        if importlib.util.find_spec(name):
+            call = functools.partial(spelling, importlib.import_module(name))
+            try:
+                got = np.asarray(call()).reshape(want.shape)
+            except UNSUPPORTED:
+                continue
+            # DIPlib has its own rule for the edges.
+            inner = (slice(16, -16),) * want.ndim if name == "diplib" else ...
+            assert np.allclose(got[inner], want[inner], 1e-6, 0, equal_nan=True), name
+            calls[name] = call
+    return calls
+
+
+def peak_bytes(call: Call) -> int:
+    """Of NumPy's allocations, which are all of fastgrad's."""
+    call()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def noise(*shape: int) -> np.ndarray:

@@ -12,9 +12,8 @@ import numpy as np
 
 import fastgrad
 
-from .contest import Call, Shape
+from .contest import Call, Job, Shape, peak_bytes
 from .selection import readings
-from .windows import Job, peak_bytes
 
 STATISTICS: dict[str, Callable[..., Any]] = {
     "nanmedian": fastgrad.nanmedian,

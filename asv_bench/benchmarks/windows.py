@@ -1,25 +1,16 @@
 """The filters and moving medians: beside the peers, over sizes and data, and in training."""
 
 import functools
-import importlib
-import importlib.util
-import tracemalloc
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import fastgrad
 
-from .contest import UNSUPPORTED, Call, Shape
+from .contest import Call, Job, Shape, with_peers
 from .selection import readings
-
-
-class Job(NamedTuple):
-    name: str
-    target: float  # the least speed-up over the fastest peer
-    build: Callable[[], dict[str, Call]]
 
 
 def image(shape: Shape, dtype: str) -> np.ndarray:
@@ -29,23 +20,6 @@ def image(shape: Shape, dtype: str) -> np.ndarray:
     return (x * (np.iinfo(dtype).max if dtype[0] == "u" else 1)).astype(dtype)
 
 
-def _calls(ours: Call, **spellings: Callable[[Any], Any]) -> dict[str, Call]:
-    """Ours, and that of each installed peer that can do the job. Their results must agree."""
-    calls, want = {"fastgrad": ours}, ours()
-    for name, spelling in spellings.items():
-        if importlib.util.find_spec(name):
-            call = functools.partial(spelling, importlib.import_module(name))
-            try:
-                got = np.asarray(call()).reshape(want.shape)
-            except UNSUPPORTED:
-                continue
-            # DIPlib has its own rule for the edges.
-            inner = (slice(16, -16),) * want.ndim if name == "diplib" else ...
-            assert np.allclose(got[inner], want[inner], 1e-6, 0, equal_nan=True), name
-            calls[name] = call
-    return calls
-
-
 def _filter(shape: Shape, k: int, dtype: str) -> dict[str, Call]:
     x = image(shape, dtype)
     peers = {"diplib": lambda dip: dip.MedianFilter(x, dip.Kernel([k] * x.ndim, "rectangular"))}
@@ -53,13 +27,13 @@ def _filter(shape: Shape, k: int, dtype: str) -> dict[str, Call]:
         peers["cv2"] = lambda cv2: cv2.medianBlur(x, k)
     if k**x.ndim < 50:
         peers["scipy"] = lambda scipy: scipy.ndimage.median_filter(x, k, mode="nearest")
-    return _calls(lambda: fastgrad.median_filter(x, k, mode="nearest"), **peers)
+    return with_peers(lambda: fastgrad.median_filter(x, k, mode="nearest"), **peers)
 
 
 def _colours(k: int) -> dict[str, Call]:
     x = image((1024, 1024, 3), "u1")
     ours = functools.partial(fastgrad.median_filter, x, k, mode="nearest", axes=(0, 1))
-    return _calls(ours, cv2=lambda cv2: cv2.medianBlur(x, k))
+    return with_peers(ours, cv2=lambda cv2: cv2.medianBlur(x, k))
 
 
 def _holes(shape: Shape, k: int) -> dict[str, Call]:
@@ -71,7 +45,7 @@ def _holes(shape: Shape, k: int) -> dict[str, Call]:
         return library.nanmedian(windows.reshape(*shape, -1), axis=-1)
 
     ours = functools.partial(fastgrad.median_filter, x, k, mode="nearest", method="midpoint")
-    return _calls(ours, bottleneck=reduced, reducers=reduced)
+    return with_peers(ours, bottleneck=reduced, reducers=reduced)
 
 
 def _moving(shape: Shape, window: int, axis: int, dtype: str) -> dict[str, Call]:
@@ -81,7 +55,7 @@ def _moving(shape: Shape, window: int, axis: int, dtype: str) -> dict[str, Call]
         peers["polars"] = lambda pl: pl.Series(x, nan_to_null=True).rolling_median(
             window, min_samples=1
         )
-    return _calls(lambda: fastgrad.move_median(x, window, 1, axis), **peers)
+    return with_peers(lambda: fastgrad.move_median(x, window, 1, axis), **peers)
 
 
 def _jobs() -> list[Job]:
@@ -141,16 +115,6 @@ def training_steps(side: int = 512, k: int = 7) -> dict[str, Call]:
     }
     assert torch.equal(*(forward() for forward in filters.values()))
     return {name: lambda f=f: torch.autograd.grad(f().sum(), x) for name, f in filters.items()}
-
-
-def peak_bytes(call: Call) -> int:
-    """Of NumPy's allocations, which are all of fastgrad's."""
-    call()
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 class Windows:

@@ -74,6 +74,16 @@ def _robust_jobs(x: np.ndarray) -> Iterator[Job]:
     yield Job("sigma_clipped_stats_grad", ((ones, None, None), x, lower, upper, 0), mean_grad)
 
 
+def _group_jobs(x: np.ndarray) -> Iterator[Job]:
+    """Five groups of five rows."""
+    labels, members = np.arange(len(x)) % 5, x.reshape(5, 5, -1)
+    yield Job("group_nanmedian", (x, labels, 0), lambda: np.median(members, 0))
+    yield Job("group_nanquantile", (x, 0.25, labels, 0), lambda: np.quantile(members, 0.25, 0))
+    out_grad, rows = members[0], np.indices(members[0].shape)[0]
+    arguments = out_grad, np.stack([rows, rows], -1), np.zeros(rows.shape), x.shape, 0
+    yield Job("group_nanquantile_grad", arguments, lambda: _written(0 * x, np.s_[:5], out_grad))
+
+
 def jobs(side: int) -> Iterator[Job]:
     """Values are whole numbers, so that NumPy's sums and midpoints are exact too."""
     rng = np.random.default_rng(0)
@@ -98,6 +108,7 @@ def jobs(side: int) -> Iterator[Job]:
     yield Job("nanquantile_grad", arguments, lambda: _written(blank, places, pixel_grad * shares))
 
     yield from _robust_jobs(frames[:, : side * 32])
+    yield from _group_jobs(frames)
 
     image, signal = x[: side // 2, : side // 2], x[: side // 8].ravel()
     squares = sliding_window_view(np.pad(image, 2, "symmetric"), (5, 5))

@@ -170,6 +170,18 @@ def test_half_floats_convert_exactly(name):
         assert_same(got, rounded(doubles, dtype), computed=True)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+def test_weights_in_parts(tune, dtype):
+    tune(WEIGHED_PART=4)
+    make = Maker(dtype)
+    x, weights = make.ordered(3, 18), make.rng.integers(0, 3, (3, 18)) * np.c_[[1, 0, 1]]
+    weights[0, 4:12] = 0
+    how = {"method": "inverted_cdf", "fill_value": 1, "return_index": True}
+    cuda.check("nanquantile", x, [0, 0.3, 0.5, 1], 1, weights=weights, **how, computed=True)
+    with pytest.raises(ValueError, match="overflows"):
+        cuda.call("nanquantile", x, 0.5, 1, weights=np.full(18, 1e308), **how)
+
+
 def test_windows_in_several_batches(tune):
     tune(WINDOW_BYTES=200)
     x = Maker("f4").ordered(3, 5)

@@ -284,5 +284,8 @@ class Backend(Protocol):
         All are contiguous. `out` is `source`, unless it is narrower.
         """
 
+    def keep_unreached(self, out: Array, x: Array, counts: Array) -> None:
+        """Copy each run of `x` whose count is 0. The arrays are as for `divide`."""
+
     def keep_ties(self, grad: Array, ties: Array) -> None:
         """Zero the floats that `mark_ties` did not mark. Both are contiguous."""

@@ -65,6 +65,11 @@ def divide(out: np.ndarray, source: np.ndarray, counts: np.ndarray) -> None:
         copy(out, (runs / counts.reshape(-1, 1)).reshape(out.shape))
 
 
+def keep_unreached(out: np.ndarray, x: np.ndarray, counts: np.ndarray) -> None:
+    runs = np.flatnonzero(counts == 0)
+    out.reshape(counts.size, -1)[runs] = x.reshape(counts.size, -1)[runs]
+
+
 def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:
     np.copyto(grad, np.zeros((), grad.dtype), where=ties == 0)
 

@@ -34,7 +34,13 @@ from fastgrad._cuda import robust, tuning
 from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cuda.general import copy as copies
 from fastgrad._cuda.general import gather as gathers
-from fastgrad._cuda.general.elementwise import divide, fill_empty, keep_ties, mark_ties
+from fastgrad._cuda.general.elementwise import (
+    divide,
+    fill_empty,
+    keep_ties,
+    keep_unreached,
+    mark_ties,
+)
 from fastgrad._cuda.general.groups import bucketed, checked_labels, select_groups
 from fastgrad._cuda.general.passes import LongSlices
 from fastgrad._cuda.general.reals import deviations, keep_within, reals
@@ -106,6 +112,7 @@ class Backend(Queue):
     fill_empty = fill_empty
     in_range = gathers.in_range
     keep_ties = keep_ties
+    keep_unreached = keep_unreached
     keep_within = keep_within
     mark_ties = mark_ties
     reals = reals

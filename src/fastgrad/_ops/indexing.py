@@ -1,11 +1,13 @@
 """Gathering and scattering a back end's arrays, whatever their layouts and however empty."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from fastgrad._core.backend import Array, Backend, Lookup
 from fastgrad._core.dtypes import FLOAT32, INT32, INT64, MOVABLE, check_dtype, is_half
-from fastgrad._core.reducers import REDUCERS
-from fastgrad._ops.arrays import reshape
+from fastgrad._ops.arrays import contiguous, reshape
 from fastgrad._ops.lookup import check_index, index_error
 from fastgrad._ops.sparse import reached_blocks, reaches_few
 
@@ -27,16 +29,61 @@ def gathered(backend: Backend, x: Array, index: Array, lookup: Lookup) -> Array:
 
 
 def count_terms(backend: Backend, index: Array, lookup: Lookup, include_self: bool) -> Array:
-    """How many terms each element's mean has. Those of a trailing block share one count."""
-    shape, x_shape, x_axes = list(lookup.shape), list(lookup.x_shape), list(lookup.x_axes)
+    """How many terms each element has. Those of a trailing block share one count."""
+    shape, x_shape = list(lookup.shape), list(lookup.x_shape)
     for back in range(-1, -1 - min(len(shape), len(x_shape)), -1):
-        is_whole = x_axes[back] == len(x_shape) + back and lookup.index_axes[back] is None
-        if not is_whole:
+        if lookup.x_axes[back] != len(x_shape) + back or lookup.index_axes[back] is not None:
             break
-        shape[back], x_shape[back] = 1, 1
+        shape[back] = x_shape[back] = 1
     blocks = lookup._replace(shape=tuple(shape), x_shape=tuple(x_shape))
-    one = backend.constant(1, INT32 if math.prod(shape) < 2**31 - 1 else INT64)
-    return scattered(backend, one, index, one, blocks, "add", include_self)
+    tally = INT32 if math.prod(shape) < 2**31 - 1 else INT64
+    own, one = backend.constant(int(include_self), tally), backend.constant(1, tally)
+    return scattered(backend, own, index, one, blocks, "add")
+
+
+def _sum_dtype(dtype: np.dtype) -> np.dtype:
+    return FLOAT32 if is_half(dtype) else dtype
+
+
+def _scatter_some(
+    backend: Backend, out: Array, index: Array, values: Array, lookup: Lookup, *how: Any
+) -> None:
+    """In place, where a pass over all of `out` would cost more than the scatter."""
+    view, key, index, lookup = reached_blocks(out, index, lookup)
+    view[key] = scattered(backend, view[key], index, values, lookup, *how)
+
+
+def _add_and_count(
+    backend: Backend,
+    out: Array,
+    initial: Array | None,
+    index: Array,
+    values: Array,
+    lookup: Lookup,
+    reduce: str,
+    deterministic: bool,
+    include_self: bool,
+) -> None:
+    """A mean, or a sum that leaves `x` out."""
+    if initial is None and reaches_few(out, lookup):
+        _scatter_some(backend, out, index, values, lookup, reduce, include_self)
+        return
+    x, dtype = out if initial is None else initial, values.dtype
+    is_dense = out.flags.c_contiguous and backend.address(out) % dtype.itemsize == 0
+    is_free = initial is not None and is_dense and out.dtype == dtype
+    result = out if is_free else backend.empty(out.shape, dtype)
+    sums = result if _sum_dtype(dtype) == dtype else backend.empty(out.shape, _sum_dtype(dtype))
+    start = x if include_self else backend.constant(0, sums.dtype)
+    scatter_into(backend, sums, start, index, values, lookup, "add", deterministic)
+    counts = count_terms(backend, index, lookup, include_self)
+    if reduce == "mean":
+        backend.divide(result, sums, counts)
+    elif sums is not result:
+        backend.copy(result, sums)
+    if not include_self:
+        backend.keep_unreached(result, contiguous(backend, x), counts)
+    if result is not out:
+        backend.copy(out, result)
 
 
 def scatter_into(
@@ -55,31 +102,25 @@ def scatter_into(
         if initial is not None:
             backend.copy(out, initial)
         return
-    if reduce and not include_self:  # a term may meet itself in a minimum or a maximum
-        start = values if REDUCERS[reduce].compares else backend.constant(0, values.dtype)
-        scatter_into(backend, out, initial, index, start, lookup, None, False)
-        initial = None
-    averages, adds = reduce == "mean", reduce in ("add", "mean")
-    dtype = FLOAT32 if adds and is_half(values.dtype) else values.dtype
-    fits = out.flags.c_contiguous or (out.shape == lookup.x_shape and not averages)
-    needs_copy = (
-        dtype != out.dtype or not fits or (averages and backend.address(out) % dtype.itemsize)
-    )
-    if (needs_copy or averages) and initial is None and reaches_few(out, lookup):
-        view, key, index, lookup = reached_blocks(out, index, lookup)
-        view[key] = scattered(backend, view[key], index, values, lookup, reduce, include_self)
+    if reduce == "mean" or (reduce == "add" and not include_self):
+        how = reduce, deterministic, include_self
+        _add_and_count(backend, out, initial, index, values, lookup, *how)
         return
-    work = backend.empty(out.shape, dtype) if needs_copy else out
-    initial = out if needs_copy and initial is None else initial
+    if not include_self:  # any one term can start a minimum or a maximum
+        scatter_into(backend, out, initial, index, values, lookup, None, False)
+        initial = None
+    dtype, work = _sum_dtype(values.dtype) if reduce == "add" else values.dtype, out
+    if dtype != out.dtype or not (out.shape == lookup.x_shape or out.flags.c_contiguous):
+        if initial is None and reaches_few(out, lookup):
+            _scatter_some(backend, out, index, values, lookup, reduce)
+            return
+        work = backend.empty(out.shape, dtype)
+        initial = out if initial is None else initial
     if initial is not None and initial.ndim:
         initial = reshape(backend, initial, lookup.x_shape)
-    target, how = reshape(backend, work, lookup.x_shape), "add" if adds else reduce
-    if not backend.scatter(target, initial, index, values, lookup, how, deterministic):
+    target = reshape(backend, work, lookup.x_shape)
+    if not backend.scatter(target, initial, index, values, lookup, reduce, deterministic):
         raise index_error(backend, index, lookup)
-    if averages:
-        sums = work
-        work = sums if dtype == values.dtype else backend.empty(out.shape, values.dtype)
-        backend.divide(work, sums, count_terms(backend, index, lookup, include_self))
     if work is not out:
         backend.copy(out, work)
 

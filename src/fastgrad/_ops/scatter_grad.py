@@ -32,8 +32,21 @@ def _unwrite(backend: Backend, grad: Array, index: Array, lookup: Lookup) -> tup
     return scattered(backend, grad, index, value_grad, lookup, UNWRITE), value_grad
 
 
-def _clear_reached(backend: Backend, array: Array, index: Array, lookup: Lookup) -> None:
-    scatter_into(backend, array, None, index, backend.constant(0, array.dtype), lookup, None, False)
+def _spread(
+    backend: Backend, grad: Array, index: Array, lookup: Lookup, averages: bool, include_self: bool
+) -> tuple[Array, Array]:
+    """The gradients of sums or means."""
+    shares = clone(backend, grad)
+    if not shares.size or (include_self and not averages):
+        return shares, gathered(backend, grad, index, lookup)
+    counts = count_terms(backend, index, lookup, include_self)
+    if averages:
+        backend.divide(shares, shares, counts)
+    value_grad = gathered(backend, shares, index, lookup)
+    if not include_self:
+        backend.copy(shares, backend.constant(0, shares.dtype))
+        backend.keep_unreached(shares, contiguous(backend, grad), counts)
+    return shares, value_grad
 
 
 def _share(
@@ -57,7 +70,7 @@ def _share(
     x_ties, value_ties = backend.empty(result.shape, tally), backend.empty(values.shape, tally)
     backend.mark_ties(x_ties, contiguous(backend, x), result)
     if not include_self:
-        _clear_reached(backend, x_ties, index, lookup)
+        scatter_into(backend, x_ties, None, index, backend.constant(0, tally), lookup, None, False)
     backend.mark_ties(value_ties, values, gathered(backend, result, index, lookup))
     backend.divide(shares, shares, scattered(backend, x_ties, index, value_ties, lookup, "add"))
     value_grad = gathered(backend, shares, index, lookup)
@@ -118,12 +131,7 @@ def _split(
         terms = values.reshape(trimmed)
         x_grad, value_grad = _share(backend, grad, x, index, terms, lookup, reduce, include_self)
     else:
-        x_grad = clone(backend, grad)
-        if reduce == "mean" and x_grad.size:
-            backend.divide(x_grad, x_grad, count_terms(backend, index, lookup, include_self))
-        value_grad = gathered(backend, x_grad, index, lookup)
-        if not include_self:
-            _clear_reached(backend, x_grad, index, lookup)
+        x_grad, value_grad = _spread(backend, grad, index, lookup, reduce == "mean", include_self)
     if math.prod(trimmed) != value_grad.size:
         value_grad = sum_to(backend, value_grad, trimmed)
     return backend.export(x_grad.reshape(x.shape)), backend.export(value_grad.reshape(values.shape))

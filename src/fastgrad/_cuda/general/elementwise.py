@@ -1,4 +1,4 @@
-"""Elementwise steps: those of a scatter's gradient, and filling in empty results."""
+"""Elementwise steps: those of a scatter and its gradient, and filling in empty results."""
 
 from typing import Any
 
@@ -42,6 +42,13 @@ def divide_shares(count: int, run: int, numbers: Any, out: Any, source: Any, cou
 
 
 @cuda.jit
+def copy_unreached(count: int, run: int, size: int, out: Any, x: Any, counts: Any) -> None:
+    for i in range(first_item(), count, grid_step()):
+        if not counts[split(i, run)[0]]:
+            store(out, i, size, load(x, i, size))
+
+
+@cuda.jit
 def fill_marked(count: int, slices: int, size: int, bits: int, values: Any, empty: Any) -> None:
     for i in range(first_item(), count, grid_step()):
         if empty[split(i, slices)[1]]:
@@ -61,6 +68,12 @@ def mark_ties(queue: Queue, out: View, a: View, b: View) -> None:
 def divide(queue: Queue, out: View, source: View, counts: View) -> None:
     numbers, run = (number_of(out.dtype), number_of(source.dtype)), out.size // counts.size
     queue.run(divide_shares, out.size, run, numbers, out.flat("u1"), source.flat("u1"), counts)
+
+
+def keep_unreached(queue: Queue, out: View, x: View, counts: View) -> None:
+    size = number_of(out.dtype).size
+    words, arrays = out.layout.span // size, (out.flat("u1"), queue.aligned(x).flat("u1"))
+    queue.run(copy_unreached, words, words // counts.size, size, *arrays, counts)
 
 
 def keep_ties(queue: Queue, grad: View, ties: View) -> None:

@@ -14,6 +14,7 @@ from fastgrad._cpu.memory import LINE, address, empty
 from fastgrad._cpu.pool import threads_for
 
 _AHEAD = 24
+_CACHED_GROUPS = 2**11  # up to here, the next line of each stays in cache until it is needed
 
 
 class Parts(NamedTuple):
@@ -61,11 +62,14 @@ def deal(
     for part in range(start, stop):
         own, last = cursors + part * job.pitch, job.n * (part + 1) // job.parts
         for i in range(job.n * part // job.parts, last):
-            if job.groups > 16:
-                prefetch(out + own[_bucket(job, labels, min(i + _AHEAD, last - 1))] + 8)
+            if job.groups > _CACHED_GROUPS:
+                prefetch(own + _bucket(job, labels, min(i + 2 * _AHEAD, last - 1)))
+                prefetch(out + own[_bucket(job, labels, min(i + _AHEAD, last - 1))])
             bucket = _bucket(job, labels, i)
             at = min(own[bucket], job.n - 1)
             own[bucket] += 1
+            if job.groups <= _CACHED_GROUPS:
+                prefetch(shift(out + at, LINE))
             if positions:
                 out[at] = i
             else:

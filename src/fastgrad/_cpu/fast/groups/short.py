@@ -108,7 +108,7 @@ def plan(grouped: Grouped, groups: np.ndarray) -> Launch:
     sizes, size, columns = grouped.sizes[groups], grouped.x.itemsize, grouped.x.shape[2]
     longest = max(int(sizes.max()) + 31, 32) // 32 * 32  # so that new labels seldom need a new plan
     slicing, (networks, table) = grouped.slicing(longest), _networks(grouped.selection, longest)
-    width = min(tuning.PANEL_ROW_BYTES // size, -(-columns // 16) * 16)
+    width = min(max(tuning.PANEL_ROW_BYTES // size, 16), -(-columns // 16) * 16)
     sorting, scratch = panels(slicing, width, table, int(networks.heights.max()))
     tiles = tiles_of(grouped, groups, tuning.BATCH_ROWS, width, sorting.columns.pitch, 1)
     body = select_short_groups.compile(scratch=f"i{lane_size(slicing)}", locates=grouped.locates)

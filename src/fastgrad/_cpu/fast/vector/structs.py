@@ -1,5 +1,6 @@
 """Named tuples, constants and other kernels as arguments, each of one machine word."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,31 +122,38 @@ def _given(function: FunctionType, name: str) -> Definition:
     return types.boolean, lambda b, f: b.icmp_unsigned("!=", f, ADDRESS(None))
 
 
+@functools.cache
+def _kinds(struct: Any) -> tuple[str, dict[str, str]]:
+    """Its own, and that of each field. Numba's types are too slow to make for every plan."""
+    fields = {name: kind_of(numba_type(a)) for name, a in struct.__annotations__.items()}
+    return kind_of(StructType(struct)), fields
+
+
 class Packed:
     """A NamedTuple of numbers, arrays, kernels and other named tuples, while this lives."""
 
     def __init__(self, struct: Any) -> None:
         self._held: list[np.ndarray] = []
-        self.address = self._word(struct, StructType(type(struct)), "the job")
+        self.address = self._word(struct, kind_of(StructType(type(struct))), "the job")
 
-    def _word(self, value: Any, expected: Any, name: str) -> int:
+    def _word(self, value: Any, expected: str, name: str) -> int:
         if value is None:
             return 0
-        given: Any
         if isinstance(value, Compiled):
-            given, word = value.type, value.address
+            given, word = value.type.name, value.address
         elif isinstance(value, tuple):
-            fields = zip(value, type(value).__annotations__.items(), strict=True)
-            words = [self._word(field, numba_type(a), f"{name}.{n}") for field, (n, a) in fields]
-            given, word = StructType(type(value)), self._hold(np.array(words, np.int64))
+            given, kinds = _kinds(type(value))
+            fields = zip(value, kinds.items(), strict=True)
+            words = [self._word(field, kind, f"{name}.{n}") for field, (n, kind) in fields]
+            word = self._hold(np.array(words, np.int64))
         elif isinstance(value, np.ndarray):
-            given, word = PointerType, self._hold(value)
+            given, word = "pointer", self._hold(value)
         elif isinstance(value, float):
-            given, word = types.float64, int(np.float64(value).view(np.int64))
+            given, word = "float64", int(np.float64(value).view(np.int64))
         else:
-            given, word = types.int64, value
-        if kind_of(given) != kind_of(expected):
-            raise TypeError(f"{name} is {kind_of(given)}; expected {kind_of(expected)}")
+            given, word = "integer", value
+        if given != expected:
+            raise TypeError(f"{name} is {given}; expected {expected}")
         return word
 
     def _hold(self, array: np.ndarray) -> int:

@@ -1,6 +1,5 @@
 """Reading entries as int64 keys and float64 weights. One that is skipped gets the weight 0."""
 
-import math
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,22 @@ from fastgrad._cpu.fast.select.encode import SLACK, SPOILED, encode_run, encoder
 from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.fast.sheets import Steps
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, floats, integers
+from fastgrad._cpu.fast.vector.simd import (
+    blend,
+    count_true,
+    lane_numbers,
+    larger,
+    largest,
+    load,
+    smaller,
+    smallest,
+    splat,
+    store,
+)
 from fastgrad._cpu.fast.vector.structs import call
 
 LARGEST = 2**63 - 1
+_INFINITY = 0x7FF << 52
 BAD, SPOILS = 1, 2  # flags: of a weight, and of a NaN that nothing skips
 
 
@@ -74,7 +86,7 @@ def _copy(source: Source, out: Bytes, array: Bytes, corner: Any, n: int, count: 
 
 
 @inline
-def load(job: Entries, scratch: Bytes, arrays: Any, corner: Any, n: int, count: int) -> None:
+def load_slices(job: Entries, scratch: Bytes, arrays: Any, corner: Any, n: int, count: int) -> None:
     """`n` entries of `count` slices, from a layer, a position and a column on."""
     _copy(job.x, scratch + job.areas.values, arrays[0], corner, n, count)
     if job.masked:
@@ -102,22 +114,23 @@ def read_entries(job: Entries, scratch: Bytes, nth: int, n: int) -> int:
     if job.filler_can_tie:
         twin, skipped = integers(scratch + job.areas.twin), 0
         call(job.encode, twin, values, mask, n, 0, job.code)
-    low, high, bad = LARGEST, ~LARGEST, False
-    for i in range(n):
-        key = keys[i]
-        is_skipped = (key == LARGEST) & (twin[i] == skipped)
-        weight = 0.0 if is_skipped else weights[i]
-        # A NaN that spoils is not skipped, and looks as if it were.
-        checked = weights[i] if count == SPOILED else weight
-        bad |= not ((checked >= 0) & (checked < math.inf))
-        weights[i] = weight
+    # Floats that are not negative sort as their bits do.
+    bits, least, most = integers(weights), splat(keys, ~LARGEST), splat(keys, LARGEST)
+    low, high, bad = most, least, splat(keys, 0)
+    for i in range(0, n, keys.lanes):
+        key, given = load(keys + i), load(bits + i)
+        weight = given & ~((key == most) & (load(twin + i) == skipped))
+        # A NaN that spoils is not skipped, but looks as if it were.
+        checked = given & (lane_numbers(keys) < n - i) if count == SPOILED else weight
+        bad |= ((checked < 0) & (checked > least)) | (checked >= _INFINITY)
+        store(bits + i, weight)
         low, high = (
-            min(low, key if weight > 0 else LARGEST),
-            max(high, key if weight > 0 else ~LARGEST),
+            smaller(low, blend(weight > 0, key, most)),
+            larger(high, blend(weight > 0, key, least)),
         )
     ends = integers(scratch + job.areas.ends)
-    ends[0], ends[1] = low, high
-    return BAD * bad + SPOILS * (count == SPOILED)
+    ends[0], ends[1] = smallest(low), largest(high)
+    return BAD * (count_true(bad) > 0) + SPOILS * (count == SPOILED)
 
 
 def entries(

@@ -1,5 +1,6 @@
 """Short and medium slices: a thread narrows each down to one key, by histograms of its weights."""
 
+import functools
 import math
 from typing import Annotated, Any, NamedTuple
 
@@ -25,7 +26,7 @@ from fastgrad._cpu.fast.weighted.entries import (
     distance,
     entries,
     keys_of,
-    load,
+    load_slices,
     read_entries,
     weights_of,
 )
@@ -113,7 +114,7 @@ def narrow_slices(
     for unit in range(start, stop):
         layer, panel = split(unit, -(-job.columns // job.width))
         first, count = panel * job.width, min(job.width, job.columns - panel * job.width)
-        load(job.entries, scratch, (x, where, weights), (layer, 0, first), job.n, count)
+        load_slices(job.entries, scratch, (x, where, weights), (layer, 0, first), job.n, count)
         for i in range(count):
             flags = call(job.read, job.entries, scratch, i, job.n)
             if flags & BAD:
@@ -129,6 +130,12 @@ def narrow_slices(
     return 0
 
 
+@functools.cache
+def _positions_under(bits: int) -> np.ndarray:
+    """Plans share these, so that remembering many takes little memory."""
+    return np.arange(2**bits)
+
+
 @planner
 def plan(layout: Layout, selection: Selection, results: Steps) -> Launch:
     (layers, n, columns), size = layout.shape, layout.dtype.itemsize
@@ -136,8 +143,8 @@ def plan(layout: Layout, selection: Selection, results: Steps) -> Launch:
     lines = min(2 * LINE // size, tuning.BATCH_BYTES // (16 * n)) if is_across else 1
     width = min(max(tuning.PANEL_BYTES // (8 * n) // 8 * 8, lines, 1), columns)
     reading, scratch = entries(layout, selection, n, width, 8 * (3 * n + 2**_MOST_BITS))
-    q = np.array(selection.q)
+    q, every = np.array(selection.q), _positions_under(n.bit_length())
     tiles = columns, width, results, layers * columns
-    job = Narrowing(reading, read_entries.compile(), n, np.arange(n), q, len(q), *tiles)
+    job = Narrowing(reading, read_entries.compile(), n, every, q, len(q), *tiles)
     work = layers * n * columns * (size + 8) * tuning.SELECT_WORK
     return Launch(narrow_slices.compile(), job, layers * -(-columns // width), work, scratch)

@@ -16,6 +16,7 @@ from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Table, floats, integers
+from fastgrad._cpu.fast.vector.simd import count_true, load
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.weighted.entries import (
     BAD,
@@ -26,7 +27,7 @@ from fastgrad._cpu.fast.weighted.entries import (
     distance,
     entries,
     keys_of,
-    load,
+    load_slices,
     read_entries,
     weights_of,
 )
@@ -63,14 +64,19 @@ def _collect(
 ) -> None:
     """Each entry in the pool is its key, its position and its weight."""
     keys, weights = keys_of(job.entries, scratch), weights_of(job.entries, scratch, 0)
-    for i in range(n):
-        if distance(window[_LOW], keys[i]) > distance(window[_LOW], window[_HIGH]):
+    low, high = window[_LOW], window[_HIGH]
+    for start in range(0, n, keys.lanes):
+        if not count_true((load(keys + start) >= low) & (load(keys + start) <= high)):
             continue
-        if weights[i] > 0:
-            entry = pool + 3 * min(notes[_FOUND], window[_ROOM] - 1)
-            entry[0], entry[1], floats(entry)[2] = keys[i], first + i, weights[i]
-            notes[_LEAST], notes[_MOST] = min(notes[_LEAST], keys[i]), max(notes[_MOST], keys[i])
-            notes[_FOUND] += 1
+        for i in range(start, min(start + keys.lanes, n)):
+            if low <= keys[i] <= high and weights[i] > 0:
+                entry = pool + 3 * min(notes[_FOUND], window[_ROOM] - 1)
+                entry[0], entry[1], floats(entry)[2] = keys[i], first + i, weights[i]
+                notes[_LEAST], notes[_MOST] = (
+                    min(notes[_LEAST], keys[i]),
+                    max(notes[_MOST], keys[i]),
+                )
+                notes[_FOUND] += 1
 
 
 @kernel
@@ -93,7 +99,7 @@ def pass_over_parts(
         end = job.n * (part + 1) // job.parts
         for first in range(job.n * part // job.parts, end, _CHUNK):
             n = min(_CHUNK, end - first)
-            load(job.entries, scratch, (x, where, weights), (0, first, 0), n, 1)
+            load_slices(job.entries, scratch, (x, where, weights), (0, first, 0), n, 1)
             notes[_FLAGS] |= call(job.read, job.entries, scratch, 0, n)
             if window[_ROOM]:
                 pool = integers(out) + 3 * window[_ROOM] * (part - window[_FIRST])

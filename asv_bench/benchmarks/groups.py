@@ -1,0 +1,146 @@
+"""Grouped and weighted quantiles, scatter means, and a graph network's training step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import fastgrad
+
+from .contest import Call, Job, Shape, noise, with_peers
+from .indexing import hubs, picks
+from .selection import readings
+
+
+def _medians(shape: Shape, labels: np.ndarray) -> dict[str, Call]:
+    """A peer is left out where it is known to be far behind."""
+    x, count = readings(shape), int(labels.max()) + 1
+    table, groups = x.reshape(len(x), -1), np.arange(count)
+    peers: dict[str, Callable[[Any], Any]] = {}
+    if table.shape[1] <= 1024:
+        peers["pandas"] = lambda pd: (
+            pd.DataFrame(table, copy=False).groupby(labels).median().reindex(groups)
+        )
+    if count <= 400:
+        peers["reducers"] = lambda rd: [rd.nanmedian(x[labels == g], axis=0) for g in groups]
+    if x.ndim > 1:
+        peers["flox"] = lambda flox: (
+            flox.groupby_reduce(x.T, labels, func="nanmedian", expected_groups=groups)[0].T
+        )
+    else:
+        import polars
+
+        frame = polars.DataFrame({"label": labels, "x": x}, nan_to_null=True)
+        peers["polars"] = lambda _: frame.group_by("label").median().sort("label")["x"]
+    return with_peers(lambda: fastgrad.group_nanmedian(x, labels, 0, num_groups=count), **peers)
+
+
+def _one_huge(tiny: int) -> np.ndarray:
+    """Beside so many groups of two, one holds three fifths of all."""
+    return np.random.default_rng(0).permutation(np.maximum(np.arange(-3 * tiny, 2 * tiny), 0) // 2)
+
+
+def _weighted(shape: Shape, axis: int | None) -> dict[str, Call]:
+    x = readings(shape, missing=0)
+    options = {"method": "inverted_cdf", "weights": picks(shape, 8).astype("f8")}
+    return with_peers(
+        lambda: fastgrad.quantile(x, 0.9, axis, **options),
+        numpy=lambda _: np.quantile(x, 0.9, axis, **options),
+    )
+
+
+def _means(nodes: int, edges: int, width: int) -> dict[str, Call]:
+    import torch
+
+    x, values, index = noise(nodes, width), noise(edges, width), picks((edges, 1), nodes)
+    start, terms, rows = map(torch.from_numpy, (x, values, index))
+    return with_peers(
+        lambda: fastgrad.put_along_axis(x, index, values, 0, reduce="mean", include_self=False),
+        torch=lambda _: start.scatter_reduce(
+            0, rows.expand(-1, width), terms, "mean", include_self=False
+        ),
+    )
+
+
+def _grouped(name: str, shape: Shape, labels: Callable[[], np.ndarray], target: float) -> Job:
+    return Job(f"medians of {shape}, {name}", target, lambda: _medians(shape, labels()))
+
+
+_FLAT = (5_000_000,)
+JOBS = {
+    job.name: job
+    for job in (
+        _grouped("12 classes", _FLAT, lambda: picks(_FLAT, 12), 4),
+        _grouped("1,000 zones", _FLAT, lambda: picks(_FLAT, 1000), 4),
+        _grouped("200,000 keys", _FLAT, lambda: picks(_FLAT, 200_000), 4),
+        _grouped("one huge among a million", _FLAT, lambda: _one_huge(10**6), 4),
+        _grouped("months", (120, 256, 256), lambda: np.arange(120) % 12, 10),
+        _grouped("days of the year", (3650, 40, 50), lambda: np.arange(3650) % 365, 10),
+        _grouped("graph hubs", (100_000, 64), lambda: hubs(100_000, 10_000)[:, 0], 10),
+        Job("weighted quantile of (5000000,)", 20, lambda: _weighted(_FLAT, None)),
+        Job("weighted quantiles of (40, 50000), axis 0", 20, lambda: _weighted((40, 50_000), 0)),
+        Job("weighted quantiles of (1000, 4000), axis 1", 20, lambda: _weighted((1000, 4000), 1)),
+        Job("means of (400000, 64) into 50,000", 0.95, lambda: _means(50_000, 400_000, 64)),
+        Job("means of (4000000, 1) into 100,000", 0.95, lambda: _means(100_000, 4_000_000, 1)),
+    )
+}
+
+
+def training_steps(nodes: int = 10_000, edges: int = 100_000, width: int = 64) -> dict[str, Call]:
+    """Two layers that take the lower median of each node's neighbours, a loss, and Adam."""
+    import torch
+    from torch_geometric.nn.aggr import MedianAggregation
+
+    source, target = map(torch.from_numpy, (picks((edges,), nodes), hubs(edges, nodes)[:, 0]))
+    features, classes = map(torch.from_numpy, (noise(nodes, width) - 1, picks((nodes,), width)))
+    theirs = MedianAggregation()
+
+    def ours(x: Any) -> Any:
+        messages = fastgrad.gather_nd(x, source[:, None])
+        options = {"num_groups": nodes, "mode": "min", "fill_value": 0}
+        return fastgrad.group_nanmedian(messages, target, 0, **options)
+
+    def trainer(aggregate: Callable[[Any], Any]) -> Call:
+        torch.manual_seed(0)
+        first, second = layers = torch.nn.ModuleList([torch.nn.Linear(width, width) for _ in "ab"])
+        optimizer = torch.optim.Adam(layers.parameters())
+
+        def step() -> float:
+            scores = aggregate(second(aggregate(first(features)).relu()))
+            loss = torch.nn.functional.cross_entropy(scores, classes)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            return loss.item()
+
+        return step
+
+    steps = {
+        "fastgrad": trainer(ours),
+        "torch_geometric": trainer(
+            lambda x: theirs(x.index_select(0, source), target, dim_size=nodes)
+        ),
+    }
+    for _ in range(2):  # the second loss depends on the gradient
+        assert np.isclose(*(step() for step in steps.values()), 1e-5, 0)
+    return steps
+
+
+class Groups:
+    params, param_names, timeout = (list(JOBS),), ("job",), 300
+
+    def setup(self, job: str) -> None:
+        self.call = JOBS[job].build()["fastgrad"]
+
+    def time_call(self, job: str) -> None:
+        self.call()
+
+
+class GraphTraining:
+    params, param_names, timeout = (["fastgrad", "torch_geometric"],), ("library",), 300
+
+    def setup(self, library: str) -> None:
+        self.step = training_steps()[library]
+
+    def time_step(self, library: str) -> None:
+        self.step()

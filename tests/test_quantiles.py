@@ -1,0 +1,112 @@
+"""Methods, weights and times: NumPy's results, and each tuned path for weights."""
+
+import astropy.units as u
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastgrad
+from tests import reference
+from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
+from tests.devices import Host
+from tests.table import QUANTILE_ERRORS, weighted_samples
+from tests.test_cpu_paths import THREADS, pretend_threads  # noqa: F401
+
+host = Host()
+PATHS = {"narrow": {"PANEL_BYTES": 2**9}, "shared": {"SHARED_LENGTH": 0, "WEIGHED_PARTS": 5}}
+CDF = {"method": "inverted_cdf"}
+Q = [0, 0.001, 0.25, 0.5, 0.7, 1]
+
+
+@pytest.mark.parametrize("method", reference.METHODS)
+def test_every_method_equals_numpy(method):
+    q = np.r_[np.arange(41) / 40, 1 / 3, 0.001]
+    for n in range(1, 42):
+        x = np.random.default_rng(n).permutation(n) * 1.0
+        got, want = fastgrad.quantile(x, q, method=method), np.quantile(x, q, method=method)
+        np.testing.assert_allclose(got, want, rtol=1e-14)
+    picks = {"lower", "higher", "nearest", "inverted_cdf", "closest_observation"}
+    got = fastgrad.quantile(np.arange(5, dtype="i2"), 0.3, method=method)
+    assert got.dtype == ("i2" if method in picks else "f8")
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_weighted_paths_on_the_table(tune, path):
+    tune(**PATHS[path], **THREADS, PLAIN_SUM=-1)
+    for name in ("quantile", "nanquantile"):
+        for args, kwargs in weighted_samples(Maker("f4")):
+            host.check(name, *args, **kwargs, computed=True)
+        for error, words, (args, kwargs) in QUANTILE_ERRORS:
+            with pytest.raises(error, match=words):
+                host.call(name, *args, **kwargs)
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("dtype", ["u1", BFLOAT16, ">f4", "f8", "u8", "m8[s]"], ids=str)
+def test_weighted_paths_on_longer_slices(tune, path, dtype):
+    tune(**PATHS[path], **THREADS, PLAIN_SUM=-1)
+    make = Maker(np.dtype(dtype).newbyteorder("="))
+    for shape, axis in [((3, 2500), 1), ((70, 11), 0), ((9, 2, 30), (2, 0))]:
+        x, weights = make.ordered(*shape).astype(dtype), make.rng.integers(0, 4, shape)
+        host.check("nanquantile", x, Q, axis, weights=weights, return_index=True, **CDF)
+        missing = {"where": make.mask(*shape), "nodata": 0, "return_index": True}
+        weights = LAYOUTS["reversed"](weights.astype(">f4"))
+        host.check("nanquantile", x, 0.5, axis, weights=weights, **missing, **CDF)
+
+
+@pytest.mark.parametrize("n", [5000, 200_001])
+def test_whole_weights_count_as_repeats(n):
+    """With ties, and with clusters that are too tight for one histogram."""
+    rng, ramp = np.random.default_rng(0), np.arange(n, dtype="f8")
+    clustered = np.where(ramp % 50 == 0, 1e300, 1 + rng.random(n) * 1e-9)
+    weights = rng.integers(0, 4, n)
+    for x in (ramp, -ramp, ramp * 0, ramp % 2, clustered, 2.0 ** (ramp % 1000)):
+        got, index, _ = fastgrad.quantile(x, Q, weights=weights, return_index=True, **CDF)
+        repeated = np.repeat(np.arange(n), weights)
+        want, at, _ = fastgrad.quantile(x[repeated], Q, return_index=True, **CDF)
+        assert_same((got, index), (want, repeated[at]), computed=True)
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy has weights from 2.0 on")
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((7,), 0), ((300, 200), 1), ((25, 30, 20), (2, 0)), ((300_000,), None)]
+)
+def test_weights_equal_numpy(shape, axis):
+    rng = np.random.default_rng(0)
+    x, weights, q = rng.standard_normal(shape), rng.random(shape), [0.01, 0.5, 0.9]
+    for each in (weights, weights[:, 0].T if x.ndim == 3 else weights.reshape(-1, shape[-1])[0]):
+        want = np.quantile(x, q, axis, weights=each, **CDF)
+        assert_same(fastgrad.quantile(x, q, axis, weights=each, **CDF), want)
+
+
+def test_weights_add_in_one_order_on_any_number_of_threads(pretend_threads):  # noqa: F811
+    """Each `q` lies on a step of the sums, where their last bit decides."""
+    x, weights, q = np.arange(2**18.0), np.full(2**18, 0.1), np.arange(1, 16) / 16
+    results = []
+    for count in (1, 2, 3, 64):
+        pretend_threads(count)
+        results.append(fastgrad.quantile(x, q, weights=weights, **CDF))
+        assert_same(results[-1], results[0])
+
+
+def test_weights_with_masks_and_units():
+    x = np.ma.masked_greater([[1.0, 2.0, 99.0], [99.0, 99.0, 99.0]], 50)
+    assert fastgrad.quantile(x, 0.5, 1, weights=[1, 2, -1], **CDF).tolist() == [2, None]
+    assert fastgrad.quantile([1, 2] * u.m, 0.5, weights=[1, 2], **CDF) == 2 * u.m
+
+
+@pytest.mark.parametrize("method", ["lower", "higher", "nearest", "inverted_cdf"])
+def test_times_equal_numpy(method):
+    ticks = np.random.default_rng(0).integers(-(10**17), 10**17, (50, 3000))
+    for x in (ticks.view("m8[ns]"), ticks.view("M8[ns]")):
+        want = np.quantile(ticks, Q, 0, method=method).view(x.dtype)
+        assert_same(fastgrad.quantile(x, Q, 0, method=method), want)
+
+
+def test_times_equal_pandas():
+    days = pd.Series(pd.to_datetime(["2024-01-01", None, "2024-01-04", "2024-03-01", "2024-01-02"]))
+    assert fastgrad.nanmedian(days) == days.median()
+    assert fastgrad.nanquantile(days - days[0], 0.25) == (days - days[0]).quantile(0.25)
+    assert np.isnat(fastgrad.median(days))
+    labels = np.array([0, 0, 1, 1, 0])
+    assert_same(fastgrad.group_nanmedian(days, labels), days.groupby(labels).median().to_numpy())
