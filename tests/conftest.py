@@ -1,6 +1,7 @@
 import gc
 import os
 
+import numba
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -37,6 +38,13 @@ def tune(monkeypatch):
 
     yield set_all
     forget_plans()
+
+
+@pytest.fixture
+def pretend_threads(monkeypatch):
+    """Numba runs as many as it has, in turn."""
+    numba.get_num_threads()  # which starts them
+    return lambda count: monkeypatch.setattr(numba, "get_num_threads", lambda: count)
 
 
 @pytest.fixture(autouse=True)

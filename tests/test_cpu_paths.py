@@ -1,6 +1,5 @@
 """Each tuned path, forced on arrays small enough for the reference, on one thread and on all."""
 
-import numba
 import numpy as np
 import pytest
 
@@ -49,13 +48,6 @@ MOVERS = {
 @pytest.fixture(autouse=True)
 def tuned_engine(monkeypatch):
     host.force_path(monkeypatch)
-
-
-@pytest.fixture
-def pretend_threads(monkeypatch):
-    """Numba runs as many as it has, in turn."""
-    numba.get_num_threads()  # which starts them
-    return lambda count: monkeypatch.setattr(numba, "get_num_threads", lambda: count)
 
 
 @pytest.fixture(params=["serial", "threads", "64 threads"])

@@ -123,12 +123,12 @@ def test_memory_follows_the_data(columns):
     assert_same(medians[labels[labels > 0]], x[labels > 0])
 
 
-def test_one_huge_group_is_shared_among_threads(tune, monkeypatch):
-    tune(**THREADS)
+def test_one_huge_group_is_shared_among_threads(pretend_threads, monkeypatch):
+    pretend_threads(2)
     launches, run = [], Launch.__call__
     monkeypatch.setattr(Launch, "__call__", lambda self, *a: launches.append(self) or run(self, *a))
     x, labels = one_huge_among_tiny(2**22)
-    fastgrad.group_nanmedian(x, labels)
+    fastgrad.group_nanmedian(x, labels // 2)
     assert min(launch.units for launch in launches if launch.work >= x.nbytes // 2) > 1
     (tiny,) = [launch for launch in launches if launch.body.name == "select_long_groups"]
     assert 0 not in tiny.job.tiles.groups

@@ -10,7 +10,7 @@ from tests import reference
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
 from tests.devices import Host
 from tests.table import QUANTILE_ERRORS, weighted_samples
-from tests.test_cpu_paths import THREADS, pretend_threads  # noqa: F401
+from tests.test_cpu_paths import THREADS
 
 host = Host()
 PATHS = {"narrow": {"PANEL_BYTES": 2**9}, "shared": {"SHARED_LENGTH": 0, "WEIGHED_PARTS": 5}}
@@ -79,7 +79,7 @@ def test_weights_equal_numpy(shape, axis):
         assert_same(fastgrad.quantile(x, q, axis, weights=each, **CDF), want)
 
 
-def test_weights_add_in_one_order_on_any_number_of_threads(pretend_threads):  # noqa: F811
+def test_weights_add_in_one_order_on_any_number_of_threads(pretend_threads):
     """Each `q` lies on a step of the sums, where their last bit decides."""
     x, weights, q = np.arange(2**18.0), np.full(2**18, 0.1), np.arange(1, 16) / 16
     results = []

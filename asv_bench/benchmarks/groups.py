@@ -91,7 +91,9 @@ def training_steps(nodes: int = 10_000, edges: int = 100_000, width: int = 64) -
     import torch
     from torch_geometric.nn.aggr import MedianAggregation
 
-    source, target = map(torch.from_numpy, (picks((edges,), nodes), hubs(edges, nodes)[:, 0]))
+    source = torch.from_numpy(picks((edges,), nodes))
+    # PyTorch Geometric raises if no edge reaches node 0, so that is the largest hub.
+    target = torch.from_numpy((hubs(edges, nodes)[:, 0] - 1) % nodes)
     features, classes = map(torch.from_numpy, (noise(nodes, width) - 1, picks((nodes,), width)))
     theirs = MedianAggregation()
 
