@@ -43,8 +43,9 @@ def tune(monkeypatch):
 @pytest.fixture
 def pretend_threads(monkeypatch):
     """Numba runs as many as it has, in turn."""
-    numba.get_num_threads()  # which starts them
-    return lambda count: monkeypatch.setattr(numba, "get_num_threads", lambda: count)
+    real = numba.get_num_threads()  # which starts them
+    yield lambda count: monkeypatch.setattr(numba, "get_num_threads", lambda: count)
+    numba.set_num_threads(real)  # a launch leaves its count behind
 
 
 @pytest.fixture(autouse=True)

@@ -673,7 +673,7 @@ WINDOW_ROWS = [
 def robust_errors(*trim):
     return [
         (TypeError, "x has dtype complex64", call(ones(3, dtype="c8"), *trim)),
-        (TypeError, "dtype", call(ones(3, dtype="m8[s]"), *trim)),
+        (TypeError, "timedelta64", call(ones(3, dtype="m8[s]"), *trim)),
         (AxisError, "axis 2", call(ones(2, 2), *trim, 2)),
         (ValueError, "where has shape", call(ones(2), *trim, where=ones(2, 2, dtype="?"))),
         (TypeError, "nodata is 'a'", call(ones(2), *trim, nodata="a")),

@@ -51,8 +51,15 @@ def test_each_operation_and_gradient_has_a_loop_and_a_twin(operation):
 
 
 def test_each_robust_loop_has_a_twin():
-    names = decorated("_cpu/robust.py", "njit(parallel=True)")
-    assert names == [row.name for row in ROBUST_ROWS] == decorated("_cuda/robust.py", "cuda.jit")
+    names = [row.name for row in ROBUST_ROWS]
+    assert set(names) <= set(decorated("_cpu/robust.py", "njit(parallel=True)"))
+    assert names == decorated("_cuda/robust.py", "cuda.jit")
+
+
+@pytest.mark.parametrize("name", ["group_nanmedian", "quantile_filter", "weighted_quantile"])
+def test_each_other_statistic_has_a_loop_and_a_twin(name):
+    assert name in decorated(f"_cpu/{name}.py", "njit(parallel=True)")
+    assert name in decorated(f"_cuda/{name}.py", "cuda.jit")
 
 
 @pytest.mark.parametrize(

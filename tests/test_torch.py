@@ -204,8 +204,10 @@ def test_scatters_agree_with_scatter_reduce(ours, theirs, include_self):
 
 
 def test_traced_labels_need_their_count():
+    x = leaf()
+
     def medians(labels):
-        return fastgrad.group_nanmedian(leaf(), labels, 1)
+        return fastgrad.group_nanmedian(x, labels, 1)
 
     assert medians(LABELS).shape == (4, 3)
     with pytest.raises(ValueError, match="pass num_groups"):
