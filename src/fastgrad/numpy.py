@@ -154,7 +154,7 @@ def _quantile(
     weights: Any = None,
 ) -> Any:
     (a, unit), given = _without_unit(a, out), _plain(q)
-    of_q = type(q) if type(q) in (int, float) else (given.dtype, given.ndim)
+    of_q: Any = type(q) if type(q) in (int, float) else (given.dtype, given.ndim)
     is_whole = len(as_axes(axis, a.ndim)) == a.ndim
     example = _numpys_example(original, a.dtype, is_whole, of_q, method, weights is not None)
     shares, code, dtype = (

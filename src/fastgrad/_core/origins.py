@@ -1,7 +1,9 @@
 """Which library an argument comes from. Libraries are recognised, never imported."""
 
+import contextvars
+import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,30 @@ PYTHON, HOST, CUDA, TORCH, DASK = (
     "a PyTorch tensor",
     "a Dask array",
 )
+JAX, PADDLE = "a JAX array", "a Paddle tensor"  # only while they are adopted
+FRAMEWORKS = (TORCH, JAX, PADDLE)
 _PYTHON_TYPES = (int, float, complex, str, list, tuple, range, slice, type(None), type(...))
+
+_adopted: contextvars.ContextVar[tuple[Any, str]] = contextvars.ContextVar(
+    "adopted", default=((), HOST)
+)
+
+
+def adopting(arrays: type, name: str) -> Callable[[Any], Any]:
+    """A decorator, under which these arrays have their own origin. Elsewhere NumPy reads them."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            token = _adopted.set((arrays, name))
+            try:
+                return function(*args, **kwargs)
+            finally:
+                _adopted.reset(token)
+
+        return run
+
+    return decorate
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -44,6 +69,8 @@ def origin(value: Any) -> str:
         return PYTHON
     if is_instance(value, "dask.array", "Array"):
         return DASK
+    if isinstance(value, _adopted.get()[0]):
+        return _adopted.get()[1]
     # Numba is slow to build the interface, and its simulator has none.
     if hasattr(value, "__cuda_ndarray__") or hasattr(value, "__cuda_array_interface__"):
         return CUDA

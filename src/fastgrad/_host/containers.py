@@ -133,6 +133,11 @@ class Reader(NamedTuple):
             raise ValueError(f"{self.name} cannot be read as an array: {error}") from None
 
     def _read_array(self, value: Any) -> tuple[Any, Unit | None]:
+        if is_instance(value, "jax.core", "Tracer"):
+            raise TypeError(
+                f"{self.name} is a JAX tracer, which has no data to read; "
+                "expected the function of the same name in fastgrad.jax to be called"
+            )
         array = self._convert(value)
         if not isinstance(getattr(value, "unit", getattr(value, "units", None)), str | None):
             raise would_drop("unit", self.name, value)
@@ -204,7 +209,7 @@ def _from_paddle(tensor: Any, array: np.ndarray, name: str) -> np.ndarray:
     if not tensor.stop_gradient and sys.modules["paddle"].is_grad_enabled():
         warn(
             f"{name} is a Paddle tensor that needs a gradient, but the gradient stops here: the "
-            "result is not a tensor. Pass its .detach() if that is meant"
+            "result is not a tensor. Use fastgrad.paddle, or pass its .detach() if that is meant"
         )
     declared = str(tensor.dtype).rpartition(".")[2].lower()
     if declared == "bfloat16":

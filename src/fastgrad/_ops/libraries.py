@@ -6,12 +6,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastgrad._core.backend import Backend
-from fastgrad._core.origins import CUDA, DASK, HOST, TORCH, main_argument, origin
+from fastgrad._core.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_argument, origin
 from fastgrad._core.setup import load
 from fastgrad._ops.arrays import as_index
 
 # By name, since these modules are built from the operations, and import them.
-MODULES = {TORCH: "fastgrad.torch._operators", DASK: "fastgrad._dask"}
+MODULES = {
+    TORCH: "fastgrad.torch._operators",
+    JAX: "fastgrad.jax._operators",
+    PADDLE: "fastgrad.paddle._operators",
+    DASK: "fastgrad._dask",
+}
 
 
 class Library(Protocol):

@@ -12,7 +12,7 @@ from fastgrad import _host
 from fastgrad._core.arguments import warn
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import BOOL, INT64, ORDERED, is_time, kind
-from fastgrad._core.origins import TORCH, is_labelled, origin
+from fastgrad._core.origins import FRAMEWORKS, is_labelled, origin
 from fastgrad._core.shapes import broadcasts_to
 
 
@@ -22,7 +22,7 @@ def as_number(number: Any, name: str) -> Any:
         return number
     if isinstance(number, numbers.Real) and not isinstance(number, np.generic):
         return number
-    array = _host.asarray(number.tolist() if origin(number) == TORCH else number, name)
+    array = _host.asarray(number.tolist() if origin(number) in FRAMEWORKS else number, name)
     if array.size == 1 and is_time(array.dtype):
         return array.ravel()[0]
     if array.size != 1 or (kind(array.dtype) not in ORDERED.kinds and array.dtype.kind != "f"):

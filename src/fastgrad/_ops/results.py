@@ -21,8 +21,8 @@ def as_float_name(dtype: Any) -> str | None:
     if dtype is None or (isinstance(dtype, str) and dtype in _FLOATS):
         return dtype
     try:
-        is_torch = is_instance(dtype, "torch", "dtype")
-        name = str(dtype).split(".")[-1] if is_torch else np.dtype(dtype).name
+        is_foreign = is_instance(dtype, "torch", "dtype") or is_instance(dtype, "paddle", "dtype")
+        name = str(dtype).split(".")[-1] if is_foreign else np.dtype(dtype).name
     except (TypeError, ValueError):
         name = None
     if name not in _FLOATS:

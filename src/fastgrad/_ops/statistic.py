@@ -7,7 +7,7 @@ import numpy as np
 from fastgrad import _host
 from fastgrad._core.arguments import as_flag
 from fastgrad._core.order import interpolates
-from fastgrad._core.origins import CUDA, HOST, TORCH, is_labelled, origin
+from fastgrad._core.origins import CUDA, FRAMEWORKS, HOST, is_labelled, origin
 from fastgrad._host.containers import Reader
 from fastgrad._host.units import Unit
 from fastgrad._ops.missing import as_number, match_dimensions
@@ -19,7 +19,7 @@ from fastgrad._ops.weighted import select_weighted
 
 def on_host(option: Any) -> Any:
     """An option that may have come as a tensor or a CUDA array, as Python or NumPy holds it."""
-    if origin(option) in (TORCH, CUDA) and hasattr(option, "tolist"):
+    if origin(option) in (*FRAMEWORKS, CUDA) and hasattr(option, "tolist"):
         return option.tolist()
     return option.copy_to_host() if hasattr(option, "__cuda_ndarray__") else option
 
@@ -29,7 +29,7 @@ def opened(
 ) -> tuple[Any, Any, Unit | None]:
     """`x` and `where` as arrays, and the unit of `x`. To reduce `axis`, `x` may stay `Frames`."""
     array, unit = x, None
-    if type(x) is not np.ndarray and origin(x) != TORCH:
+    if type(x) is not np.ndarray and origin(x) not in FRAMEWORKS:
         # An integer that is to become a float is rounded in any case.
         reader = Reader("x", exact=not interpolates(method) and dtype is None)
         array, unit = reader.unpack(x) if axis is None else reader.unpack_to_reduce(x, axis)

@@ -1,19 +1,22 @@
 """Reducing a sequence of tensors as arrays, which need not be stacked, where PyTorch won't mind."""
 
+import functools
+import inspect
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from fastgrad._core.threads import limited_to
+from fastgrad._frameworks import Function
+from fastgrad._ops.primitive import FUNCTIONS
 from fastgrad.torch._layout import DTYPES
 from fastgrad.torch._operators import is_watched
 from fastgrad.torch._tensors import to_array, to_tensor
 
 
-def are_frames(x: Any, others: dict[str, Any]) -> bool:
+def _are_frames(x: Any, others: dict[str, Any]) -> bool:
     """`others` are the call's other arrays."""
     if not isinstance(x, (list, tuple, deque)) or torch.compiler.is_compiling():
         return False
@@ -26,8 +29,8 @@ def are_frames(x: Any, others: dict[str, Any]) -> bool:
     )
 
 
-def on_frames(
-    function: Callable[..., Any], named: dict[str, Any], others: dict[str, Any], positional: int
+def _on_frames(
+    function: Function, named: dict[str, Any], others: dict[str, Any], positional: int
 ) -> Any:
     arrays = {name: to_array(tensor) for name, tensor in others.items()}
     items = list({**named, **arrays, "x": [*map(to_array, named["x"])]}.items())
@@ -36,3 +39,21 @@ def on_frames(
     if not isinstance(found, tuple):
         return to_tensor(found)
     return getattr(type(found), "_make", tuple)(map(to_tensor, found))
+
+
+def taking_frames(function: Function, stacking: Function) -> Function:
+    """`stacking` is the same function, for every other call."""
+    parameters = list(inspect.signature(function).parameters)
+    if "keepdims" not in parameters and "labels" not in parameters:
+        return stacking
+    _, *names = FUNCTIONS[function]
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        named = {**dict(zip(parameters, args, strict=False)), **kwargs}
+        others = {name: named[name] for name in names if named.get(name) is not None}
+        if len(named) == len(args) + len(kwargs) and _are_frames(named.get("x"), others):
+            return _on_frames(function, named, others, len(args))
+        return stacking(*args, **kwargs)
+
+    return call

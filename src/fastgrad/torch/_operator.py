@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from fastgrad._core.threads import limited_to
+from fastgrad._frameworks import batched_results, result_specs, several
 from fastgrad._ops.libraries import backend_for
-from fastgrad._ops.primitive import Call, Primitive, Spec
+from fastgrad._ops.primitive import Call, Primitive
 from fastgrad.torch._layout import numpy_dtype, torch_dtype
 from fastgrad.torch._schema import Schema
 from fastgrad.torch._tensors import to_array, to_tensor
@@ -28,10 +29,6 @@ _NAMESPACE = SimpleNamespace(
     sum=lambda tensor, axes: tensor.sum(axes, keepdim=True) if axes else tensor,
     where=torch.where,
 )
-
-
-def _several(results: Any) -> tuple[Any, ...]:
-    return tuple(results) if type(results) in (tuple, list) else (results,)
 
 
 def _outline(tensor: Tensor) -> tuple[Any, ...]:
@@ -87,7 +84,7 @@ class Operator:
             results = self.primitive.compute(backend, **arguments)
         if out is not None:
             return out
-        return self._outputs([r if r is None else to_tensor(r) for r in _several(results)], inputs)
+        return self._outputs([r if r is None else to_tensor(r) for r in several(results)], inputs)
 
     def _outputs(self, results: list[Tensor | None], inputs: Sequence[Any]) -> Any:
         """An operator cannot return None, so a result that is left out is an empty tensor."""
@@ -97,16 +94,8 @@ class Operator:
     def _run(self, *inputs: Any) -> Any:
         return self.compute(inputs)
 
-    def _specs(self, arguments: dict[str, Any], batch_axes: int = 0) -> tuple[Spec | None, ...]:
-        arrays = {
-            name: Spec(tuple(tensor.shape[batch_axes:]), numpy_dtype(tensor.dtype))
-            for name in self.primitive.arrays
-            if (tensor := arguments[name]) is not None
-        }
-        return _several(self.primitive.results(Call(**{**arguments, **arrays})))
-
     def _fake(self, *inputs: Any) -> Any:
-        specs = self._specs(self.schema.read(inputs))
+        specs = result_specs(self.primitive, self.schema.read(inputs), numpy_dtype)
         empties = [s and inputs[0].new_empty(s.shape, dtype=torch_dtype(s.dtype)) for s in specs]
         return self._outputs(empties, inputs)
 
@@ -118,14 +107,12 @@ class Operator:
                 arguments[name] = (
                     tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
                 )
-        specs = self._specs(arguments, batch_axes=1)
-        found = _several(self.primitive.batched(_NAMESPACE, Call(**arguments)))
-        results = [s and r.reshape((size, *s.shape)) for r, s in zip(found, specs, strict=True)]
-        out_axes = tuple([None if spec is None else 0 for spec in specs])
-        return self._outputs(results, inputs), out_axes if len(specs) > 1 else 0
+        results = batched_results(self.primitive, _NAMESPACE, arguments, numpy_dtype)
+        out_axes = tuple([None if result is None else 0 for result in results])
+        return self._outputs(results, inputs), out_axes if len(results) > 1 else 0
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        primitive, arguments, results = self.primitive, self.schema.read(inputs), _several(output)
+        primitive, arguments, results = self.primitive, self.schema.read(inputs), several(output)
         fixed = [
             r for r, role in zip(results, primitive.returns, strict=True) if not role.differentiable
         ]
@@ -158,7 +145,7 @@ class Operator:
         call = self._restore(ctx, lambda tensor: tensor, needs=needs)
         given = zip(grads, ctx.result_outlines, strict=False)
         filled = [_zeros(*outline) if grad is None else grad for grad, outline in given]
-        found = _several(self.primitive.gradient(_NAMESPACE, call, *filled))
+        found = several(self.primitive.gradient(_NAMESPACE, call, *filled))
         return *found, *[None] * (ctx.input_count - len(found))
 
     def _forward_mode(self, ctx: Any, *tangents: Tensor | None) -> Any:
@@ -168,6 +155,6 @@ class Operator:
         with forward_ad._set_fwd_grad_enabled(True):
             # The level is spelt out, since the default is not kept up while a graph is traced.
             call = self._restore(ctx, lambda t: forward_ad.unpack_dual(t, level=0).primal)
-            found = _several(self.primitive.tangent(_NAMESPACE, call, *filled))
+            found = several(self.primitive.tangent(_NAMESPACE, call, *filled))
         count = len(self.primitive.returns)
         return (*found, *[None] * (count - len(found))) if count > 1 else found[0]

@@ -1,6 +1,5 @@
 """Seeing tensors as arrays and arrays as tensors, without a copy."""
 
-from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -93,16 +92,3 @@ def as_tensors(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
         for name, value in arguments.items()
         if only in (None, name)
     ]
-
-
-def _holds_tensors(value: Any) -> bool:
-    if isinstance(value, (list, tuple, deque)):
-        return any(_holds_tensors(item) for item in value)
-    return isinstance(value, Tensor)
-
-
-def stacked(value: Any) -> Any:
-    """A sequence that holds tensors, however deeply, as one tensor. Anything else is left alone."""
-    if isinstance(value, Tensor) or not _holds_tensors(value):
-        return value
-    return torch.stack(as_tensors({f"item {i}": stacked(item) for i, item in enumerate(value)}))

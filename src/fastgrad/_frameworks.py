@@ -1,0 +1,90 @@
+"""What the modules for PyTorch, JAX and Paddle share."""
+
+import functools
+import inspect
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from fastgrad._ops.primitive import FUNCTIONS, Call, Namespace, Primitive, Spec
+
+Function = Callable[..., Any]
+FORWARD = [function for function in FUNCTIONS if not function.__name__.endswith("_grad")]
+
+
+class Arrays(NamedTuple):
+    """How to make a framework's arrays."""
+
+    own: type
+    stack: Function
+    convert: Function  # of named arguments, or `only` one of them, to a list
+
+    def _holds_any(self, value: Any) -> bool:
+        if isinstance(value, (list, tuple, deque)):
+            return any(self._holds_any(item) for item in value)
+        return isinstance(value, self.own)
+
+    def stacked(self, value: Any) -> Any:
+        """A sequence that holds some, however deeply, as one. Anything else is left alone."""
+        if isinstance(value, self.own) or not self._holds_any(value):
+            return value
+        return self.stack(self.each("item", value))
+
+    def each(self, name: str, values: Any) -> list[Any]:
+        return self.convert({f"{name}[{i}]": self.stacked(value) for i, value in enumerate(values)})
+
+
+def converting(function: Function, arrays: Arrays) -> Function:
+    """The public function, with its main argument always made one of these arrays."""
+    parameters, names = list(inspect.signature(function).parameters), FUNCTIONS[function]
+    first, variadic, nested = names[0].strip("*[]"), names[0][0] == "*", names[0][0] == "["
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if variadic:
+            return function(*arrays.each(first, args), **kwargs)
+        leading = dict(zip(parameters, args, strict=False))
+        named = {**leading, **kwargs}
+        if first in named and nested:
+            named[first] = arrays.each(first, named[first])
+        elif first in named:
+            given = {name: arrays.stacked(named[name]) for name in names if name in named}
+            # The primitive converts the others, and knows which to cast.
+            named.update({**given, first: arrays.convert(given, only=first)[0]})
+        positional = [*[named[name] for name in leading], *args[len(leading) :]]
+        return function(*positional, **{name: named[name] for name in kwargs})
+
+    return call
+
+
+def publish(namespace: dict[str, Any], functions: list[Function]) -> list[str]:
+    """Put them in a module, where pickle and `help` will look for them, and return their names."""
+    for function in functions:
+        function.__module__ = namespace["__name__"]
+        namespace[function.__name__] = function
+    return sorted(function.__name__ for function in functions)
+
+
+def several(results: Any) -> tuple[Any, ...]:
+    return tuple(results) if type(results) in (tuple, list) else (results,)
+
+
+def result_specs(
+    primitive: Primitive, arguments: dict[str, Any], dtype_of: Function, batch_axes: int = 0
+) -> tuple[Spec | None, ...]:
+    arrays = {
+        name: Spec(tuple(array.shape[batch_axes:]), dtype_of(array.dtype))
+        for name in primitive.arrays
+        if (array := arguments[name]) is not None
+    }
+    return several(primitive.results(Call(**{**arguments, **arrays})))
+
+
+def batched_results(
+    primitive: Primitive, xp: Namespace, arguments: dict[str, Any], dtype_of: Function
+) -> list[Any]:
+    """Every array has the batch as its first axis, and so has every result that is not None."""
+    size = arguments[primitive.operands[0]].shape[0]
+    specs = result_specs(primitive, arguments, dtype_of, batch_axes=1)
+    found = zip(several(primitive.batched(xp, Call(**arguments))), specs, strict=True)
+    return [spec and result.reshape((size, *spec.shape)) for result, spec in found]

@@ -1,0 +1,147 @@
+"""A primitive as one of JAX's, with its shapes, derivatives and batching."""
+
+import dataclasses
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.dtypes import canonicalize_dtype
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
+
+from fastgrad._core.setup import load
+from fastgrad._frameworks import batched_results, result_specs, several
+from fastgrad._ops.primitive import Call, Primitive
+from fastgrad.jax._arrays import in_charge, narrowed
+
+_NAMESPACE = SimpleNamespace(
+    arange=lambda n, like: jnp.arange(n),
+    astype=lambda array, dtype: array.astype(canonicalize_dtype(dtype)),
+    broadcast_to=jnp.broadcast_to,
+    moveaxis=jnp.moveaxis,
+    ones=lambda shape, like: jnp.ones(shape, like.dtype),
+    ones_like=jnp.ones_like,
+    sum=lambda array, axes: array.sum(axes, keepdims=True),
+    where=jnp.where,
+)
+# The bounds of clipping, by their place among its results, and the way to their inside.
+_INWARD = {("sigma_clipped_stats", 4): np.inf, ("sigma_clipped_stats", 5): -np.inf}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """All of a call but its arrays. JAX hashes it, which a slice or a NaN would not allow."""
+
+    given: tuple[str, ...]  # the names of the arrays that are not None
+    text: str
+    values: dict[str, Any] = dataclasses.field(compare=False, repr=False)
+
+    def with_arrays(self, arrays: Sequence[Any]) -> dict[str, Any]:
+        return {**self.values, **dict(zip(self.given, arrays, strict=True))}
+
+
+def _rounded_inward(bound: np.ndarray, dtype: np.dtype, inside: float) -> np.ndarray:
+    """So that the same float32 entries lie within it."""
+    with np.errstate(over="ignore"):
+        near = bound.astype(dtype)
+    is_outside = near < bound if inside > 0 else near > bound
+    return np.where(is_outside, np.nextafter(near, dtype.type(inside)), near)
+
+
+def _present(results: Sequence[Any]) -> list[Any]:
+    return [result for result in results if result is not None]
+
+
+def _filled(change: Any) -> Any:
+    return None if change is None else jnp.asarray(ad.instantiate_zeros(change))
+
+
+class Operator:
+    """JAX sees only the arrays and results that are not None."""
+
+    def __init__(self, primitive: Primitive) -> None:
+        self.primitive, self.own = primitive, core.Primitive(f"fastgrad_{primitive.name}")
+        self.own.multiple_results = True
+        self.own.def_abstract_eval(self._shapes)
+        self.own.def_impl(self._run)
+        mlir.register_lowering(self.own, mlir.lower_fun(self._call_back), platform="cpu")
+        batching.primitive_batchers[self.own] = in_charge(self._batched)
+        ad.primitive_jvps[self.own] = in_charge(self._forward_mode)
+        ad.primitive_transposes[self.own] = in_charge(self._transposed)
+
+    def __call__(self, arguments: dict[str, Any]) -> Any:
+        given = tuple(name for name in self.primitive.arrays if arguments[name] is not None)
+        values = {name: value for name, value in arguments.items() if name not in given}
+        options = Options(given, repr(values), values)
+        found = iter(self.own.bind(*map(arguments.get, given), options=options))
+        results = tuple(spec and next(found) for spec in self._specs(arguments))
+        return results if len(results) > 1 else results[0]
+
+    def _specs(self, arguments: dict[str, Any]) -> tuple[Any, ...]:
+        return result_specs(self.primitive, arguments, np.dtype)
+
+    def _shapes(self, *arrays: Any, options: Options) -> list[Any]:
+        specs = _present(self._specs(options.with_arrays(arrays)))
+        return [jax.core.ShapedArray(shape, canonicalize_dtype(dtype)) for shape, dtype in specs]
+
+    def _compute(self, arrays: Any, options: Options, shapes: list[Any]) -> list[np.ndarray]:
+        """On NumPy alone: calling JAX from a callback can deadlock."""
+        primitive, arguments = self.primitive, options.with_arrays([*map(np.asarray, arrays)])
+        found = _present(several(primitive.compute(load("fastgrad._cpu.backend"), **arguments)))
+        return [
+            _rounded_inward(np.asarray(result), shape.dtype, inside)
+            if (inside := _INWARD.get((primitive.name, nth)))
+            else narrowed(np.asarray(result), shape.dtype, "a result")
+            for nth, (result, shape) in enumerate(zip(found, shapes, strict=True))
+        ]
+
+    def _run(self, *arrays: Any, options: Options) -> list[jax.Array]:
+        shapes = self._shapes(*arrays, options=options)
+        return jax.device_put(self._compute(arrays, options, shapes))
+
+    def _call_back(self, *arrays: Any, options: Options) -> Any:
+        shapes = self._shapes(*arrays, options=options)
+
+        def write(context: Any, outs: Any, *inputs: Any) -> None:
+            for out, result in zip(outs, self._compute(inputs, options, shapes), strict=True):
+                if result.size:
+                    load("fastgrad._cpu.backend").copy(np.asarray(out), result)
+
+        return buffer_callback(write, shapes)(*arrays)
+
+    def _batched(self, arrays: Any, axes: Any, *, options: Options) -> tuple[Any, Any]:
+        each = list(zip(arrays, axes, strict=True))
+        size = next(array.shape[axis] for array, axis in each if axis is not None)
+        moved = [batching.bdim_at_front(jnp.asarray(array), axis, size) for array, axis in each]
+        arguments = options.with_arrays(moved)
+        results = _present(batched_results(self.primitive, _NAMESPACE, arguments, np.dtype))
+        return results, [0] * len(results)
+
+    def _forward_mode(self, arrays: Any, tangents: Any, *, options: Options) -> tuple[Any, Any]:
+        """Reverse mode is its transpose, which JAX finds from those of the linear primitives."""
+        primitive, arguments = self.primitive, options.with_arrays([*map(jnp.asarray, arrays)])
+        changes = [*map(dict(zip(options.given, tangents, strict=True)).get, primitive.operands)]
+        if all(type(change) is ad.Zero for change in _present(changes)):
+            found, moved = several(self(arguments)), several(())
+        else:
+            asked = {**arguments, **primitive.for_gradient(Call(**arguments))}
+            found = several(self(asked))
+            call = Call(**asked, found=found)
+            moved = several(primitive.tangent(_NAMESPACE, call, *map(_filled, changes)))
+        results = [r for r, spec in zip(found, self._specs(arguments), strict=True) if spec]
+        of_floats = [change.astype(r.dtype) for change, r in zip(moved, results, strict=False)]
+        zeros = [ad.Zero(jax.typeof(r).to_tangent_aval()) for r in results[len(moved) :]]
+        return results, of_floats + zeros
+
+    def _transposed(self, grads: Any, *arrays: Any, options: Options) -> list[Any]:
+        each = list(zip(options.given, arrays, strict=True))
+        needs = [name for name, array in each if ad.is_undefined_primal(array)]
+        known = [ad.zeros_like_aval(array.aval) if name in needs else array for name, array in each]
+        call = Call(**options.with_arrays([*map(jnp.asarray, known)]), needs=needs)
+        found = several(self.primitive.gradient(_NAMESPACE, call, *map(_filled, grads)))
+        by_name = dict(zip(self.primitive.operands, found, strict=True))
+        return [by_name[name] if name in needs else None for name in options.given]

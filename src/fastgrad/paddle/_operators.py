@@ -1,0 +1,115 @@
+"""The `Library` of Paddle's tensors, while `fastgrad.paddle` is in charge of them."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import paddle
+
+from fastgrad._core.backend import Shape
+from fastgrad._core.setup import load
+from fastgrad._frameworks import several
+from fastgrad._ops.libraries import library_for
+from fastgrad._ops.primitive import Call, Primitive
+from fastgrad.paddle._tensors import as_tensor, as_tensors, in_charge, to_array, to_tensor
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    """Paddle would make a number a float64."""
+    dtype = next(choice.dtype for choice in choices if isinstance(choice, paddle.Tensor))
+    tensors = [c if isinstance(c, paddle.Tensor) else paddle.full([], c, dtype) for c in choices]
+    return paddle.where(condition, *tensors)
+
+
+_NAMESPACE = SimpleNamespace(
+    arange=lambda n, like: paddle.arange(n),
+    astype=lambda tensor, dtype: tensor.astype(
+        dtype.name if isinstance(dtype, np.dtype) else dtype
+    ),
+    broadcast_to=paddle.broadcast_to,
+    moveaxis=paddle.moveaxis,
+    ones=lambda shape, like: paddle.ones(shape, like.dtype),
+    ones_like=paddle.ones_like,
+    sum=lambda tensor, axes: tensor.sum(axes, keepdim=True) if axes else tensor,
+    where=_where,
+)
+
+asarrays = as_tensors
+
+
+def largest(integers: Any, name: str) -> int | None:
+    array = to_array(as_tensor(integers, name))
+    return library_for([array]).largest(array, name)
+
+
+def _compute(primitive: Primitive, named: dict[str, Any]) -> tuple[Any, ...]:
+    arrays = {name: to_array(named[name]) for name in primitive.arrays}
+    shapes = {name: tuple(named[name]) for name, a in primitive.parameters.items() if a == Shape}
+    found = primitive.compute(load("fastgrad._cpu.backend"), **{**named, **arrays, **shapes})
+    return tuple(result if result is None else to_tensor(result) for result in several(found))
+
+
+class _Layer(paddle.autograd.PyLayer):
+    """It takes the operands, and gives the results that have a gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, primitive: Primitive, named: Any, others: Any, *operands: Any) -> Any:
+        """It leaves the results that have no gradient in the list `others`."""
+        found, count = _compute(primitive, named), sum(r.differentiable for r in primitive.returns)
+        others += found[count:]
+        ctx.primitive, ctx.named, ctx.found = primitive, named, (*[None] * count, *others)
+        ctx.needs = [name for name in primitive.operands if _needs_grad(named[name])]
+        ctx.versions = {n: _version(named[n]) for n in primitive.keeps(Call(**named))}
+        return found[:count] if count > 1 else found[0]
+
+    @staticmethod
+    @in_charge
+    def backward(ctx: Any, *grads: Any) -> Any:
+        primitive = ctx.primitive
+        for name, version in ctx.versions.items():
+            if _version(ctx.named[name]) != version:
+                raise RuntimeError(f"{name} was changed in place, but its gradient needs it")
+        call = Call(**ctx.named, needs=ctx.needs, found=ctx.found)
+        found = zip(
+            primitive.operands, several(primitive.gradient(_NAMESPACE, call, *grads)), strict=True
+        )
+        return tuple(grad if name in ctx.needs else None for name, grad in found)
+
+
+def _needs_grad(tensor: Any) -> bool:
+    return tensor is not None and not tensor.stop_gradient
+
+
+def _version(tensor: Any) -> int | None:
+    return None if tensor is None else tensor.inplace_version
+
+
+def _written(out: Any, result: paddle.Tensor) -> paddle.Tensor:
+    if not isinstance(out, paddle.Tensor):
+        raise TypeError(f"out is a {type(out).__name__}; expected a tensor, as x is")
+    if out.dtype != result.dtype:
+        raise TypeError(f"out has dtype {out.dtype}; expected x's, {result.dtype}")
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(result.shape)}")
+    out[...] = result
+    return out
+
+
+def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
+    named = dict(zip(primitive.parameters, arguments, strict=True))
+    for name, role in primitive.arrays.items():
+        if named[name] is not None or not role.optional:
+            like = named[role.cast_to] if role.cast_to else None
+            named[name] = as_tensor(named[name], role.label or name, like)
+    if not (paddle.is_grad_enabled() and any(_needs_grad(named[n]) for n in primitive.operands)):
+        found = _compute(primitive, named)
+    else:
+        named.update(primitive.for_gradient(Call(**named)))
+        if out is not None:  # what is kept for the gradient must outlive the write
+            named.update({name: named[name].clone() for name in primitive.keeps(Call(**named))})
+        others: list[Any] = []
+        operands = [named[name] for name in primitive.operands]
+        found = (*several(_Layer.apply(primitive, named, others, *operands)), *others)
+    result = found if len(found) > 1 else found[0]
+    return result if out is None else _written(out, result)

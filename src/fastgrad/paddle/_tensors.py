@@ -1,0 +1,48 @@
+"""Seeing Paddle's tensors as arrays and arrays as tensors, without a copy."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import paddle
+
+from fastgrad import _host
+from fastgrad._core.dtypes import MOVABLE, check_dtype, is_time
+from fastgrad._core.origins import PADDLE, adopting, unwrap
+
+in_charge = adopting(paddle.Tensor, PADDLE)
+
+
+def to_array(tensor: paddle.Tensor | None) -> Any:
+    if tensor is None:
+        return None
+    if tensor.dtype == paddle.bfloat16:  # which NumPy's DLPack lacks
+        return np.from_dlpack(tensor.detach().view("int16")).view(ml_dtypes.bfloat16)
+    return np.from_dlpack(tensor.detach())
+
+
+def to_tensor(array: Any) -> paddle.Tensor:
+    array = np.asarray(array)
+    if array.dtype == ml_dtypes.bfloat16:
+        return paddle.from_dlpack(array.view(np.int16)).view("bfloat16")
+    return paddle.from_dlpack(array)
+
+
+def as_tensor(value: Any, name: str, like: paddle.Tensor | None = None) -> paddle.Tensor:
+    """The argument `name`, in the dtype of `like`."""
+    value = unwrap(value)
+    if not isinstance(value, paddle.Tensor):
+        array = _host.asarray(value, name, None if like is None else to_array(like).dtype)
+        native = check_dtype(array.dtype, name, MOVABLE)
+        if is_time(native) or native == np.uint16:  # Paddle takes uint16 for bfloat16
+            raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")
+        return to_tensor(np.require(array, native, ["C", "A", "W"]))
+    if not value.place.is_cpu_place():
+        raise TypeError(f"{name} is a tensor on {value.place}; expected one on the CPU")
+    if "float8" in str(value.dtype):
+        raise TypeError(f"{name} has dtype {value.dtype}; expected {MOVABLE.description} dtype")
+    return value if like is None or value.dtype == like.dtype else value.astype(like.dtype)
+
+
+def as_tensors(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
+    return [as_tensor(value, name) for name, value in arguments.items() if only in (None, name)]
