@@ -5,6 +5,7 @@ import graphlib
 from pathlib import Path
 
 import fastgrad
+from tests.processes import run
 
 PACKAGE = Path(fastgrad.__file__).parent
 # A module may import from its own layer, and from those after it.
@@ -66,3 +67,12 @@ def test_imports_run_down_the_layers():
 def test_the_plain_loops_do_not_need_the_tuned_engine():
     importers = {a for a, b in EDGES if "fast" in b.parts and "fast" not in a.parts}
     assert importers == {Path("_dask/passes.py"), Path("_dask/samples.py")}
+
+
+def test_a_library_is_imported_only_with_its_module():
+    code = """
+import sys, fastgrad, fastgrad.numpy
+fastgrad.numpy.median([1.0, 2.0])
+print(*{"astropy", "dask", "jax", "paddle", "pandas", "torch", "xarray"} & set(sys.modules), "none")
+"""
+    assert run(code) == "none"

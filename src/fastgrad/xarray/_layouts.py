@@ -1,0 +1,106 @@
+"""What each kind of statistic does with dimensions.
+
+Each function takes the options that name dimensions out of a call's, and returns a `Layout`.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fastgrad._core.arguments import as_flag
+from fastgrad._ops.quantile import as_q
+from fastgrad.xarray._matching import Dims, Labelled, aligned, as_dims, spread
+
+
+class Layout(NamedTuple):
+    dims: Dims  # a variable that has none of these is left as it is
+    needed: Dims  # and any other is broadcast to have all of these
+    positional: Callable[[Dims], dict[str, Any]]  # the options, for a variable's dimensions
+    result: Callable[[Dims], Dims]  # and those of its result
+    gone: Dims = ()  # the dimensions whose coordinates no longer hold
+    coords: Mapping[Hashable, Any] = {}  # new ones
+
+
+def _axes(dims: Dims, own: Dims) -> list[int]:
+    return [own.index(dim) for dim in dims if dim in own]
+
+
+def _quantile(options: dict[str, Any]) -> tuple[Dims, dict[Hashable, Any]]:
+    """Its dimension, if it has one, and its coordinate."""
+    if "q" not in options:
+        return (), {}
+    q = options["q"] = as_q(options["q"])
+    dims = ("quantile",) if isinstance(q, tuple) else ()
+    return dims, {"quantile": (dims, np.array(q))}
+
+
+def reducing(x: Labelled, options: dict[str, Any]) -> Layout:
+    dims, (first, coords) = as_dims(options.pop("dim"), x), _quantile(options)
+    keeps = as_flag(options["keepdims"], "keepdims")
+    return Layout(
+        dims,
+        needed=(),
+        positional=lambda own: {"axis": _axes(dims, own)},
+        result=lambda own: (*first, *[dim for dim in own if keeps or dim not in dims]),
+        gone=dims,
+        coords=coords,
+    )
+
+
+def _numbered(labels: xr.DataArray) -> tuple[xr.Variable, Any]:
+    """Each label's place among the sorted labels, or -1 if it is missing; and those labels."""
+    codes, values = pd.factorize(labels.values.ravel(), sort=True)
+    return xr.Variable(labels.dims, codes.reshape(labels.shape)), values
+
+
+def grouping(x: Labelled, options: dict[str, Any]) -> Layout:
+    labels, dim = options.pop("labels"), options.pop("dim")
+    labels = aligned(x[labels] if isinstance(labels, str) else labels, "labels", x)
+    if not isinstance(labels, xr.DataArray):
+        raise TypeError(f"labels is a {type(labels).__name__}; expected a DataArray, or its name")
+    dims = labels.dims if dim is None else as_dims(dim, x)
+    if not dims or not set(labels.dims) <= set(dims):
+        raise ValueError(f"dim is {dims}; expected at least one, and all of labels', {labels.dims}")
+    name = "group" if labels.name is None else labels.name
+    if name in x.dims and name not in dims:
+        raise ValueError(f"labels is named {name!r}, as a dimension that stays is; rename it")
+    (codes, values), (first, coords) = _numbered(labels), _quantile(options)
+
+    def positional(own: Dims) -> dict[str, Any]:
+        ordered = spread(codes, tuple(dim for dim in own if dim in dims), x.sizes)
+        return {"labels": ordered.data, "axis": _axes(dims, own), "num_groups": len(values)}
+
+    def result(own: Dims) -> Dims:
+        kept, at = [dim for dim in own if dim not in dims], min(_axes(dims, own))
+        return *first, *kept[:at], name, *kept[at:]
+
+    coords[name] = xr.Variable(name, values, labels.attrs)
+    return Layout(dims, dims, positional, result, dims, coords)
+
+
+def filtering(x: Labelled, options: dict[str, Any]) -> Layout:
+    dim, size, footprint, origin = (options.pop(n) for n in ("dim", "size", "footprint", "origin"))
+    if isinstance(size, Mapping) or isinstance(footprint, (xr.DataArray, xr.Variable)):
+        if dim is not None:
+            raise ValueError("dim is given, but size or footprint names the dimensions already")
+        dim = tuple(size if isinstance(size, Mapping) else footprint.dims)
+    dims = as_dims(dim, x, "the window")
+    if isinstance(size, Mapping):
+        size = list(size.values())
+    if isinstance(origin, Mapping):
+        if not set(origin) <= set(dims):
+            raise ValueError(f"origin has {tuple(origin)}; expected only the window's {dims}")
+        origin = [origin.get(dim, 0) for dim in dims]
+    window = {"size": size, "footprint": footprint, "origin": origin}
+    return Layout(dims, dims, lambda own: {**window, "axes": _axes(dims, own)}, lambda own: own)
+
+
+def moving(x: Labelled, options: dict[str, Any]) -> Layout:
+    dim = options.pop("dim")
+    dims = x.dims[-1:] if dim is None and isinstance(x, xr.DataArray) else as_dims(dim, x)
+    if len(dims) != 1:
+        raise ValueError(f"dim is {dim!r}; expected one of the dimensions {tuple(x.dims)}")
+    return Layout(dims, dims, lambda own: {"axis": own.index(dims[0])}, lambda own: own)
