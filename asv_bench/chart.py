@@ -1,4 +1,4 @@
-"""The chart of speed-ups: a row for each workload, and a mark for each peer."""
+"""The charts of speed-ups."""
 
 from pathlib import Path
 
@@ -9,7 +9,23 @@ from .benchmarks.contest import INSTALLED
 from .race import Result
 
 
-def draw(results: list[Result], path: Path) -> None:
+def _save(figure: Figure, path: Path) -> None:
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastgrad"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def draw_jobs(speedups: dict[str, float], path: Path) -> None:
+    figure = Figure(figsize=(7.5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    axes.bar_label(axes.barh(list(speedups), list(speedups.values())), fmt="{:.1f}x", padding=4)
+    axes.set(xlabel="times faster with fastgrad, for the whole job, on two cores", xmargin=0.1)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.invert_yaxis()
+    _save(figure, path)
+
+
+def draw_peers(results: list[Result], path: Path) -> None:
+    """A row for each workload, and a mark for each peer."""
     figure = Figure(figsize=(10, 1.2 + 0.17 * len(results)), layout="constrained")
     axes = figure.subplots()
     for peer, marker in zip(INSTALLED, "osXD^vP", strict=False):
@@ -29,5 +45,4 @@ def draw(results: list[Result], path: Path) -> None:
     axes.axvline(1, color="black", linewidth=1)
     axes.grid(alpha=0.25)
     figure.legend(loc="outside upper right", ncols=len(INSTALLED))
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastgrad"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})
+    _save(figure, path)

@@ -23,8 +23,10 @@ from .benchmarks import (
     copies,
     groups,
     indexing,
+    jobs,
     lopsided,
     memory,
+    modules,
     pipelines,
     robust,
     selection,
@@ -72,7 +74,7 @@ def peers() -> str:
         ratios = [figure(over[name]) if name in over else "" for name in (*INSTALLED, "np.sort")]
         label, target = f"`{workload.function}` {workload.name}", f"{workload.target:g}{missed}"
         rows.append([label, figure(result.seconds * 1e3), *ratios, target, f"{result.copies:.1f}"])
-    chart.draw(results, PAGE.with_suffix(".svg"))
+    chart.draw_peers(results, PAGE.with_suffix(".svg"))
 
     speedups: dict[str, list[float]] = {}
     for result in results:
@@ -86,15 +88,9 @@ def peers() -> str:
         for name, ratios in speedups.items()
         if len(ratios) > 1
     ]
-    write(
-        ROOT / "README.md",
-        "headline",
-        table(["function", "workloads", "least", "geometric mean", "most"], summary),
-    )
-    packages = [name.replace("paddle", "paddlepaddle") for name in INSTALLED[1:]]
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-    header = ["workload", "ms", *INSTALLED, "`np.sort` recipe", "target", "copies"]
-    return f"{describe_cpu()}. Peers: {versions}.\n\n{table(header, rows)}"
+    spread = table(["function", "workloads", "least", "geometric mean", "most"], summary)
+    write(PAGE, "summary", spread)
+    return table(["workload", "ms", *INSTALLED, "`np.sort` recipe", "target", "copies"], rows)
 
 
 def in_turns(*calls: Call) -> list[float]:
@@ -222,10 +218,10 @@ def in_njit() -> str:
     return table(["row length", "dtype", "ms", "times `np.nanmedian`"], rows)
 
 
-def leads(jobs: Iterable[Job]) -> str:
+def leads(races: Iterable[Job]) -> str:
     keep_freed_memory()
     rows = []
-    for job in jobs:
+    for job in races:
         times = best_times(job.build())
         ours, fastest = times.pop("fastgrad"), min(times, key=times.__getitem__)
         lead = times[fastest] / ours
@@ -235,17 +231,56 @@ def leads(jobs: Iterable[Job]) -> str:
 
 
 def robust_statistics() -> str:
-    return f"{describe_cpu()}.\n\n{leads(robust.JOBS.values())}"
+    return leads(robust.JOBS.values())
 
 
 def groups_and_weights() -> str:
-    race_table = leads(groups.JOBS.values())
-    ours, theirs = best_times(groups.training_steps()).values()
-    return (
-        f"{describe_cpu()}.\n\n{race_table}\n\n"
-        f"A whole training step takes {figure(ours * 1e3)} ms, and {figure(theirs * 1e3)} ms with "
-        f"PyTorch Geometric's `MedianAggregation`.\nThat is {figure(theirs / ours)} times as fast."
-    )
+    return leads(groups.JOBS.values())
+
+
+def whole_jobs() -> str:
+    rows, speedups = [], {}
+    for name, job in jobs.JOBS.items():
+        calls = job.checked()
+        times = best_times(calls)
+        ours, rival = times.pop("fastgrad"), min(times, key=times.__getitem__)
+        speedups[f"{name}\nagainst {rival}"] = lead = times[rival] / ours
+        share = f"{job.share_in_kernels(calls['fastgrad']):.0%}"
+        rows.append(
+            [name, figure(ours * 1e3), rival, figure(times[rival] * 1e3), figure(lead), share]
+        )
+    chart.draw_jobs(speedups, PAGE.with_name("jobs.svg"))
+    header = ["job", "ms", "best without fastgrad", "ms", "speed-up", "time in kernels"]
+    write(ROOT / "README.md", "headline", table(header[:-1], [row[:-1] for row in rows]))
+    return table(header, rows)
+
+
+def like_numpy() -> str:
+    def ratio(name: str, shape: tuple[int, ...], dtype: str) -> str:
+        ours, theirs = in_turns(*modules.numpy_calls(name, shape, dtype))
+        return figure(theirs / ours)
+
+    rows = [
+        [f"{shape}, {dtype}", *(ratio(name, shape, dtype) for name in modules.NUMPY_CALLS)]
+        for shape, dtype in modules.NUMPY_ARRAYS
+    ]
+    return table(["array", *(f"`{name}`" for name in modules.NUMPY_CALLS)], rows)
+
+
+def machine() -> str:
+    packages = [name.replace("paddle", "paddlepaddle") for name in INSTALLED[1:]]
+    packages += [
+        "astropy",
+        "dask",
+        "flox",
+        "pandas",
+        "polars",
+        "scipy",
+        "torch_geometric",
+        "xarray",
+    ]
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    return f"{describe_cpu()}.\nPeers: {versions}."
 
 
 def robust_scratch() -> str:
@@ -286,7 +321,7 @@ def filters() -> str:
     ours, theirs = best_times(steps).values()
     memory = peak_bytes(steps["fastgrad"]) / (4 * 512 * 512)
     return (
-        f"{describe_cpu()}.\n\n{race_table}\n\n{growth}\n\n"
+        f"{race_table}\n\n{growth}\n\n"
         f"Forward and backward at 7 x 7, on a (512, 512) tensor, take {figure(ours * 1e3)} ms and "
         f"{memory:.1f} times its memory.\nThat is {figure(theirs / ours)} times as fast as "
         "`kornia.filters.median_blur`."
@@ -301,9 +336,17 @@ def frameworks() -> str:
 
     rows = [
         row(
-            f"autograd, forward and backward, {shape}, axis {axis}",
+            f"PyTorch, forward and backward, {shape}, axis {axis}",
             pipelines.autograd_calls(shape, axis),
             4,
+        )
+        for shape, axis in selection.TRAINING
+    ]
+    rows += [
+        row(
+            f"JAX, jitted with its gradient, {shape}, axis {axis}",
+            modules.jax_calls(shape, axis),
+            2,
         )
         for shape, axis in selection.TRAINING
     ]
@@ -324,8 +367,11 @@ def frameworks() -> str:
 SECTIONS = {
     section.__name__: section
     for section in (
+        machine,
         first_call,
         busy_machine,
+        whole_jobs,
+        like_numpy,
         frameworks,
         scratch,
         robust_scratch,

@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 
 import fastgrad
-from fastgrad._dask import selection, summaries
+from fastgrad._dask import cohorts, selection, summaries
 from tests.arrays import Maker, assert_same
 from tests.devices import Host
 from tests.table import BY_NAME, noisy
@@ -73,6 +73,36 @@ def test_groups_make_tasks_by_chunk():
     assert_same(many.compute(), fastgrad.group_nanquantile(x, 0.9, days % 365, 0))
     with pytest.raises(ValueError, match="pass num_groups"):
         fastgrad.group_nanmedian(lazy, da.from_array(days), 0)
+
+
+@pytest.mark.parametrize("chunks", [1, 3, (2, 0, 5, 1, 16)])
+@pytest.mark.parametrize(
+    "labels",
+    [np.arange(24) // 5, np.arange(24) % 6 * 2 + 1, 3 - np.arange(24) // 5, np.full(24, -1)],
+    ids=["runs", "cycles with gaps", "falling and skipped", "none"],
+)
+def test_groups_that_share_no_chunk_are_taken_apart(monkeypatch, chunks, labels):
+    monkeypatch.setattr(cohorts, "MERGED_BYTES", 100)
+    make = Maker("f4")
+    x = make.ordered(3, 24, 5)
+    lazy = da.from_array(x, (2, chunks, 4))
+    for where in (None, make.mask(3, 24, 5), make.mask(5), make.mask(24, 1)):
+        options = {"num_groups": 14, "where": where}
+        got = fastgrad.group_nanquantile(lazy, [0.5, 1], labels, 1, **options)
+        assert_same(
+            Chunked(1).get(got), fastgrad.group_nanquantile(x, [0.5, 1], labels, 1, **options)
+        )
+    with pytest.raises(IndexError, match="labels holds"):
+        fastgrad.group_nanmedian(lazy, labels + 3, 1, num_groups=2).compute()
+
+
+def test_a_month_reads_only_its_own_scenes():
+    def scene(block, block_id):
+        assert block_id[0] < 8
+        return block
+
+    x = da.ones((40, 1024, 1024), chunks=(1, -1, -1), dtype="i2").map_blocks(scene, dtype="i2")
+    assert (fastgrad.group_nanmedian(x, np.arange(40) // 8, 0)[0] == 1).all().compute()
 
 
 @pytest.mark.parametrize("method", ["hazen", "closest_observation", "averaged_inverted_cdf"])

@@ -1,4 +1,4 @@
-"""Grouped and weighted quantiles, scatter means, and a graph network's training step."""
+"""Grouped and weighted quantiles, and scatter means, beside their peers."""
 
 from collections.abc import Callable
 from typing import Any
@@ -86,48 +86,6 @@ JOBS = {
 }
 
 
-def training_steps(nodes: int = 10_000, edges: int = 100_000, width: int = 64) -> dict[str, Call]:
-    """Two layers that take the lower median of each node's neighbours, a loss, and Adam."""
-    import torch
-    from torch_geometric.nn.aggr import MedianAggregation
-
-    source = torch.from_numpy(picks((edges,), nodes))
-    # PyTorch Geometric raises if no edge reaches node 0, so that is the largest hub.
-    target = torch.from_numpy((hubs(edges, nodes)[:, 0] - 1) % nodes)
-    features, classes = map(torch.from_numpy, (noise(nodes, width) - 1, picks((nodes,), width)))
-    theirs = MedianAggregation()
-
-    def ours(x: Any) -> Any:
-        messages = fastgrad.gather_nd(x, source[:, None])
-        options = {"num_groups": nodes, "mode": "min", "fill_value": 0}
-        return fastgrad.group_nanmedian(messages, target, 0, **options)
-
-    def trainer(aggregate: Callable[[Any], Any]) -> Call:
-        torch.manual_seed(0)
-        first, second = layers = torch.nn.ModuleList([torch.nn.Linear(width, width) for _ in "ab"])
-        optimizer = torch.optim.Adam(layers.parameters())
-
-        def step() -> float:
-            scores = aggregate(second(aggregate(first(features)).relu()))
-            loss = torch.nn.functional.cross_entropy(scores, classes)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            return loss.item()
-
-        return step
-
-    steps = {
-        "fastgrad": trainer(ours),
-        "torch_geometric": trainer(
-            lambda x: theirs(x.index_select(0, source), target, dim_size=nodes)
-        ),
-    }
-    for _ in range(2):  # the second loss depends on the gradient
-        assert np.isclose(*(step() for step in steps.values()), 1e-5, 0)
-    return steps
-
-
 class Groups:
     params, param_names, timeout = (list(JOBS),), ("job",), 300
 
@@ -136,13 +94,3 @@ class Groups:
 
     def time_call(self, job: str) -> None:
         self.call()
-
-
-class GraphTraining:
-    params, param_names, timeout = (["fastgrad", "torch_geometric"],), ("library",), 300
-
-    def setup(self, library: str) -> None:
-        self.step = training_steps()[library]
-
-    def time_step(self, library: str) -> None:
-        self.step()

@@ -11,7 +11,7 @@ from fastgrad._core.backend import Shape
 from fastgrad._core.origins import DASK, HOST, PYTHON, mixed, origin, unwrap
 from fastgrad._host.units import split_unit
 
-_MERGED_BYTES = 2**24
+MERGED_BYTES = 2**24
 
 
 def as_dask(value: Any, name: str) -> da.Array:
@@ -81,18 +81,29 @@ def axis_names(ndim: int, reduced: Shape) -> tuple[list[str], list[str]]:
     return every, [name for axis, name in enumerate(every) if axis not in reduced]
 
 
-def with_whole_slices(x: da.Array, axes: Shape) -> da.Array:
-    """Join the chunks along `axes`, and split them along the others to keep about their size."""
-    if all(x.numblocks[axis] == 1 for axis in axes):
+def chunk_bytes(x: da.Array) -> int:
+    return math.prod(n for n in x.chunksize if not math.isnan(n)) * x.itemsize
+
+
+def joined(x: da.Array, wanted: dict[int, Shape], allowed: int = 0) -> da.Array:
+    """With longer chunks on some axes, and shorter ones on the others to keep about their size.
+
+    They may grow to so many `allowed` bytes.
+    """
+    if all(x.chunks[axis] == lengths for axis, lengths in wanted.items()):
         return x
-    chunks: list[Any] = [(n,) if a in axes else x.chunks[a] for a, n in enumerate(x.shape)]
-    growth = math.prod(x.shape[axis] / max(x.chunksize[axis], 1) for axis in axes)
+    chunks: list[Any] = [wanted.get(axis, own) for axis, own in enumerate(x.chunks)]
+    growth = math.prod(max(wanted[axis]) / max(x.chunksize[axis], 1) for axis in wanted)
+    growth /= max(allowed / max(chunk_bytes(x), 1), 1)
     for axis in range(x.ndim):
-        if axis not in axes and axis not in unsized_axes(x) and growth > 1:
+        if axis not in wanted and axis not in unsized_axes(x) and growth > 1:
             longest = max(1, math.ceil(x.chunksize[axis] / growth))
             growth *= longest / max(x.chunksize[axis], 1)
             cuts = [min(longest, n - at) for n in chunks[axis] for at in range(0, n, longest)]
             chunks[axis] = tuple(cuts) or (0,)
     # On the way, Dask would merge chunks up to its own large size, and hold several such at once.
-    largest = math.prod(n for n in x.chunksize if not math.isnan(n)) * x.itemsize
-    return x.rechunk(tuple(chunks), block_size_limit=max(largest, _MERGED_BYTES))
+    return x.rechunk(tuple(chunks), block_size_limit=max(chunk_bytes(x), MERGED_BYTES))
+
+
+def with_whole_slices(x: da.Array, axes: Shape, allowed: int = 0) -> da.Array:
+    return joined(x, {axis: (x.shape[axis],) for axis in axes}, allowed)

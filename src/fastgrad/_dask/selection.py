@@ -33,7 +33,7 @@ _FEW_QUANTILES = 16  # each is counted for on its own
 _SMALL_BYTES = 2**24  # an array this small is not worth reading twice
 
 
-def _compute(x: Any, where: Any, *other: Any, primitive: str, options: dict[str, Any]) -> Any:
+def on_block(x: Any, where: Any, *other: Any, primitive: str, options: dict[str, Any]) -> Any:
     (compute,) = [each.compute for each in PRIMITIVES if each.name == primitive]
     with serial():
         found = compute(load("fastgrad._cpu.backend"), x, *other, where, **options)
@@ -53,7 +53,7 @@ def on_whole_slices(
     """
     every, kept = axis_names(x.ndim, options["axis"])
     return da.blockwise(
-        _compute,
+        on_block,
         kept,
         *(x, every, where, None if where is None else every, *other),
         primitive=primitive.name,

@@ -4,7 +4,7 @@ import dask.array as da
 
 from fastgrad._core.arguments import as_axes
 from fastgrad._core.dtypes import ORDERED, check_dtype
-from fastgrad._dask.arrays import as_dask, axis_names, check_sized, with_whole_slices
+from fastgrad._dask.arrays import MERGED_BYTES, as_dask, axis_names, check_sized, with_whole_slices
 from fastgrad._dask.selection import chunked_like, on_whole_slices, options_of, results_of
 from fastgrad._ops import weighted as in_memory
 from fastgrad._ops.primitive import Call, Primitive, Spec
@@ -21,7 +21,7 @@ def select_weighted(primitive: Primitive, call: Call) -> tuple[da.Array | None, 
     order, _ = in_memory.lining_up(weights.shape, x.shape, call.axis)
     specs = in_memory.weighted_specs(Spec((), x.dtype), (), False, call.q, call.dtype, call.locates)
     fitted(call.fill_value, specs[0].dtype, "fill_value")
-    x, (every, _) = with_whole_slices(x, axes), axis_names(x.ndim, axes)
+    x, (every, _) = with_whole_slices(x, axes, MERGED_BYTES), axis_names(x.ndim, axes)
     where = None if call.where is None else chunked_like(call.where, x)
     own = range(x.ndim) if is_full else axes
     weights = weights.transpose(order).rechunk(tuple(x.chunks[axis] for axis in own))
