@@ -6,7 +6,7 @@ The scenes are synthetic: one landscape, under random clouds and with gaps in th
 import numpy as np
 import xarray as xr
 
-import fastgrad
+import fastgrad.xarray
 
 DATES, SIDE, NODATA = 36, 512, 0
 
@@ -17,7 +17,8 @@ def observe(land: np.ndarray) -> xr.Dataset:
     scenes = np.where(cloudy, 9000, land + rng.integers(-20, 21, cloudy.shape)).astype(np.uint16)
     scenes[::3, :, : SIDE // 4] = NODATA
     dims = "time", "y", "x"
-    return xr.Dataset({"red": (dims, scenes), "cloudy": (dims, cloudy)}).chunk(time=1)
+    red = xr.DataArray(scenes, dims=dims, attrs={"nodata": NODATA})
+    return xr.Dataset({"red": red, "cloudy": (dims, cloudy)}).chunk(time=1)
 
 
 def main() -> None:
@@ -25,8 +26,8 @@ def main() -> None:
     land = np.rint(1500 + 800 * np.sin(rows) * np.cos(columns))
     year = observe(land)
 
-    naive = year.red.reduce(fastgrad.nanmedian, dim="time", nodata=NODATA)
-    clear = fastgrad.nanmedian(year.red, 0, nodata=NODATA, where=~year.cloudy)
+    naive = fastgrad.xarray.nanmedian(year.red, "time")
+    clear = fastgrad.xarray.nanmedian(year.red, "time", where=~year.cloudy)
     errors = [float(abs(composite - land).max()) for composite in (naive, clear)]
     print(f"Worst error: {errors[0]:.0f} with clouds, {errors[1]:.0f} with the cloud mask")
     assert errors[1] <= 20

@@ -1,6 +1,7 @@
 """Everything that the documentation shows does run."""
 
 import doctest
+import importlib
 import runpy
 import sys
 from pathlib import Path
@@ -26,6 +27,12 @@ def run_examples(text, name):
 @pytest.mark.parametrize("name", fastgrad.__all__)
 def test_docstrings(name):
     run_examples(getattr(fastgrad, name).__doc__, name)
+
+
+@pytest.mark.parametrize("name", ["numpy", "xarray", "torch", "jax", "paddle"])
+def test_the_modules_docstrings(name):
+    module = importlib.import_module(f"fastgrad.{name}")
+    run_examples(f">>> import {name}\n{module.__doc__[module.__doc__.index('>>>') :]}", name)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text()], ids=lambda p: p.name)

@@ -11,7 +11,7 @@ PACKAGE = Path(fastgrad.__file__).parent
 # A module may import from its own layer, and from those after it.
 LAYERS = [
     {"__main__"},
-    {"_machine"},
+    {"_jobs", "_machine"},
     {"__init__"},
     {"numpy", "xarray", "torch", "jax", "paddle", "_dask", "_njit", "_warmup"},
     {"_frameworks"},

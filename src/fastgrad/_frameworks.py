@@ -1,4 +1,4 @@
-"""What the modules for PyTorch, JAX and Paddle share."""
+"""Building a library's module from the public functions and the primitives' rules."""
 
 import functools
 import inspect

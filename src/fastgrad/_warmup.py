@@ -20,7 +20,8 @@ from fastgrad._ops.take_along_axis import take_along_axis, take_along_axis_grad
 def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
     """Compile the CPU kernels that most calls on these dtypes need, and cache them on disk.
 
-    Anything else, such as `where=` or an index that is not int64, compiles on first use.
+    Those are the medians, the quantiles, the gathers, `meshgrid` and `set_value`. Anything else,
+    such as a filter, `where=` or an index that is not int64, compiles on first use.
 
     Parameters
     ----------

@@ -157,11 +157,9 @@ def _quantile(
     of_q: Any = type(q) if type(q) in (int, float) else (given.dtype, given.ndim)
     is_whole = len(as_axes(axis, a.ndim)) == a.ndim
     example = _numpys_example(original, a.dtype, is_whole, of_q, method, weights is not None)
-    shares, code, dtype = (
-        given / 100 if original.in_percent else given,
-        METHODS[method],
-        example.dtype,
-    )
+    shares = given / 100 if original.in_percent else given
+    code = METHODS[method]
+    dtype = example.dtype
     if shares.dtype.kind != "f":  # they ask for the ends, and NumPy then keeps integers
         code = LOWER if interpolates(code) else code
     elif shares.itemsize < 8 and code != LINEAR:  # a method with steps shows a rank's rounding

@@ -49,10 +49,8 @@ def select_weighted(
     if not 0 <= weights.min() <= weights.max() < np.inf:
         raise bad_weight()
     order, q = np.argsort(slices, kind="stable"), as_floats(selection.q)
-    positions, weights = (
-        np.empty((len(q), len(slices)), INT64),
-        np.take_along_axis(weights, order, 1),
-    )
+    positions = np.empty((len(q), len(slices)), INT64)
+    weights = np.take_along_axis(weights, order, 1)
     if run(weighted_quantile, weights.nbytes, positions, weights, order, q):
         raise bad_weight()
     if not selection.skip_nan:

@@ -137,10 +137,8 @@ class Chunks(Passes):
     def ends(self, lower: Any, upper: Any) -> Any:
         if not (self.statistic == "nanmad" and rounds_its_integers(self.x.dtype)):
             return super().ends(lower, upper)
-        chunks, nodata = (
-            functools.partial(anew, self.x, self.where),
-            self.known["options"]["nodata"],
-        )
+        chunks = functools.partial(anew, self.x, self.where)
+        nodata = self.known["options"]["nodata"]
         return self._select(chunks, (0.0, 0.5, 1.0), MIDPOINT, nodata=nodata, dtype=None)
 
     def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Any:

@@ -199,10 +199,8 @@ def _(xp: Namespace, call: Call) -> Any:
 
     if call.locates:
         length = math.prod(call.labels.shape[1:])
-        index, weight = (
-            batch_first(xp.where(index < 0, index, index % max(length, 1))),
-            batch_first(weight),
-        )
+        index = batch_first(xp.where(index < 0, index, index % max(length, 1)))
+        weight = batch_first(weight)
     return batch_first(values), index, weight
 
 

@@ -1,6 +1,6 @@
 """The statistics on a `DataArray` or a `Dataset`, in memory or on Dask, by named dimensions.
 
->>> scenes = xr.DataArray([[1, 0], [3, 8], [9, 6]], dims=("time", "x"), attrs={"nodata": 0})
+>>> scenes = xarray.DataArray([[1, 0], [3, 8], [9, 6]], dims=("time", "x"), attrs={"nodata": 0})
 >>> fastgrad.xarray.nanmedian(scenes, "time").values
 array([3., 7.])
 """

@@ -105,10 +105,8 @@ def pick_from_groups(
         for nth in range(request.quantiles):
             lower, upper, _ = ranks(max(count, 1), q[nth], request.method)
             a, b = (items[start + lower], items[start + upper]) if count else (0, 0)
-            low, high = (
-                read_key(places, rules, entries, a)[0],
-                read_key(places, rules, entries, b)[0],
-            )
+            low = read_key(places, rules, entries, a)[0]
+            high = read_key(places, rules, entries, b)[0]
             finish(
                 rules,
                 asked,
@@ -123,10 +121,8 @@ def pick_from_groups(
 def select_groups(
     queue: Queue, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
 ) -> bool:
-    (labels, _), (_, (outer, n, inner)) = (
-        checked_labels(queue, groups),
-        sandwich(x.shape, selection.axes),
-    )
+    labels, _ = checked_labels(queue, groups)
+    _, (outer, n, inner) = sandwich(x.shape, selection.axes)
     entries = entries_of(queue, x, where, selection, slices_last(x.ndim, selection.axes))
     (buckets, items), results = by_key(queue, entries), outer * groups.number * inner
     queue.run(

@@ -85,10 +85,8 @@ def search_parts(
             bad[0] = 1
         for nth in range(len(q)):
             part = first_reaching(ends, 0.0, total, q[nth])
-            sums, before = (
-                weights[i, part * length : (part + 1) * length],
-                ends[part - 1] if part else 0.0,
-            )
+            sums = weights[i, part * length : (part + 1) * length]
+            before = ends[part - 1] if part else 0.0
             found = order[i, part * length + first_reaching(sums, before, total, q[nth])]
             positions[nth, i] = found if total > 0 else WEIGHTLESS
 
@@ -129,11 +127,9 @@ def _sorted_slices(queue: Queue, entries: Entries, slices: int, n: int) -> View:
 def _picks(queue: Queue, weights: View, items: View, q: View, bad: View) -> View:
     (slices, n), length = weights.shape, tuning.WEIGHED_PART
     picks = queue.empty((q.size, slices), INT64)
-    out, sums, order = (
-        picks.shaped(picks.shape),
-        weights.shaped((slices, n)),
-        items.shaped((slices, n)),
-    )
+    out = picks.shaped(picks.shape)
+    sums = weights.shaped((slices, n))
+    order = items.shaped((slices, n))
     if n <= length:
         queue.run(weighted_quantile, slices, out, sums, order, q, bad)
     else:
@@ -147,21 +143,17 @@ def _picks(queue: Queue, weights: View, items: View, q: View, bad: View) -> View
 def select_weighted(
     queue: Queue, out: Selected, x: View, where: View | None, selection: Selection, weights: View
 ) -> bool:
-    n, order = (
-        math.prod(x.shape[axis] for axis in selection.axes),
-        slices_last(x.ndim, selection.axes),
-    )
+    n = math.prod(x.shape[axis] for axis in selection.axes)
+    order = slices_last(x.ndim, selection.axes)
     entries, slices = entries_of(queue, x, where, selection, order), x.size // n
     items = _sorted_slices(queue, entries, slices, n)
 
     weights = reals(queue, weights, None, selecting((), (), MIDPOINT, False)).reshape(weights.shape)
     strides = broadcast_strides(weights.shape, weights.strides, x.ndim)
     source = walk([(x.shape[axis], strides[axis]) for axis in order], (8,)), weights
-    listed, spoiled, bad = (
-        queue.empty((slices, n), FLOAT64),
-        queue.filled((slices,), BOOL),
-        queue.flag(),
-    )
+    listed = queue.empty((slices, n), FLOAT64)
+    spoiled = queue.filled((slices,), BOOL)
+    bad = queue.flag()
     queue.run(read_weights, x.size, *entries, n, *source, items, listed, spoiled, bad)
     picks = _picks(queue, listed, items, queue.from_host(np.array(selection.q)), bad)
     if queue.raised(bad):

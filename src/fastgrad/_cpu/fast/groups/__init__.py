@@ -72,11 +72,9 @@ def _by_slices(out: Selected, grouped: Grouped, buckets: Buckets) -> bool:
 def select_groups(
     out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection, groups: Groups
 ) -> bool:
-    sheets, buckets, locates = (
-        Sheets(x.shape, selection.axes),
-        Buckets(groups),
-        out.pairs is not None,
-    )
+    sheets = Sheets(x.shape, selection.axes)
+    buckets = Buckets(groups)
+    locates = out.pairs is not None
     x, where = sheets.of(x), None if where is None else sheets.of(where)
     (layers, n, columns), (_, along, between) = x.shape, x.strides
     is_lengthwise = columns < FEW_COLUMNS // 2 or abs(along) < abs(between)

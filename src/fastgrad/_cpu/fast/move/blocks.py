@@ -59,23 +59,15 @@ def convert_rows(
 
 @kernel
 def copy_rows(
-    out: Bytes, source: Bytes, rows: int, columns: int, down: CopyAxis, across: CopyAxis
+    out: Bytes,
+    source: Bytes,
+    rows: int,
+    columns: int,
+    down: CopyAxis,
+    across: CopyAxis,
+    streams: Constant,
 ) -> int:
-    size = columns * across.out
-    ahead = _ROWS_AHEAD if abs(down.source) > 2 * size else rows
-    for row in range(rows):
-        origin = source + row * down.source
-        if row + ahead < rows:
-            prefetch_bytes(origin + ahead * down.source, min(size, _LONG_RUN))
-        copy_bytes(out + row * down.out, origin, size)
-    return 0
-
-
-@kernel
-def stream_rows(
-    out: Bytes, source: Bytes, rows: int, columns: int, down: CopyAxis, across: CopyAxis
-) -> int:
-    """As `copy_rows`, past the caches wherever a row has whole lines alone, or many."""
+    """If it `streams`, that is wherever a row has whole lines alone, or many."""
     size = columns * across.out
     ahead = _ROWS_AHEAD if abs(down.source) > 2 * size else rows
     for row in range(rows):
@@ -84,7 +76,7 @@ def stream_rows(
             prefetch_bytes(origin + ahead * down.source, min(size, _LONG_RUN))
         head = -to.address % LINE
         body, i = (size - head) & -LINE, 0
-        if body == size or body >= _LONG_RUN:
+        if streams and (body == size or body >= _LONG_RUN):
             i = head
             while i < head + body:
                 stream_line(to + i, origin + i)
@@ -165,7 +157,7 @@ def _vector_kernel(down: CopyAxis, across: CopyAxis, size: int, streams: bool) -
     if across.out != size:
         return None
     if across.source == size:
-        return (stream_rows if streams else copy_rows).compile()
+        return copy_rows.compile(streams=streams)
     if across.source == 0 and across.length >= lanes:
         return fill_rows.compile(**words, streams=streams)
     if down.source == size and down.length >= lanes // 2 and across.length >= lanes:

@@ -156,10 +156,8 @@ def _cuts(sample: Any, trim: float) -> tuple[float, float]:
 @inline
 def _tally(sample: Any, lower: float, upper: float, pivot: float, scale: float) -> Any:
     job, scratch, _ = sample
-    terms, found = (
-        _terms(job, scratch, lower, upper, pivot),
-        shift(integers(scratch), job.areas.words),
-    )
+    terms = _terms(job, scratch, lower, upper, pivot)
+    found = shift(integers(scratch), job.areas.words)
     terms[SCALE], terms[UNIT] = scale, job.unit
     call(job.tally, shift(scratch, job.areas.keys), job.runs.slices.within.size, terms, found)
     words = found[0], found[1], found[2], found[3], found[4], found[5], found[6]

@@ -99,10 +99,8 @@ def panel_width(slicing: Slicing, key_size: int) -> int:
 
 
 def plan(slicing: Slicing) -> Launch:
-    width, table = (
-        panel_width(slicing, lane_size(slicing)),
-        rank_table(slicing.selection, slicing.length),
-    )
+    width = panel_width(slicing, lane_size(slicing))
+    table = rank_table(slicing.selection, slicing.length)
     steps, height = program(slicing.length, int(table.max()) + 1)
     sorting, scratch = panels(slicing, width, table, height)
     job = Lanes(

@@ -81,10 +81,8 @@ def select_in_run(
 def selecting(slicing: Slicing, staged_bytes: int) -> tuple[Selecting, int]:
     """And the bytes of scratch."""
     runs = runs_of(slicing)
-    keys, locate = (
-        max(slicing.length * key_size(slicing) + SLACK, SCAN_BYTES),
-        locating(slicing, runs),
-    )
+    keys = max(slicing.length * key_size(slicing) + SLACK, SCAN_BYTES)
+    locate = locating(slicing, runs)
     areas, scratch = lay_out(
         Areas(keys, keys, staged_bytes, locate.table_bytes, 8, search_bytes(2 * slicing.quantiles))
     )

@@ -23,11 +23,9 @@ def _positions(
     x: np.ndarray, where: np.ndarray | None, selection: Selection, weights: np.ndarray
 ) -> np.ndarray | None:
     sheets = Sheets(x.shape, selection.axes)
-    x, weights, where = (
-        sheets.of(x),
-        sheets.of(numbers(weights)),
-        where if where is None else sheets.of(where),
-    )
+    x = sheets.of(x)
+    weights = sheets.of(numbers(weights))
+    where = where if where is None else sheets.of(where)
     strides = (
         Steps(*x.strides),
         None if where is None else Steps(*where.strides),

@@ -124,10 +124,8 @@ def read_entries(job: Entries, scratch: Bytes, nth: int, n: int) -> int:
         checked = given & (lane_numbers(keys) < n - i) if count == SPOILED else weight
         bad |= ((checked < 0) & (checked > least)) | (checked >= _INFINITY)
         store(bits + i, weight)
-        low, high = (
-            smaller(low, blend(weight > 0, key, most)),
-            larger(high, blend(weight > 0, key, least)),
-        )
+        low = smaller(low, blend(weight > 0, key, most))
+        high = larger(high, blend(weight > 0, key, least))
     ends = integers(scratch + job.areas.ends)
     ends[0], ends[1] = smallest(low), largest(high)
     return BAD * (count_true(bad) > 0) + SPOILS * (count == SPOILED)
@@ -146,10 +144,8 @@ def entries(
     def source(steps: Steps | None, dtype: np.dtype, own: np.dtype) -> Any:
         if steps is None:
             return None
-        down, across = (
-            (n, dtype.itemsize, steps.along),
-            (count, pitch * dtype.itemsize, steps.column),
-        )
+        down = (n, dtype.itemsize, steps.along)
+        across = (count, pitch * dtype.itemsize, steps.column)
         return Source(steps, block(down, across, dtype, own))
 
     cells, keys = count * pitch, 8 * n + SLACK

@@ -72,10 +72,8 @@ def _collect(
             if low <= keys[i] <= high and weights[i] > 0:
                 entry = pool + 3 * min(notes[_FOUND], window[_ROOM] - 1)
                 entry[0], entry[1], floats(entry)[2] = keys[i], first + i, weights[i]
-                notes[_LEAST], notes[_MOST] = (
-                    min(notes[_LEAST], keys[i]),
-                    max(notes[_MOST], keys[i]),
-                )
+                notes[_LEAST] = min(notes[_LEAST], keys[i])
+                notes[_MOST] = max(notes[_MOST], keys[i])
                 notes[_FOUND] += 1
 
 

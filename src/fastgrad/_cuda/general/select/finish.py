@@ -50,10 +50,8 @@ def in_launches(
     watches = out.empty is None and not has_nan(out.values.dtype)
     lacking = queue.flag() if watches else out.empty
     results = [(array or out.values).flat("u1") for array in (*out[:3], lacking)]
-    numbers, wanted = (
-        (number_of(x.dtype), number_of(out.values.dtype)),
-        [int(a is not None) for a in out[1:]],
-    )
+    numbers = (number_of(x.dtype), number_of(out.values.dtype))
+    wanted = [int(a is not None) for a in out[1:]]
     for first in range(0, len(selection.q), MOST_Q):
         q = selection.q[first : first + MOST_Q]
         launch((Request(selection.method, first, len(q), *wanted), by_value(q), numbers, *results))
