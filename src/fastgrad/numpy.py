@@ -27,7 +27,7 @@ from fastgrad._ops.statistic import statistic
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
 _NOT_GIVEN = vars(np)["_NoValue"]
-_FEW = 2**13
+_FEW = 2**13  # entries, on which a call is mostly overhead
 _MOST_WARNINGS = 1000  # NumPy gives one for each slice of NaNs, which can take longer than the call
 
 

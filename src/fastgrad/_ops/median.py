@@ -30,8 +30,8 @@ def nanmedian(
     Parameters
     ----------
     x : array_like
-        Bools, integers or floats, or a sequence of arrays of them. Masked entries are skipped, a
-        table's nulls are NaNs, and a quantity gives a result in its unit.
+        Bools, integers, floats or times, or a sequence of arrays of them. Masked entries are
+        skipped, a table's nulls are NaNs, and a quantity gives a result in its unit.
     axis : int, sequence of int or None
         The axes to reduce. None reduces all.
     keepdims : bool

@@ -60,29 +60,26 @@ class _Layer(paddle.autograd.PyLayer):
         others += found[count:]
         ctx.primitive, ctx.named, ctx.found = primitive, named, (*[None] * count, *others)
         ctx.needs = [name for name in primitive.operands if _needs_grad(named[name])]
-        ctx.versions = {n: _version(named[n]) for n in primitive.keeps(Call(**named))}
+        kept = [(name, named[name]) for name in primitive.keeps(Call(**named))]
+        kept += [("a result", other) for other in others]
+        ctx.kept = [(name, t, t.inplace_version) for name, t in kept if t is not None]
         return found[:count] if count > 1 else found[0]
 
     @staticmethod
     @in_charge
     def backward(ctx: Any, *grads: Any) -> Any:
         primitive = ctx.primitive
-        for name, version in ctx.versions.items():
-            if _version(ctx.named[name]) != version:
-                raise RuntimeError(f"{name} was changed in place, but its gradient needs it")
+        for name, tensor, version in ctx.kept:
+            if tensor.inplace_version != version:
+                raise RuntimeError(f"{name} was changed in place, but a gradient needs it")
         call = Call(**ctx.named, needs=ctx.needs, found=ctx.found)
-        found = zip(
-            primitive.operands, several(primitive.gradient(_NAMESPACE, call, *grads)), strict=True
-        )
-        return tuple(grad if name in ctx.needs else None for name, grad in found)
+        found = several(primitive.gradient(_NAMESPACE, call, *grads))
+        each = zip(primitive.operands, found, strict=True)
+        return tuple(grad if name in ctx.needs else None for name, grad in each)
 
 
 def _needs_grad(tensor: Any) -> bool:
     return tensor is not None and not tensor.stop_gradient
-
-
-def _version(tensor: Any) -> int | None:
-    return None if tensor is None else tensor.inplace_version
 
 
 def _written(out: Any, result: paddle.Tensor) -> paddle.Tensor:

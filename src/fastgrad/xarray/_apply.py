@@ -15,6 +15,7 @@ from fastgrad.xarray._matching import Labelled, aligned, for_variable, spread
 
 _BESIDE = ("where", "weights")
 _NODATA = ("_FillValue", "nodata")
+_LOCATED, _UNITLESS = ("values", "index", "weight"), ("count", "index", "weight")
 _PAIR = "end"  # the last dimension of the positions
 
 
@@ -55,17 +56,11 @@ def _on_variable(
     names = (*layout.result(dims), _PAIR)
     if not isinstance(found, tuple):
         return xr.Variable(names[:-1], found, variable.attrs)
-    # Counts, positions and their weights are not in the variable's unit.
-    fields = getattr(found, "_fields", ("values", "index", "weight"))
-    return _like(
-        found,
-        [
-            xr.Variable(
-                names[: a.ndim], a, {} if field in ("count", "index", "weight") else variable.attrs
-            )
-            for field, a in zip(fields, found, strict=False)
-        ],
-    )
+    results = []
+    for field, array in zip(getattr(found, "_fields", _LOCATED), found, strict=False):
+        attrs = {} if field in _UNITLESS else variable.attrs
+        results.append(xr.Variable(names[: array.ndim], array, attrs))
+    return _like(found, results)
 
 
 def _like(found: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
@@ -104,9 +99,8 @@ def applied(function: Function, x: Labelled, layout: Layout, options: dict[str, 
 
     def dataset(variables: dict[Hashable, Any]) -> xr.Dataset:
         each = {**others, **variables}
-        return xr.Dataset(
-            {name: each[name] for name in x.data_vars if name in each}, coords, x.attrs
-        )
+        in_order = {name: each[name] for name in x.data_vars if name in each}
+        return xr.Dataset(in_order, coords, x.attrs)
 
     if isinstance(first := next(iter(results.values())), tuple):
         parts = zip(*results.values(), strict=True)
