@@ -6,7 +6,7 @@
 import inspect
 import os
 import pickle
-import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -48,14 +48,21 @@ def quickened(call):
     return quick
 
 
+def is_alive_after_a_wait(thread):
+    """The simulator asks this in a busy loop, which would take the GIL from the threads."""
+    if not thread.syncthreads_blocked:
+        thread.join(1e-4)
+    return threading.Thread.is_alive(thread)
+
+
 def pytest_configure(config):
-    from numba.cuda.simulator.kernel import FakeCUDAKernel
+    from numba.cuda.simulator.kernel import BlockThread, FakeCUDAKernel
     from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
+    BlockThread.is_alive = is_alive_after_a_wait
     FakeCUDAShared.array = shared_array
     FakeCUDAKernel.__call__ = quickened(FakeCUDAKernel.__call__)
     tuning.BLOCK, tuning.MOST_BLOCKS, tuning.SORT_CHUNK = 2, 2, 4
-    sys.setswitchinterval(1e-5)  # the simulator polls its threads at each barrier
     config.addinivalue_line("filterwarnings", "ignore:(overflow|invalid value):RuntimeWarning")
     launch = runtime.launch
 
