@@ -78,7 +78,12 @@ def test_groups_make_tasks_by_chunk():
 @pytest.mark.parametrize("chunks", [1, 3, (2, 0, 5, 1, 16)])
 @pytest.mark.parametrize(
     "labels",
-    [np.arange(24) // 5, np.arange(24) % 6 * 2 + 1, 3 - np.arange(24) // 5, np.full(24, -1)],
+    [
+        np.arange(24) // 5,
+        np.arange(24) % 6 * 2 + 1,
+        np.r_[-(2**63), 3 - np.arange(23) // 5],
+        np.full(24, -1),
+    ],
     ids=["runs", "cycles with gaps", "falling and skipped", "none"],
 )
 def test_groups_that_share_no_chunk_are_taken_apart(monkeypatch, chunks, labels):

@@ -48,7 +48,7 @@ def on_cohorts(
 ) -> da.Array:
     """Each block holds the results of one cohort, whose groups take the place of the axis."""
     (axis,), (every, _) = options["axis"], axis_names(x.ndim, ())
-    parts = _split(labels.astype(np.int64), x, axis)
+    parts = _split(np.maximum(labels.astype(np.int64), -1), x, axis)  # which then cannot wrap
     own = [
         np.concatenate([parts[nth] for nth in chunks]) - groups.start for groups, chunks in cohorts
     ]

@@ -28,9 +28,8 @@ def select_groups(primitive: Primitive, call: Call) -> tuple[da.Array | None, ..
     if len(axes) == 1 and origin(unwrap(call.labels)) != DASK and not call.locates:
         known = _host.asarray(call.labels, "labels")
         if len(cohorts := find_cohorts(x, axes[0], known, call.num_groups)) > 1:
-            return results_of(
-                on_cohorts(x, call.where, known, cohorts, options), specs, x, (), lead=lead
-            )
+            found = on_cohorts(x, call.where, known, cohorts, options)
+            return results_of(found, specs, x, (), lead=lead)
     x, (every, _) = with_whole_slices(x, axes, MERGED_BYTES), axis_names(x.ndim, axes)
     where = None if call.where is None else chunked_like(call.where, x)
     whole = labels.rechunk(-1), [every[axis] for axis in axes]
