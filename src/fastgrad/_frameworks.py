@@ -3,9 +3,12 @@
 import functools
 import inspect
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from fastgrad._core.dtypes import MOVABLE, check_dtype, is_time
 from fastgrad._ops.primitive import FUNCTIONS, Call, Namespace, Primitive, Spec
 
 Function = Callable[..., Any]
@@ -63,6 +66,39 @@ def publish(namespace: dict[str, Any], functions: list[Function]) -> list[str]:
         function.__module__ = namespace["__name__"]
         namespace[function.__name__] = function
     return sorted(function.__name__ for function in functions)
+
+
+def dtype_to_hold(array: np.ndarray, name: str, holder: str) -> np.dtype:
+    """The array's, in native order. No framework has times."""
+    native = check_dtype(array.dtype, name, MOVABLE)
+    if is_time(native):
+        raise TypeError(f"{name} has dtype {native}; expected one that {holder} can have")
+    return native
+
+
+def with_arrays(
+    primitive: Primitive, arguments: Sequence[Any], convert: Function
+) -> dict[str, Any]:
+    """The arguments by name. `convert(value, name, like)` casts an array to the dtype of `like`."""
+    named = dict(zip(primitive.parameters, arguments, strict=True))
+    for name, role in primitive.arrays.items():
+        if named[name] is not None or not role.optional:
+            like = named[role.cast_to] if role.cast_to else None
+            named[name] = convert(named[name], role.label or name, like)
+    return named
+
+
+def check_out(out: Any, x: Any) -> None:
+    """Of two tensors."""
+    if out.dtype != x.dtype:
+        raise TypeError(f"out has dtype {out.dtype}; expected x's, {x.dtype}")
+    if out.shape != x.shape:
+        raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(x.shape)}")
+
+
+def tuple_like(found: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
+    """A named tuple stays one."""
+    return getattr(type(found), "_make", tuple)(items)
 
 
 def several(results: Any) -> tuple[Any, ...]:

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from fastgrad._core.dtypes import has_nan
+
 Shape: TypeAlias = tuple[int, ...]
 Key: TypeAlias = tuple[Any, ...]
 
@@ -91,6 +93,11 @@ class Selected(NamedTuple):
     pairs: Array | None  # (q, slices, 2) int64
     weight: Array | None  # (q, slices) float64
     empty: Array | None  # (slices,) bool: no entry remained, not even a NaN
+
+    @property
+    def shows_gaps(self) -> bool:
+        """Whether a NaN, a mask or a `fill_value` will tell of a slice with no values."""
+        return self.empty is not None or has_nan(self.values.dtype)
 
 
 class Recipe(NamedTuple):

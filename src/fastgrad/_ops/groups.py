@@ -7,7 +7,7 @@ import numpy as np
 
 from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Groups, Shape
-from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64, has_nan
+from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous, reshape
 from fastgrad._ops.primitive import (
@@ -33,7 +33,14 @@ from fastgrad._ops.results import (
     float_named,
     no_values,
 )
-from fastgrad._ops.select import batched_slices, prepare, q_shape, result_specs, with_dtype
+from fastgrad._ops.select import (
+    batched_slices,
+    declare_positions,
+    prepare,
+    q_shape,
+    result_specs,
+    with_dtype,
+)
 from fastgrad._ops.select_grad import between_pairs, share_between_pairs
 
 
@@ -68,7 +75,7 @@ def select_groups(
         raise groups.too_large(largest)
     else:
         fill_blank(backend, out)
-    if lacking and out.empty is None and not has_nan(out.values.dtype):
+    if lacking and not out.shows_gaps:
         raise no_values("group", out.values.dtype, "a float dtype")
     return deliver(backend, out, masked, fill)
 
@@ -141,15 +148,14 @@ def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -
     return xp.moveaxis(between_pairs(xp, x, index, weight, axis).reshape(weight.shape), 0, at)
 
 
-def _pairs(call: Call) -> tuple[Any, Any]:
-    return (call.found if call.locates else select_groups.again(call, locates=True))[1:]
-
-
 def _joined(xp: Namespace, numbers: Any, each: int) -> Any:
     """Labels or positions under `each`, as those of a whole batch. Bad ones stay bad."""
     numbers, size = xp.astype(numbers, INT64), numbers.shape[0]
     first = (xp.arange(size, numbers) * each).reshape((size, *[1] * (len(numbers.shape) - 1)))
     return xp.where(numbers < 0, numbers, xp.where(numbers < each, numbers + first, size * each))
+
+
+_pairs = declare_positions(select_groups)
 
 
 @select_groups.rule("results")
@@ -158,16 +164,6 @@ def _(call: Call) -> tuple[Spec | None, ...]:
     check_labels(call.labels.shape, call.x.shape, axes)
     shape = grouped_shape(call.x.shape, axes, call.num_groups)
     return group_specs(shape, call.x.dtype, call.q, call.method, call.dtype, call.locates)[:3]
-
-
-@select_groups.rule("for_gradient")
-def _(call: Call) -> dict[str, Any]:
-    return {"locates": True}
-
-
-@select_groups.rule("keeps")
-def _(call: Call) -> list[str]:
-    return [] if call.locates else ["x", "labels", "where"]
 
 
 @select_groups.rule("gradient")

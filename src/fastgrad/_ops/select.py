@@ -1,13 +1,14 @@
 """The primitive behind the medians and the quantiles."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Selected, Selection, Shape
-from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, RANKED, check_dtype, has_nan
+from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, RANKED, check_dtype
 from fastgrad._core.frames import Frames
 from fastgrad._core.origins import is_masked
 from fastgrad._core.shapes import reduced_shape
@@ -160,7 +161,7 @@ def prepare(
 
 def check_lacking(out: Selected, weighted: bool) -> None:
     """Where a slice had no values, and neither a NaN, a mask nor a `fill_value` can say so."""
-    if out.empty is None and not has_nan(out.values.dtype):
+    if not out.shows_gaps:
         option = 'method="linear" or "midpoint"' if weighted else 'mode="avg"'
         raise no_values("slice", out.values.dtype, option)
 
@@ -190,13 +191,8 @@ def _is_weighted(call: Call) -> bool:
     return getattr(call, "weighted", True)
 
 
-def declare_derivatives(primitive: Primitive) -> None:
-    """For one that gives a result for each `q` and slice, which lies between two positions."""
-
-    def pairs(call: Call) -> tuple[Any, Any]:
-        """Under a transform, an array can have a derivative although it did not say so."""
-        _, index, weight = call.found if call.locates else primitive.again(call, locates=True)
-        return index, weight if _is_weighted(call) else None
+def declare_positions(primitive: Primitive) -> Callable[[Call], tuple[Any, Any]]:
+    """For one whose derivatives need only what it `locates`. Returns how a rule gets at that."""
 
     @primitive.rule("for_gradient")
     def _(call: Call) -> dict[str, Any]:
@@ -205,6 +201,18 @@ def declare_derivatives(primitive: Primitive) -> None:
     @primitive.rule("keeps")
     def _(call: Call) -> list[str]:
         return [] if call.locates else list(primitive.arrays)
+
+    def pairs(call: Call) -> tuple[Any, Any]:
+        """Under a transform, an array can have a derivative although it did not say so."""
+        _, index, weight = call.found if call.locates else primitive.again(call, locates=True)
+        return index, weight if _is_weighted(call) else None
+
+    return pairs
+
+
+def declare_derivatives(primitive: Primitive) -> None:
+    """For one that gives a result for each `q` and slice, which lies between two positions."""
+    pairs = declare_positions(primitive)
 
     @primitive.rule("gradient")
     def _(xp: Namespace, call: Call, grad: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastgrad._core.arguments import as_axes, as_axis, as_ints
 from fastgrad._core.backend import Backend, Shape
-from fastgrad._core.dtypes import ORDERED, check_dtype, has_nan
+from fastgrad._core.dtypes import ORDERED, check_dtype
 from fastgrad._core.order import INVERTED
 from fastgrad._ops.primitive import (
     Axes,
@@ -60,7 +60,7 @@ def select_weighted(
         lacking = backend.select_weighted(out, x, where, with_dtype(selection, dtype), weights)
     else:
         fill_blank(backend, out)
-    if lacking and out.empty is None and not has_nan(out.values.dtype):
+    if lacking and not out.shows_gaps:
         raise no_values("slice", out.values.dtype, "a float dtype")
     return deliver(backend, out, masked, fill)
 

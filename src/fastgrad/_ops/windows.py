@@ -15,7 +15,6 @@ from fastgrad._core.dtypes import (
     INT64,
     RANKED,
     check_dtype,
-    has_nan,
     is_half,
 )
 from fastgrad._core.windows import CONSTANT, SHRINK
@@ -43,7 +42,7 @@ from fastgrad._ops.results import (
     no_values,
     result_dtype,
 )
-from fastgrad._ops.select import prepare, with_dtype
+from fastgrad._ops.select import declare_positions, prepare, with_dtype
 
 
 @Primitive
@@ -72,7 +71,7 @@ def select_windows(
     windows = _windows(x.shape, x.dtype, size, before, footprint, mode, cval, min_count)
     selection = with_dtype(selection, dtype)
     lacking = x.size and backend.select_windows(out, x, where, windows, selection)
-    if lacking and out.empty is None and not has_nan(out.values.dtype):
+    if lacking and not out.shows_gaps:
         raise empty_window(out.values.dtype)
     return deliver(backend, out, masked, fill)
 
@@ -156,29 +155,18 @@ def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any) -> Any:
     return lower + xp.where(weight == 0, 0, ends[..., 1] * weight)
 
 
-def _pairs(call: Call) -> tuple[Any, Any]:
-    return (call.found if call.locates else select_windows.again(call, locates=True))[1:]
-
-
 def _first_positions(xp: Namespace, index: Any) -> Any:
     """Of each array of a batch, flat in all of it, and shaped to go with `index`."""
     size, *each = index.shape[:-1]
     return (xp.arange(size, index) * math.prod(each)).reshape((size, *[1] * len(each), 1))
 
 
+_pairs = declare_positions(select_windows)
+
+
 @select_windows.rule("results")
 def _(call: Call) -> tuple[Spec | None, ...]:
     return window_specs(call.x.shape, call.x.dtype, call.method, call.dtype, call.locates)[:3]
-
-
-@select_windows.rule("for_gradient")
-def _(call: Call) -> dict[str, Any]:
-    return {"locates": True}
-
-
-@select_windows.rule("keeps")
-def _(call: Call) -> list[str]:
-    return [] if call.locates else ["x", "where"]
 
 
 @select_windows.rule("gradient")

@@ -7,8 +7,9 @@ import numpy as np
 from jax.dtypes import canonicalize_dtype
 
 from fastgrad import _host
-from fastgrad._core.dtypes import MOVABLE, check_dtype, is_time
+from fastgrad._core.dtypes import MOVABLE, check_dtype
 from fastgrad._core.origins import JAX, adopting, unwrap
+from fastgrad._frameworks import dtype_to_hold
 
 in_charge = adopting(jax.Array, JAX)
 
@@ -22,15 +23,13 @@ def narrowed(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     return array.astype(dtype, copy=False)
 
 
-def as_array(value: Any, name: str, dtype: np.dtype | None = None) -> jax.Array:
-    value = unwrap(value)
+def as_array(value: Any, name: str, like: jax.Array | None = None) -> jax.Array:
+    value, dtype = unwrap(value), None if like is None else like.dtype
     if isinstance(value, jax.Array):
         check_dtype(value.dtype, name, MOVABLE)
         return value if dtype is None else value.astype(dtype)
     array = _host.asarray(value, name, dtype)
-    native = check_dtype(array.dtype, name, MOVABLE)
-    if is_time(native):
-        raise TypeError(f"{name} has dtype {native}; expected one that a JAX array can have")
+    native = dtype_to_hold(array, name, "a JAX array")
     return jax.numpy.asarray(narrowed(array, canonicalize_dtype(native), name))
 
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from fastgrad._core.arguments import as_ints
+from fastgrad._frameworks import with_arrays
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.missing import as_number
 from fastgrad._ops.primitive import PRIMITIVES, Axes, Nodata, Primitive
@@ -28,14 +29,10 @@ def largest(integers: Any, name: str) -> int | None:
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
     if out is not None:
         raise TypeError("out is given, but a JAX array cannot be written to; expected None")
-    named = dict(zip(primitive.parameters, arguments, strict=True))
+    named = with_arrays(primitive, arguments, as_array)
     for name, annotation in primitive.parameters.items():
-        value, role = named[name], primitive.arrays.get(name)
-        if role and not (value is None and role.optional):
-            dtype = named[role.cast_to].dtype if role.cast_to else None
-            named[name] = as_array(value, role.label or name, dtype)
-        elif annotation is Axes and value is not None:
-            named[name] = as_ints(value, name)
+        if annotation is Axes and named[name] is not None:
+            named[name] = as_ints(named[name], name)
         elif annotation is Nodata:
-            named[name] = as_number(value, name)
+            named[name] = as_number(named[name], name)
     return _OPERATORS[primitive.name](named)

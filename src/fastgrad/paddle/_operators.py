@@ -9,7 +9,7 @@ import paddle
 
 from fastgrad._core.backend import Shape
 from fastgrad._core.setup import load
-from fastgrad._frameworks import several
+from fastgrad._frameworks import check_out, several, with_arrays
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.primitive import Call, Primitive
 from fastgrad.paddle._tensors import as_tensor, as_tensors, in_charge, to_array, to_tensor
@@ -85,20 +85,13 @@ def _needs_grad(tensor: Any) -> bool:
 def _written(out: Any, result: paddle.Tensor) -> paddle.Tensor:
     if not isinstance(out, paddle.Tensor):
         raise TypeError(f"out is a {type(out).__name__}; expected a tensor, as x is")
-    if out.dtype != result.dtype:
-        raise TypeError(f"out has dtype {out.dtype}; expected x's, {result.dtype}")
-    if out.shape != result.shape:
-        raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(result.shape)}")
+    check_out(out, result)
     out[...] = result
     return out
 
 
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
-    named = dict(zip(primitive.parameters, arguments, strict=True))
-    for name, role in primitive.arrays.items():
-        if named[name] is not None or not role.optional:
-            like = named[role.cast_to] if role.cast_to else None
-            named[name] = as_tensor(named[name], role.label or name, like)
+    named = with_arrays(primitive, arguments, as_tensor)
     if not (paddle.is_grad_enabled() and any(_needs_grad(named[n]) for n in primitive.operands)):
         found = _compute(primitive, named)
     else:

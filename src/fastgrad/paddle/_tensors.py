@@ -7,8 +7,9 @@ import numpy as np
 import paddle
 
 from fastgrad import _host
-from fastgrad._core.dtypes import MOVABLE, check_dtype, is_time
+from fastgrad._core.dtypes import MOVABLE
 from fastgrad._core.origins import PADDLE, adopting, unwrap
+from fastgrad._frameworks import dtype_to_hold
 
 in_charge = adopting(paddle.Tensor, PADDLE)
 
@@ -33,8 +34,8 @@ def as_tensor(value: Any, name: str, like: paddle.Tensor | None = None) -> paddl
     value = unwrap(value)
     if not isinstance(value, paddle.Tensor):
         array = _host.asarray(value, name, None if like is None else to_array(like).dtype)
-        native = check_dtype(array.dtype, name, MOVABLE)
-        if is_time(native) or native == np.uint16:  # Paddle takes uint16 for bfloat16
+        native = dtype_to_hold(array, name, "a tensor")
+        if native == np.uint16:  # Paddle takes uint16 for bfloat16
             raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")
         return to_tensor(np.require(array, native, ["C", "A", "W"]))
     if not value.place.is_cpu_place():

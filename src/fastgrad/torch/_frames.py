@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fastgrad._core.threads import limited_to
-from fastgrad._frameworks import Function
+from fastgrad._frameworks import Function, tuple_like
 from fastgrad._ops.primitive import FUNCTIONS
 from fastgrad.torch._layout import DTYPES
 from fastgrad.torch._operators import is_watched
@@ -38,7 +38,7 @@ def _on_frames(
         found = function(*dict(items[:positional]).values(), **dict(items[positional:]))
     if not isinstance(found, tuple):
         return to_tensor(found)
-    return getattr(type(found), "_make", tuple)(map(to_tensor, found))
+    return tuple_like(found, map(to_tensor, found))
 
 
 def taking_frames(function: Function, stacking: Function) -> Function:

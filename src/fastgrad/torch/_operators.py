@@ -10,6 +10,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from fastgrad._core.dtypes import INTEGERS, check_dtype
+from fastgrad._frameworks import check_out, with_arrays
 from fastgrad._ops.arrays import check_distinct
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
 from fastgrad.torch._layout import numpy_dtype
@@ -65,24 +66,21 @@ def _check_out(out: Any, x: Tensor) -> None:
     if not isinstance(out, Tensor):
         raise TypeError(f"out is a {type(out).__name__}; expected a tensor, as x is")
     as_tensor(out, "out", x.device)
-    if out.dtype != x.dtype:
-        raise TypeError(f"out has dtype {out.dtype}; expected x's, {x.dtype}")
-    if out.shape != x.shape:
-        raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(x.shape)}")
+    check_out(out, x)
     if not out.is_contiguous() and not torch.compiler.is_compiling():
         check_distinct(tuple(out.shape), out.stride(), 1)
 
 
 def _with_tensors(primitive: Primitive, arguments: Sequence[Any]) -> dict[str, Any]:
-    named = dict(zip(primitive.parameters, arguments, strict=True))
     device = device_of(arguments[: len(primitive.arrays)])
+
+    def convert(value: Any, name: str, like: Tensor | None) -> Tensor:
+        return as_tensor(value, name, device, None if like is None else like.dtype)
+
+    named = with_arrays(primitive, arguments, convert)
     for name, role in primitive.arrays.items():
-        if named[name] is not None or not role.optional:
-            dtype = named[role.cast_to].dtype if role.cast_to else None
-            tensor = as_tensor(named[name], role.label or name, device, dtype)
-            named[name] = (
-                tensor.detach() if tensor.requires_grad and not role.differentiable else tensor
-            )
+        if not role.differentiable and named[name] is not None and named[name].requires_grad:
+            named[name] = named[name].detach()
     return named
 
 

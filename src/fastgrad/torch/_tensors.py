@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from fastgrad import _host
-from fastgrad._core.dtypes import MOVABLE, check_dtype
+from fastgrad._core.dtypes import MOVABLE
 from fastgrad._core.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
+from fastgrad._frameworks import dtype_to_hold
 from fastgrad.torch._layout import DTYPES, interface_of, numpy_dtype
 
 
@@ -56,10 +57,9 @@ def as_tensor(
         if origin(value) != PYTHON and (origin(value), device.type) != (HOST, "cpu"):
             raise mixed(name, value, f"{TORCH} on {device}")
         array = _host.asarray(value, name, dtype and numpy_dtype(dtype))
-        native = check_dtype(array.dtype, name, MOVABLE)
-        if native.kind in "mM":
-            raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")
-        tensor = to_tensor(np.require(array, native, ["C", "A", "W"]))
+        tensor = to_tensor(
+            np.require(array, dtype_to_hold(array, name, "a tensor"), ["C", "A", "W"])
+        )
         if device.type != "cpu" and not tensor.ndim:  # by value, where an upload would wait
             return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
         return tensor.to(device)

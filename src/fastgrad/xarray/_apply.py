@@ -7,7 +7,7 @@ import xarray as xr
 
 from fastgrad._core.dtypes import ORDERED, RANKED, has_nan, kind
 from fastgrad._core.order import METHODS, MIDPOINT, interpolates
-from fastgrad._frameworks import Function
+from fastgrad._frameworks import Function, tuple_like
 from fastgrad._ops.median import MODES
 from fastgrad._ops.missing import as_number, held_as
 from fastgrad.xarray._layouts import Layout
@@ -60,11 +60,7 @@ def _on_variable(
     for field, array in zip(getattr(found, "_fields", _LOCATED), found, strict=False):
         attrs = {} if field in _UNITLESS else variable.attrs
         results.append(xr.Variable(names[: array.ndim], array, attrs))
-    return _like(found, results)
-
-
-def _like(found: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
-    return getattr(type(found), "_make", tuple)(items)
+    return tuple_like(found, results)
 
 
 def _coordinates(x: Labelled, layout: Layout) -> Any:
@@ -83,7 +79,7 @@ def applied(function: Function, x: Labelled, layout: Layout, options: dict[str, 
     if isinstance(x, xr.DataArray):
         found = run(x.name, x.variable)
         if isinstance(found, tuple):
-            return _like(found, [xr.DataArray(one, coords, name=x.name) for one in found])
+            return tuple_like(found, [xr.DataArray(one, coords, name=x.name) for one in found])
         return xr.DataArray(found, coords, name=x.name)
 
     # As in xarray's own reductions, what is no number goes, and so do the labels.
@@ -104,5 +100,5 @@ def applied(function: Function, x: Labelled, layout: Layout, options: dict[str, 
 
     if isinstance(first := next(iter(results.values())), tuple):
         parts = zip(*results.values(), strict=True)
-        return _like(first, [dataset(dict(zip(results, part, strict=True))) for part in parts])
+        return tuple_like(first, [dataset(dict(zip(results, part, strict=True))) for part in parts])
     return dataset(results)

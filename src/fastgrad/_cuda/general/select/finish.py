@@ -13,7 +13,7 @@ import numpy as np
 
 from fastgrad._core import order
 from fastgrad._core.backend import Selected, Selection
-from fastgrad._core.dtypes import NOT_A_TIME, has_nan
+from fastgrad._core.dtypes import NOT_A_TIME
 from fastgrad._core.order import MIDPOINT
 from fastgrad._cuda.general.formats import Number, float_from, number_of, store_float
 from fastgrad._cuda.general.select.slicing import Rules, ordinal
@@ -47,7 +47,7 @@ def in_launches(
 ) -> bool:
     """Call `launch(asked)` for every `MOST_Q` quantiles. Returns whether a slice lacks its NaN."""
     # Only a dtype with no NaN needs to know of empty slices, and so to wait for the stream.
-    watches = out.empty is None and not has_nan(out.values.dtype)
+    watches = not out.shows_gaps
     lacking = queue.flag() if watches else out.empty
     results = [(array or out.values).flat("u1") for array in (*out[:3], lacking)]
     numbers = (number_of(x.dtype), number_of(out.values.dtype))
