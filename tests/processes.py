@@ -22,14 +22,14 @@ def start(arguments, **environment):
     )
 
 
-def output(process):
+def output(process, timeout=1500):
     try:
-        text = process.communicate(timeout=1500)[0]
+        text = process.communicate(timeout=timeout)[0]
     finally:
         process.kill()
     assert process.returncode == 0, text
     return text.strip()
 
 
-def run(code, **environment):
-    return output(start(["-c", code], **environment))
+def run(code, timeout=1500, **environment):
+    return output(start(["-c", code], **environment), timeout)

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 _under_way = threading.RLock()
+_this_thread = threading.local()
 # Hooks run last first. This one must wait before that of `logging`, which `Future` has imported,
 # takes a lock that importing Numba needs.
 if sys.platform != "win32":
@@ -28,14 +29,19 @@ if sys.platform != "win32":
 
 def undisturbed(step: Callable[[], Result]) -> Result:
     """Run `step` on a thread of its own. Ctrl-C ends only the wait for it, and `fork` waits too."""
+    if getattr(_this_thread, "is_in_a_step", False):  # a second thread would wait for this one
+        return step()
     outcome: Future[Result] = Future()
 
     def run() -> None:
         with _under_way:
+            _this_thread.is_in_a_step = True
             try:
                 outcome.set_result(step())
             except BaseException as error:
                 outcome.set_exception(error)
+            finally:
+                _this_thread.is_in_a_step = False
 
     try:
         threading.Thread(target=run, name="fastgrad set-up", daemon=False).start()

@@ -15,15 +15,13 @@ from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import native
 from fastgrad._core.shapes import contiguous_strides, reduced_shape
 from fastgrad._core.threads import serial
+from fastgrad._cpu import backend
 from fastgrad._cpu.fast.select import digits
 from fastgrad._cpu.fast.select.digits import KEY, POSITION, Digit
 from fastgrad._dask.arrays import axis_names
 from fastgrad._ops import select
-from fastgrad._ops.libraries import backend_for
 from fastgrad._ops.missing import as_number, held_as
 from fastgrad._ops.results import allocate, deliver, fitted
-
-backend = backend_for(np.empty(0))
 
 
 def _plan_digits(x: da.Array, axes: Shape, quantiles: int, locates: bool) -> list[Digit]:
