@@ -13,6 +13,7 @@ import fastgrad
 from fastgrad._dask import cohorts, selection, summaries
 from tests.arrays import Maker, assert_same
 from tests.devices import Host
+from tests.processes import run
 from tests.table import BY_NAME, noisy
 
 
@@ -256,22 +257,36 @@ def test_nothing_runs_before_compute(nothing_is_small):
             result.compute()
 
 
+def noise():
+    return da.random.default_rng(0).random(2**23, "f4", chunks=2**17)
+
+
+def stack_of_reads():
+    read = dask.delayed(lambda seed: np.random.default_rng(seed).random((512, 512), "f4"))
+    return da.stack([da.from_delayed(read(seed), (512, 512), "f4") for seed in range(24)])
+
+
 @pytest.mark.parametrize(
-    "statistic",
+    ("statistic", "make"),
     [
-        fastgrad.nanmedian,
-        fastgrad.nanmad,
-        lambda x: fastgrad.sigma_clipped_stats(x, maxiters=1).std,
+        (fastgrad.nanmedian, noise),
+        (fastgrad.nanmedian, stack_of_reads),
+        (fastgrad.nanmedian, lambda: noise()[1:]),
+        (fastgrad.nanmedian, lambda: noise().reshape(-1, 2**10)),
+        (fastgrad.nanmedian, lambda: da.concatenate([noise(), -noise()]).rechunk(2**18)),
+        (lambda x: fastgrad.nanmedian(x, where=(x > 0.5)[::-1]), stack_of_reads),
+        (fastgrad.nanmad, stack_of_reads),
+        (lambda x: fastgrad.sigma_clipped_stats(x, maxiters=1).std, noise),
     ],
 )
-def test_a_long_slice_is_never_held_whole(nothing_fits_a_worker, statistic):
-    x, held = da.random.default_rng(0).random(2**24, "f4", chunks=2**18), []
+def test_a_long_slice_is_never_held_whole(nothing_fits_a_worker, statistic, make):
+    x, held = make(), []
 
     def measure(key, result, graph, state, worker):
         held.append(sum(getattr(value, "nbytes", 0) for value in state["cache"].values()))
 
     with Callback(posttask=measure):
-        result = statistic(x).compute()
+        result = statistic(x).compute(num_workers=2)
     assert result == statistic(x.compute())
     assert max(held) < x.nbytes / 3
 
@@ -297,12 +312,22 @@ def test_what_dask_arrays_cannot_do():
         fastgrad.nanmedian(x[x > 2])
 
 
+def test_query_planning_is_refused_by_name():
+    code = """
+import dask.array as da, fastgrad, pytest
+with pytest.raises(TypeError, match="nanmedian .* array.query-planning"):
+    fastgrad.nanmedian(da.ones(4, chunks=2))
+"""
+    run(code, DASK_ARRAY__QUERY_PLANNING="True")
+
+
 def test_on_a_cluster_of_two_processes(nothing_is_small):
     x = Maker("f4").ordered(6, 100, 200)
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
         lazy = da.from_array(x, (1, 100, 200))
-        for data in (lazy, lazy.persist()):
+        shuffled = da.from_array(x, (6, 20, 200)).rechunk((1, 100, 200), method="p2p")
+        for data in (lazy, lazy.persist(), lazy.persist()[::-1][::-1], shuffled):
             for axis in (0, None):
                 got = dask.compute(*fastgrad.nanmedian(data, axis, return_index=True))
                 assert_same(got, fastgrad.nanmedian(x, axis, return_index=True))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import dask.array as da
+
 from fastgrad._core.arguments import called_function
 from fastgrad._core.backend import ROWS
 from fastgrad._dask.groups import select_groups
@@ -30,6 +32,11 @@ def largest(integers: Any, name: str) -> None:
 
 
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
+    if da.Array is not da.core.Array:
+        raise TypeError(
+            f"{called_function()} does not take the arrays of Dask's array.query-planning; set "
+            "that to False before dask.array is imported, as DASK_ARRAY__QUERY_PLANNING=False does"
+        )
     call = Call(**dict(zip(primitive.parameters, arguments, strict=True)))
     if primitive.name in ("select", "select_as"):
         return select(primitive, call)

@@ -9,7 +9,6 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.graph_manipulation import bind
 
 from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import native
@@ -88,15 +87,10 @@ def _conclude(searches: np.ndarray, like: np.ndarray, options: dict[str, Any]) -
     return deliver(backend, out, masked, fill)
 
 
-def anew(x: da.Array, where: da.Array | None, after: Any) -> tuple[da.Array, da.Array | None]:
-    """Copies whose chunks are computed again, and only once `after` has been."""
-    return (x, where) if after is None else bind((x, where), after)
-
-
 def select_in_passes(
     arrays_after: Callable[[Any], tuple[da.Array, da.Array | None]], options: dict[str, Any]
 ) -> da.Array:
-    """`arrays_after` gives `x` and `where` for each pass, as `anew` does.
+    """`arrays_after` gives `x` and `where` for each pass, as `copies.anew` does.
 
     `options` holds the other arguments of the primitive `select_as`, with its axes spelt out.
     """

@@ -23,6 +23,7 @@ from fastgrad._dask.arrays import (
     unsized_axes,
     with_whole_slices,
 )
+from fastgrad._dask.copies import anew
 from fastgrad._ops import select as in_memory
 from fastgrad._ops.missing import as_number, check_where
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive, Quantiles
@@ -158,5 +159,5 @@ def select(primitive: Primitive, call: Call) -> tuple[da.Array | None, ...]:
         found = on_whole_slices(in_memory.select_as, x, where, options)
     else:
         passes = load("fastgrad._dask.passes")
-        found = passes.select_in_passes(functools.partial(passes.anew, x, where), options)
+        found = passes.select_in_passes(functools.partial(anew, x, where), options)
     return results_of(found, specs, x, axes * call.keepdims, lead=asked[0])
