@@ -1,5 +1,6 @@
 """First calls, caches and other CPUs, each in a process of its own."""
 
+import compileall
 import os
 import platform
 import shutil
@@ -18,12 +19,21 @@ with event.install_recorder("numba:run_pass") as recorder:
     assert work(0) and fastgrad.gather_nd(x, [[1, 1]]) == 3001
 print(len(recorder.buffer))
 """
+# Permissions do not stop root.
+READ_ONLY = """
+import errno, os, sys
+def refuse(event, args):
+    if event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
+        raise OSError(errno.EROFS, "Read-only file system")
+sys.addaudithook(refuse)
+"""
 
 
-def test_two_processes_fill_a_cache_and_a_third_compiles_nothing(tmp_path):
+def test_two_processes_fill_a_cache_and_later_ones_only_read_it(tmp_path):
     both = [start(["-c", COUNT_COMPILES], NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
     assert sum(int(output(process)) for process in both) > 0
     assert run(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
+    assert run(READ_ONLY + COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
 
 
 def test_damaged_files_are_replaced_and_those_of_other_builds_pruned(tmp_path):
@@ -130,6 +140,26 @@ def test_no_cache_folder_is_writable(tmp_path):
     code = "import fastgrad; print(fastgrad.take_along_axis([5, 6], [1]), fastgrad.__file__)"
     assert run(code, PYTHONPATH=str(tmp_path), **blocked) == f"[6] {package / '__init__.py'}"
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("form", ["zip", "pyc"])
+def test_a_package_with_no_sources_on_disk(tmp_path, form):
+    folder = tmp_path / "site"
+    shutil.copytree(
+        Path(fastgrad.__file__).parent, folder / "fastgrad", ignore=lambda *_: ["__pycache__"]
+    )
+    if form == "zip":
+        folder = shutil.make_archive(tmp_path / "packed", "zip", folder)
+    else:
+        compileall.compile_dir(folder, quiet=1, legacy=True)
+        for source in list(folder.rglob("*.py")):
+            source.unlink()
+    code = f"""{COUNT_COMPILES}
+assert fastgrad.median([1.0, 9, 2]) == 2 and fastgrad.__file__.startswith({str(folder)!r})
+"""
+    environment = {"PYTHONPATH": str(folder), "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    counts = [run(code, **environment, PYTHONWARNINGS="error::UserWarning") for _ in range(2)]
+    assert counts[0] != counts[1] == "0"
 
 
 def test_no_framework_is_imported_unasked():
