@@ -10,7 +10,7 @@ from fastgrad._cpu.cache import CannotCompile
 from fastgrad._cpu.fast.compiler import Constant, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.scatter import strips
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import Packed, call
 from fastgrad._cpu.memory import address
 
@@ -95,3 +95,14 @@ def test_a_scatter_says_which_path_it_takes(tune, monkeypatch, shape, axis, path
     index = np.random.default_rng(0).integers(0, 40, shape)
     fastgrad.take_along_axis_grad(np.ones(shape, "f4"), index, shape, axis)
     assert f"path={path!r}" in repr(cuts)
+
+
+def test_a_table_of_another_dtype_is_refused():
+    """NumPy's default integer has 4 bytes on Windows, before NumPy 2."""
+
+    class Job(NamedTuple):
+        table: Integers
+
+    Packed(Job(np.arange(3, dtype="i8")))
+    with pytest.raises(TypeError, match="array of i4"):
+        Packed(Job(np.arange(3, dtype="i4")))

@@ -62,7 +62,8 @@ def overlaps_itself(shape: Shape, strides: Shape, itemsize: int) -> bool:
     if nested or span < math.prod(shape) * itemsize:
         return not nested
     # Axes that interleave, as only `as_strided` makes them, may still miss each other.
-    offsets = functools.reduce(np.add.outer, [np.arange(n) * stride for stride, n in axes])
+    steps = [np.arange(n, dtype=np.int64) * stride for stride, n in axes]
+    offsets = functools.reduce(np.add.outer, steps)
     return bool((np.diff(np.sort(offsets, axis=None)) < itemsize).any())
 
 

@@ -35,7 +35,7 @@ def _flat_positions(index: np.ndarray, lookup: Lookup) -> np.ndarray:
     """Where in all of `x` each value goes. A bad index gives a position past the end."""
     steps, (picked,), (n,) = contiguous_strides(lookup.x_shape, 1), lookup.picked, lookup.bounds
     flat = index % n * steps[picked]
-    for positions, axis in zip(np.indices(lookup.shape, sparse=True), lookup.x_axes, strict=True):
+    for positions, axis in zip(np.indices(lookup.shape, INT64, True), lookup.x_axes, strict=True):
         flat = flat + positions * (0 if axis is None else steps[axis])
     return np.where((index < -n) | (index >= n), math.prod(lookup.x_shape), flat)
 
@@ -94,7 +94,7 @@ def _scatter(
 
 def _unwrite(out: np.ndarray, index: np.ndarray, values: np.ndarray, lookup: Lookup) -> bool:
     """Write each value's turn, and read them back: a value that finds its own was the last."""
-    turns = np.arange(values.size).reshape(lookup.shape)
+    turns = np.arange(values.size, dtype=INT64).reshape(lookup.shape)
     last, found = np.full(out.shape, -1, INT64), np.empty_like(turns)
     good = _scatter(last, index, turns, lookup, WRITE)
     good &= gather(found, last, index, lookup) & gather(values, out, index, lookup)

@@ -18,7 +18,7 @@ class Cohort(NamedTuple):
 
 
 def _split(labels: np.ndarray, x: da.Array, axis: int) -> list[np.ndarray]:
-    return np.split(labels, np.cumsum(x.chunks[axis][:-1], dtype=int))
+    return np.split(labels, np.cumsum(x.chunks[axis][:-1], dtype=np.int64))
 
 
 def find_cohorts(x: da.Array, axis: int, labels: np.ndarray, num_groups: int) -> list[Cohort]:

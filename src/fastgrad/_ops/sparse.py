@@ -46,7 +46,7 @@ def reached_blocks(x: np.ndarray, index: np.ndarray, lookup: Lookup) -> Reached:
     starts = np.zeros(rows, np.int64)  # of each row's block, flat in x
     for column, axis, n in zip(columns, lookup.picked, lookup.bounds, strict=True):
         starts += (column % n * steps[axis]).reshape(rows)
-    for positions, x_axis in zip(np.indices(rows, sparse=True), lookup.x_axes, strict=True):
+    for positions, x_axis in zip(np.indices(rows, np.int64, True), lookup.x_axes, strict=True):
         starts += 0 if x_axis is None else positions * steps[x_axis]
     distinct, numbers = np.unique(starts, return_inverse=True)
 

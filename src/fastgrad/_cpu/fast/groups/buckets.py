@@ -88,7 +88,7 @@ class Buckets:
         counts = np.zeros((parts, self.job.pitch), INT32 if n < 2**30 else INT64)
         if self._run(count_labels.compile(**self._formats(counts=counts)), counts):
             raise groups.too_large(int(groups.labels.max()))
-        self.sizes, self.ends = counts[:, : groups.number].sum(0), counts.copy()
+        self.sizes, self.ends = counts[:, : groups.number].sum(0, INT64), counts.copy()
         for part in range(1, parts):
             self.ends[part] += self.ends[part - 1]
         self.starts = np.zeros(buckets, INT64)

@@ -100,8 +100,8 @@ def _networks(selection: Selection, longest: int) -> tuple[Networks, np.ndarray]
     """And the table of ranks."""
     table, lengths = rank_table(selection, longest), range(_GRAIN, longest + 1, _GRAIN)
     steps, heights = zip(*[program(n, int(table[:, n].max()) + 1) for n in lengths], strict=True)
-    starts = np.cumsum([0, 0, *map(len, steps)])  # an empty group takes no step
-    return Networks(np.concatenate(steps), starts, np.array([0, *heights])), table
+    starts = np.cumsum([0, 0, *map(len, steps)], dtype=np.int64)  # an empty group takes no step
+    return Networks(np.concatenate(steps), starts, np.array([0, *heights], np.int64)), table
 
 
 def plan(grouped: Grouped, groups: np.ndarray) -> Launch:

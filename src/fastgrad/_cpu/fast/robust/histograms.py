@@ -102,7 +102,7 @@ def _quantiles(values: np.ndarray, counts: np.ndarray, q: tuple[float, ...], met
     """Of sorted values, each so many times, by a method that takes one or the midpoint of two."""
     if not len(values):
         return np.full(len(q), math.nan)
-    passed = counts.cumsum()
+    passed = counts.cumsum(dtype=np.int64)
     wanted = [ranks(int(passed[-1]), one, method)[:2] for one in q]
     pairs = values[passed.searchsorted(wanted, "right")].tolist()
     return np.array([midpoint(*pair) for pair in pairs])

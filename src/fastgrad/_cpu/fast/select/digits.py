@@ -164,7 +164,7 @@ def narrow(
     bins = counts[..., _BINS:].reshape(*kept, 2 * len(q), 1 << digit.bits)
     passed = bins.cumsum(-1) <= searches[..., RANK, None]
     searches[..., RANK] -= bins.sum(-1, where=passed)
-    searches[..., digit.word] += passed.sum(-1) << digit.shift
+    searches[..., digit.word] += passed.sum(-1, np.int64) << digit.shift
     return searches.reshape(*kept, search_words(len(q)))
 
 

@@ -122,10 +122,15 @@ def _given(function: FunctionType, name: str) -> Definition:
     return types.boolean, lambda b, f: b.icmp_unsigned("!=", f, ADDRESS(None))
 
 
+def _field_kind(field: Any) -> str:
+    """An array's dtype counts: NumPy's default integer has 4 bytes on some platforms."""
+    return f"array of {field.format}" if isinstance(field, PointerType) else kind_of(field)
+
+
 @functools.cache
 def _kinds(struct: Any) -> tuple[str, dict[str, str]]:
     """Its own, and that of each field. Numba's types are too slow to make for every plan."""
-    fields = {name: kind_of(numba_type(a)) for name, a in struct.__annotations__.items()}
+    fields = {name: _field_kind(numba_type(a)) for name, a in struct.__annotations__.items()}
     return kind_of(StructType(struct)), fields
 
 
@@ -147,7 +152,7 @@ class Packed:
             words = [self._word(field, kind, f"{name}.{n}") for field, (n, kind) in fields]
             word = self._hold(np.array(words, np.int64))
         elif isinstance(value, np.ndarray):
-            given, word = "pointer", self._hold(value)
+            given, word = f"array of {value.dtype.str[1:]}", self._hold(value)
         elif isinstance(value, float):
             given, word = "float64", int(np.float64(value).view(np.int64))
         else:

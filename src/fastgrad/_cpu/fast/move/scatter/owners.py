@@ -3,9 +3,12 @@
 A sample of the index decides. It affects only the time: any division gives the same bits.
 """
 
+import functools
+
 import numpy as np
 
 _SAMPLE = 256
+_upto = functools.partial(np.arange, dtype=np.int64)
 
 
 class Sample:
@@ -13,7 +16,7 @@ class Sample:
 
     def __init__(self, numbers: np.ndarray, depth: int) -> None:
         self.depth, self.rows = depth, numbers.size
-        spread = np.arange(min(self.rows, _SAMPLE)) * (int(0.618 * self.rows) | 1) % self.rows
+        spread = _upto(min(self.rows, _SAMPLE)) * (int(0.618 * self.rows) | 1) % self.rows
         self.positions = np.sort(numbers.squeeze().flat[spread])  # `flat` takes 32 axes
 
     def crowding(self, threads: int, bits: int = 0) -> int:
@@ -32,5 +35,5 @@ class Sample:
     def cuts(self, owners: int) -> np.ndarray:
         """Where each owner's range starts, and then the end. Clearing costs two terms a block."""
         cleared = max(1, min(2 * len(self.positions) * self.depth // self.rows, 8 * _SAMPLE))
-        work = np.sort(np.append(self.positions, np.arange(cleared) * self.depth // cleared))
-        return np.append(work[np.arange(owners) * len(work) // owners], self.depth)
+        work = np.sort(np.append(self.positions, _upto(cleared) * self.depth // cleared))
+        return np.append(work[_upto(owners) * len(work) // owners], self.depth)
