@@ -30,11 +30,12 @@ def adopting(arrays: type, name: str) -> Callable[[Any], Any]:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
-            token = _adopted.set((arrays, name))
-            try:
+            before = _adopted.get()
+            try:  # first, or Ctrl-C could leave it set
+                _adopted.set((arrays, name))
                 return function(*args, **kwargs)
             finally:
-                _adopted.reset(token)
+                _adopted.set(before)
 
         return run
 

@@ -74,18 +74,20 @@ def thread_limit() -> int:
 @contextlib.contextmanager
 def serial() -> Iterator[None]:
     """Keep kernels on the calling thread, where a scheduler already fills the cores."""
-    token = _serial.set(True)
-    try:
+    before = _serial.get()
+    try:  # first, or Ctrl-C could leave it set
+        _serial.set(True)
         yield
     finally:
-        _serial.reset(token)
+        _serial.set(before)
 
 
 @contextlib.contextmanager
 def limited_to(threads: int) -> Iterator[None]:
     """Go by the setting of the library whose arrays a call takes, in place of the process's."""
-    token = _library_limit.set(threads)
+    before = _library_limit.get()
     try:
+        _library_limit.set(threads)
         yield
     finally:
-        _library_limit.reset(token)
+        _library_limit.set(before)

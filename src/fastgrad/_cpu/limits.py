@@ -12,6 +12,7 @@ PARALLEL_LOOP_WORK = 2**22  # a plain loop takes far longer to compile for threa
 SLOW_LAUNCH_WORK = 2**21  # on the workqueue layer, where a launch takes 50 µs
 PIECE_WORK = 2**16
 PIECES_PER_THREAD = 16
+ROUND_WORK = 2**27  # for each thread. A longer job returns to Python now and then, for Ctrl-C.
 
 # Threads on a busy machine, in seconds
 MOST_SAVINGS = 0.01  # enough for the odd stall of a quiet machine

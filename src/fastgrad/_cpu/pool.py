@@ -96,17 +96,19 @@ def run_parallel(launch: Callable[..., tuple[int, float]], *arguments: Any) -> i
     """
     in_numba = numba.get_num_threads()
     allowed = _allowed(in_numba)
-    if not _launching.acquire(blocking=False):
+    if _launching.locked():  # Ctrl-C could come between an `acquire` and its `try`
         return None
-    try:
-        if allowed < in_numba:  # or the threads with no work would wake, and spin
-            numba.set_num_threads(allowed)
-        start = time.perf_counter()
-        result, speedup = launch(allowed, *arguments)
-        end = time.perf_counter()
-    finally:
-        _launching.release()
-        if allowed < in_numba:
+    with _launching:
+        try:
+            if allowed < in_numba:  # or the threads with no work would wake, and spin
+                numba.set_num_threads(allowed)
+            start = time.perf_counter()
+            result, speedup = launch(allowed, *arguments)
+            end = time.perf_counter()
+            if allowed < in_numba:
+                numba.set_num_threads(in_numba)
+        except BaseException:  # unlike `finally`, this also covers the lines just above
             numba.set_num_threads(in_numba)
+            raise
     ledger.record((end - start) * (speedup - 1), end)
     return result

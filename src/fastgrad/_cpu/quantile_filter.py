@@ -32,15 +32,17 @@ def quantile_filter(
     method: int,
     min_count: int,
     blank: float,
+    start: int,
+    stop: int,
 ) -> int:
-    """`index`, `weights` and `empty` are filled unless they have no elements.
+    """For the elements from `start` to `stop`. Returns how many had no result, and got `blank`.
 
-    Returns how many windows had no result, and so got `blank`.
+    `index`, `weights` and `empty` are filled unless they have no elements.
     """
-    parts, blanks = len(work), 0
+    parts, n, blanks = len(work), stop - start, 0
     for part in prange(parts):
         values = work[part]
-        for i in range(len(x) * part // parts, len(x) * (part + 1) // parts):
+        for i in range(start + n * part // parts, start + n * (part + 1) // parts):
             count = 0
             for cell in range(len(footprint)):
                 at = sources[part, cell] = cell_source(axes, mode, i, cell)

@@ -12,6 +12,19 @@ from fastgrad._cpu.loops import run
 from fastgrad._cpu.slices import as_floats, as_rows, blank_for, entries, values_for
 from fastgrad._cpu.weighted_quantile import weighted_quantile
 
+_SORTED_AT_ONCE = 2**21  # Ctrl-C has to wait for each of NumPy's sorts
+
+
+def _stable_order(rows: np.ndarray) -> np.ndarray:
+    """Large ones by halves. NumPy merges two sorted runs in one pass."""
+    if rows.size <= _SORTED_AT_ONCE:
+        return np.argsort(rows, kind="stable")
+    if len(rows) > 1:
+        return np.vstack([_stable_order(half) for half in np.array_split(rows, 2)])
+    left, right = np.array_split(rows, 2, 1)
+    runs = np.hstack([_stable_order(left), _stable_order(right) + left.size])[0]
+    return runs[np.argsort(rows[0, runs], kind="stable")][None]
+
 
 def write_picks(out: Selected, x: np.ndarray, selection: Selection, positions: np.ndarray) -> bool:
     """From a position for each `q` and slice. Returns whether a slice had no values."""
@@ -48,7 +61,7 @@ def select_weighted(
         )
     if not 0 <= weights.min() <= weights.max() < np.inf:
         raise bad_weight()
-    order, q = np.argsort(slices, kind="stable"), as_floats(selection.q)
+    order, q = _stable_order(slices), as_floats(selection.q)
     positions = np.empty((len(q), len(slices)), INT64)
     weights = np.take_along_axis(weights, order, 1)
     if run(weighted_quantile, weights.nbytes, positions, weights, order, q):

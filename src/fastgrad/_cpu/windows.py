@@ -6,7 +6,9 @@ import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Windows
 from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, is_time, native
+from fastgrad._core.interrupts import rounds
 from fastgrad._core.sections import window_axes
+from fastgrad._cpu import limits
 from fastgrad._cpu.elementwise import copy, numbers
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import as_array, run, threads_for_loop
@@ -33,7 +35,8 @@ def select_windows(
     layout = as_array(window_axes(x.shape, windows.size, windows.before)), footprint
     request = windows.mode, selection.q[0], selection.method, windows.min_count, blank_for(out)
     arrays = values, flat, kept, cval, *layout, *scratch, index, weights, empty
-    blanks = run(quantile_filter, work, *arrays, *request)
+    each = rounds(x.size, x.size * limits.ROUND_WORK // work, shape[0])
+    blanks = sum(run(quantile_filter, work, *arrays, *request, *span) for span in each)
     if not is_final:
         copy(out.values, values.reshape(x.shape))
     return blanks > 0

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastgrad._core.backend import Backend
+from fastgrad._core.interrupts import to_the_end
 from fastgrad._core.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_argument, origin
 from fastgrad._core.setup import load
 from fastgrad._ops.arrays import as_index
@@ -45,7 +46,7 @@ class Kernels:
     def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any:
         if out is None:
             return primitive.compute(self.backend, *arguments)
-        return primitive.compute(self.backend, *arguments, out=out)
+        return to_the_end(primitive.compute, self.backend, *arguments, out=out)
 
 
 def backend_for(main: Any) -> Backend:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import llvmlite.binding
 import numpy as np
 
+from fastgrad._core.interrupts import rounds
 from fastgrad._cpu import limits
 from fastgrad._cpu.cache import CannotCompile
 from fastgrad._cpu.fast.compiler import inline, kernel
@@ -31,8 +32,9 @@ class Task(NamedTuple):
 
     body: Annotated[Any, _Body]
     job: int
-    units: int
     scratch_bytes: int
+    first: int
+    units: int
     threads: int
     pieces: int  # in each thread's share
     space: Bytes  # each thread's scratch, then a line for each, then one for `share_out`
@@ -48,7 +50,9 @@ class Task(NamedTuple):
 @inline
 def _run(task: Task, start: int, stop: int, scratch: Bytes) -> int:
     a, b, c, d, e, f, g = task.a, task.b, task.c, task.d, task.e, task.f, task.g
-    return call(task.body, start, stop, scratch, task.job, a, b, c, d, e, f, g)
+    return call(
+        task.body, task.first + start, task.first + stop, scratch, task.job, a, b, c, d, e, f, g
+    )
 
 
 @inline
@@ -155,9 +159,7 @@ class Launch:
         self._packed, self._scratch = Packed(job), scratch + -scratch % LINE
         unused = _ARRAYS - (len(body.type.kinds) - 4)
         pack = struct.Struct(f"{len(Task._fields) - unused}q{8 * unused}x").pack
-        self._task = functools.partial(
-            pack, body.address, self._packed.address, units, self._scratch
-        )
+        self._task = functools.partial(pack, body.address, self._packed.address, self._scratch)
 
     def __repr__(self) -> str:
         return f"{self.body.name} over {self.units} units of {self.job}"
@@ -165,16 +167,24 @@ class Launch:
     def __call__(self, *arrays: int) -> bool:
         """Whether the body returned a flag for any unit."""
         threads = threads_for(self.work)
-        if threads > 1 and self.units > 1:
-            threads = min(threads, self.units)
-            pieces = min(self.units, self.work // limits.PIECE_WORK) // threads
+        if self.work <= threads * limits.ROUND_WORK:
+            return self._run(threads, 0, self.units, arrays)
+        first = self.units * threads * limits.ROUND_WORK // self.work
+        each = rounds(self.units, first, threads)
+        return sum(self._run(threads, start, stop - start, arrays) for start, stop in each) > 0
+
+    def _run(self, threads: int, first: int, units: int, arrays: tuple[int, ...]) -> bool:
+        if threads > 1 and units > 1:
+            threads = min(threads, units)
+            pieces = min(units, self.work // limits.PIECE_WORK) // threads
             pieces = max(1, min(pieces, limits.PIECES_PER_THREAD))
             memory = np.empty(threads * (self._scratch + LINE) + 2 * LINE, np.uint8)
-            task = self._task(threads, pieces, (address(memory) + LINE - 1) & -LINE, *arrays)
+            space = (address(memory) + LINE - 1) & -LINE
+            task = self._task(first, units, threads, pieces, space, *arrays)
             if (flags := run_parallel(_parallel(), task)) is not None:
                 return flags != 0
         space = 0
         if self._scratch:
             memory = np.empty(self._scratch + LINE, np.uint8)
             space = (address(memory) + LINE - 1) & -LINE
-        return _serial()(self._task(1, 1, space, *arrays)) != 0
+        return _serial()(self._task(first, units, 1, 1, space, *arrays)) != 0

@@ -45,6 +45,8 @@ from fastgrad._cpu.fast.windows.tiles import (
     tiling,
 )
 
+_MOST_EXCHANGES = 2**30  # in one tile, which Ctrl-C has to wait for
+
 
 @inline
 def _source(axis: Axis, first: int, cell: int, mode: int) -> int:
@@ -218,9 +220,12 @@ def _cells(chosen: np.ndarray, tiles: Tiles) -> np.ndarray:
     return np.argwhere(chosen) @ np.array([tiles.plane_pitch, tiles.pitch, 1])
 
 
-def _edges(footprint: np.ndarray, axis: int, tiles: Tiles) -> Edges:
+def _changes(footprint: np.ndarray, axis: int) -> np.ndarray:
+    return np.diff(footprint.astype(np.int8), axis=axis, prepend=np.int8(0), append=np.int8(0))
+
+
+def _edges(changes: np.ndarray, axis: int, tiles: Tiles) -> Edges:
     """The cells that have no neighbour before them along `axis`, and those with none after."""
-    changes = np.diff(footprint.astype(np.int8), axis=axis, prepend=0, append=0)
     back = _cells(np.delete(changes, -1, axis) > 0, tiles)
     front = _cells(np.delete(changes, 0, axis) < 0, tiles)
     return Edges(back, front, len(back), tiles.pitch if axis == 1 else 1)
@@ -235,6 +240,10 @@ def plan(request: Request) -> Launch:
         rows, columns = 1, max(tuning.LINE_WINDOWS * width, tuning.LEAST_LINE)
     else:
         rows, columns = (max(k, tuning.LEAST_SIDE) + k // 2 for k in (height, width))
+    changes = {axis: _changes(footprint, axis) for axis in (1, 2)}
+    exchanged = min(np.count_nonzero(each) for each in changes.values())  # in each step
+    while rows * columns > max(_MOST_EXCHANGES // exchanged, 1):
+        rows, columns = -(-rows // 2), -(-columns // 2)
     tiled = tiling(request, axes, rows, columns, 8)
     tiles, cells, room = tiled.tiles, tiled.cells, tiled.cells + 2 * 2**LEAP_BITS
     if room > CELL:
@@ -242,7 +251,7 @@ def plan(request: Request) -> Launch:
             f"a window of shape {request.windows.size} needs tiles of over 2**31 cells"
         )
 
-    down, across = (_edges(footprint, axis, tiles) for axis in (1, 2))
+    down, across = (_edges(changes[axis], axis, tiles) for axis in (1, 2))
     upright = down.size <= across.size and tiles.rows.tile > 1
     along, over = (down, across) if upright else (across, down)
     line = 8 * max(tiles.rows.tile, tiles.columns.tile)
@@ -265,5 +274,5 @@ def plan(request: Request) -> Launch:
     leaps = cells > tuning.LEAP_CELLS * along.size
     sort, locate = sort_cells.compile(tally="i4"), locate_cells.compile()
     job = Job(tiled, sort, locate, listed, len(listed), upright, along, over, leaps, areas)
-    body, work = slide_windows.compile(scratch="i4"), 256 * math.prod(request.shape)
-    return Launch(body, job, tiled.units, work, scratch)
+    work = max(math.prod(request.shape) * max(256, 8 * along.size), 128 * tiled.units * cells)
+    return Launch(slide_windows.compile(scratch="i4"), job, tiled.units, work, scratch)
