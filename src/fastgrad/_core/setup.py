@@ -13,6 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from fastgrad._core.float_mode import usual_float_mode
+
 Result = TypeVar("Result")
 
 _under_way = threading.RLock()
@@ -34,7 +36,7 @@ def undisturbed(step: Callable[[], Result]) -> Result:
     outcome: Future[Result] = Future()
 
     def run() -> None:
-        with _under_way:
+        with _under_way, usual_float_mode():
             _this_thread.is_in_a_step = True
             try:
                 outcome.set_result(step())
