@@ -240,3 +240,13 @@ def test_times_round_down_and_never_overflow(device):
     assert device.call("quantile", a([0, 10], "m8[s]"), 0.29) == np.timedelta64(2, "s")
     assert device.call("median", a([2**63 - 1, 2**63 - 3], "M8[ns]")).view("i8") == 2**63 - 2
     assert device.call("median", a([1 - 2**63, 2**63 - 1], "M8[ns]")).view("i8") == 0
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("columns", [1, 20])
+def test_a_long_mean_adds_in_float64(device, dtype, columns):
+    n = 40 if SIMULATED else 10**7 // columns
+    x, values = np.zeros((2, columns), dtype), np.full((n, columns), 288.15, dtype)
+    how = {"reduce": "mean", "include_self": False}
+    means = device.call("scatter_nd", x, np.zeros((n, 1), "i1"), values, **how)
+    assert_same(means, np.stack([values[0], x[1]]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgrad._core.backend import Array, Backend, Lookup
-from fastgrad._core.dtypes import FLOAT32, INT32, INT64, MOVABLE, check_dtype, is_half
+from fastgrad._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, MOVABLE, check_dtype, is_half
 from fastgrad._ops.arrays import contiguous, reshape
 from fastgrad._ops.lookup import check_index, index_error
 from fastgrad._ops.sparse import reached_blocks, reaches_few
@@ -72,7 +72,8 @@ def _add_and_count(
     is_dense = out.flags.c_contiguous and backend.address(out) % dtype.itemsize == 0
     is_free = initial is not None and is_dense and out.dtype == dtype
     result = out if is_free else backend.empty(out.shape, dtype)
-    sums = result if _sum_dtype(dtype) == dtype else backend.empty(out.shape, _sum_dtype(dtype))
+    wide = FLOAT64 if reduce == "mean" else _sum_dtype(dtype)
+    sums = result if wide == dtype else backend.empty(out.shape, wide)
     start = x if include_self else backend.constant(0, sums.dtype)
     scatter_into(backend, sums, start, index, values, lookup, "add", deterministic)
     counts = count_terms(backend, index, lookup, include_self)
@@ -109,7 +110,9 @@ def scatter_into(
     if not include_self:  # any one term can start a minimum or a maximum
         scatter_into(backend, out, initial, index, values, lookup, None, False)
         initial = None
-    dtype, work = _sum_dtype(values.dtype) if reduce == "add" else values.dtype, out
+    dtype, work = values.dtype, out
+    if reduce == "add":  # the terms of a mean go into float64
+        dtype = FLOAT64 if out.dtype == FLOAT64 else _sum_dtype(dtype)
     if dtype != out.dtype or not (out.shape == lookup.x_shape or out.flags.c_contiguous):
         if initial is None and reaches_few(out, lookup):
             _scatter_some(backend, out, index, values, lookup, reduce)

@@ -15,10 +15,9 @@ from fastgrad._cpu.fast.vector.pointers import (
     as_bytes,
     opaque,
     prefetch,
-    retype,
     shift,
 )
-from fastgrad._cpu.fast.vector.simd import extreme, load, splat, store
+from fastgrad._cpu.fast.vector.simd import extreme, load, load_as, splat, store
 from fastgrad._cpu.memory import LINE
 
 LINES_AHEAD = 32
@@ -89,7 +88,7 @@ def _add(x: Pointer, value: Pointer) -> None:
 
 @inline
 def _add_vector(x: Pointer, values: Pointer) -> None:
-    store(x, load(x) + load(retype(values, x)))
+    store(x, load(x) + load_as(values, x, False))
 
 
 @inline
@@ -195,10 +194,11 @@ def act_on_block(
     elif action.copies or values.plain:
         streams, at = action.streams & ((values.address | size) % LINE == 0), 0
         while at < size:
+            in_values = at >> 1 if values.itemsize < x.itemsize else at  # float32 into float64
             prefetch(later_x + at)
             if action.reads_values:
-                prefetch(later_values + at)
-            line, line_values = shift(x, at), shift(values, at)
+                prefetch(later_values + in_values)
+            line, line_values = shift(x, at), shift(values, in_values)
             if size - at < LINE:
                 action.on_few(action, line, line_values, (size & (LINE - 1)) // x.itemsize)
             elif streams:
