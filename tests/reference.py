@@ -98,7 +98,14 @@ def pair_of_ranks(count, q, method):
 
 
 def weighted_ranks(weights, q):
-    sums = np.cumsum(weights, dtype="f8")
+    """In whole units, the finest power of two that leaves a total of under 2**53."""
+    counts = [int(Fraction(weight) * 2**1074) for weight in weights.tolist()]
+    shift = max(sum(counts).bit_length() - 54, 0)
+    if sum(count >> shift for count in counts) >= 2**53:
+        shift += 1
+    sums = np.cumsum([count and max(count >> shift, 2.0**-200) for count in counts], dtype="f8")
+    if (weights % 1).any() and len(set(weights[weights > 0])) > 1:
+        q -= q * (1 - q) * 2.0**-43
     rank = np.argmax((weights > 0) & (sums / sums[-1] >= q))
     return rank, rank, 0.0
 
@@ -137,8 +144,8 @@ def quantiles(
     floats, times, picks = is_float(x.dtype), x.dtype.kind in "mM", method in PICKS
     axes, (numbers, is_number) = reduced_axes(axis, x.ndim), as_numbers(x)
     keep = np.broadcast_to(True if where is None else where, x.shape)
-    if nodata is not None:
-        keep = keep & (numbers != (float(x.dtype.type(nodata)) if floats else nodata))
+    for each in () if nodata is None else np.ravel(nodata).tolist():
+        keep = keep & (numbers != (float(x.dtype.type(each)) if floats else each))
     if skip_nan:
         keep = keep & is_number
     masses = np.ones(x.shape) if weights is None else beside(weights, x.shape, axis)
@@ -530,7 +537,9 @@ def scattered(x, places, value, reduce, include_self=True):
     if not include_self:
         out[places.ravel()] = values if reduce in ("min", "max") else 0
     with np.errstate(all="ignore"):
-        if is_half(x.dtype):
+        if reduce == "mean":
+            out, values = out.astype("f8"), values.astype("f8")
+        elif is_half(x.dtype):
             out, values = out.astype("f4"), values.astype("f4")
         {"min": np.minimum, "max": np.maximum}.get(reduce, np.add).at(out, places.ravel(), values)
         if reduce == "mean":

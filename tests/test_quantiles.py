@@ -79,14 +79,55 @@ def test_weights_equal_numpy(shape, axis):
         assert_same(fastgrad.quantile(x, q, axis, weights=each, **CDF), want)
 
 
-def test_weights_add_in_one_order_on_any_number_of_threads(pretend_threads):
-    """Each `q` lies on a step of the sums, where their last bit decides."""
-    x, weights, q = np.arange(2**18.0), np.full(2**18, 0.1), np.arange(1, 16) / 16
-    results = []
-    for count in (1, 2, 3, 64):
-        pretend_threads(count)
-        results.append(fastgrad.quantile(x, q, weights=weights, **CDF))
-        assert_same(results[-1], results[0])
+@pytest.mark.parametrize("weight", [0.01, 0.1, 1 / 3, 7, 1e300, 1e-310, 5e-324])
+@pytest.mark.parametrize(("rows", "n"), [(1, 100), (30, 100), (2, 140_000)])
+def test_equal_weights_pick_as_ones(weight, rows, n):
+    x = np.tile(np.arange(float(n)), (rows, 1))
+    for q in ([0.7], np.linspace(0, 1, 11), np.linspace(0, 1, 41)):
+        want = np.searchsorted(np.arange(1, n + 1) / n, q)
+        assert (want == fastgrad.quantile(x, q, 1, weights=np.full(n, weight), **CDF).T).all()
+
+
+def awkward_weights(rng, n):
+    counts = rng.integers(0, 4, n) + (np.arange(n) == 0)
+    yield from (counts / counts.sum(), counts / 10, counts * 5e-324, counts * 2.0**43 + 1)
+    yield from (np.exp(rng.normal(0, 30, n)), np.full(n, 1 / n), np.ones(n), rng.random(n, "f4"))
+    yield np.where(np.arange(n) == n // 3, 1e200, counts * 1e-200)
+
+
+@pytest.mark.parametrize("path", [*PATHS, "plain"])
+@pytest.mark.parametrize("n", [3, 64, 250, 2500])
+def test_a_pick_on_a_step_is_the_same_on_every_path(tune, path, n):
+    tune(**PATHS.get(path, {}), **THREADS, PLAIN_CALL=np.inf if path == "plain" else -1)
+    rng = np.random.default_rng(n)
+    x = rng.permutation(n).astype("f4")
+    for weights in awkward_weights(rng, n):
+        sums = np.cumsum(weights[x.argsort()], dtype="f8")
+        steps = rng.choice(sums / sums[-1], 4)
+        q = [0, 1, *steps, *np.nextafter(steps, 1), *steps - steps * (steps - 1) * 2.0**-43]
+        host.check("quantile", x, q, weights=weights, **CDF)
+
+
+def test_the_plain_loop_sorts_large_arrays_by_halves(tune, monkeypatch):
+    tune(PLAIN_CALL=np.inf)
+    monkeypatch.setattr("fastgrad._cpu.weighted._SORTED_AT_ONCE", 9)
+    make = Maker("f4")
+    x, weights = make.ordered(5, 77), make.rng.integers(0, 4, 77)
+    host.check("nanquantile", x, Q, 1, weights=weights, return_index=True, **CDF)
+
+
+def test_shares_of_a_whole_pick_as_their_counts(device):
+    counts, q = np.array([[2, 3, 5, 0], [1, 2, 3, 4], [3, 3, 1, 3]]), np.arange(11) / 10
+    x = np.tile(np.arange(4.0), (3, 1))
+    want = device.call("quantile", x, q.tolist(), 1, weights=counts, **CDF)
+    assert want[:, 0].tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2]
+    assert_same(device.call("quantile", x, q.tolist(), 1, weights=counts / 10, **CDF), want)
+
+
+def test_whole_weights_are_exact_up_to_the_last_unit(device):
+    x, weights = np.arange(4.0), np.array([2**52 - 2, 1, 1, 2**52 - 1])
+    q = (np.cumsum(weights) / weights.sum()).tolist()
+    assert device.call("quantile", x, q, weights=weights, **CDF).tolist() == [0, 1, 2, 3]
 
 
 def test_weights_with_masks_and_units():

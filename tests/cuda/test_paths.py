@@ -177,7 +177,8 @@ def test_weights_in_parts(tune, dtype):
     x, weights = make.ordered(3, 18), make.rng.integers(0, 3, (3, 18)) * np.c_[[1, 0, 1]]
     weights[0, 4:12] = 0
     how = {"method": "inverted_cdf", "fill_value": 1, "return_index": True}
-    cuda.check("nanquantile", x, [0, 0.3, 0.5, 1], 1, weights=weights, **how, computed=True)
+    for each in (weights, weights / 10, np.full(18, 1 / 16), np.full(18, 0.01)):
+        cuda.check("nanquantile", x, [0, 0.3, 0.5, 1], 1, weights=each, **how, computed=True)
     with pytest.raises(ValueError, match="overflows"):
         cuda.call("nanquantile", x, 0.5, 1, weights=np.full(18, 1e308), **how)
 

@@ -24,7 +24,9 @@ for _step in (
     *(order.midpoint, order.wide_midpoint, order.time_between),
     *(positions.position, positions.block_number, positions.window_offsets),
     *(quickselect.pair_at, quickselect.stable_position, reducers.combine),
-    *(windows.source, windows.cell_source, weights.first_reaching),
+    *(windows.source, windows.cell_source),
+    *(weights.survey, weights.eased, weights.finest_unit),
+    *(weights.count_in_units, weights.first_reaching),
 ):
     helper(_step)
 

@@ -3,7 +3,15 @@
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.weights import WEIGHTLESS, first_reaching
+from fastgrad._core.weights import (
+    EXACT_SUMS,
+    WEIGHTLESS,
+    count_in_units,
+    eased,
+    finest_unit,
+    first_reaching,
+    survey,
+)
 
 
 @njit(parallel=True)
@@ -14,11 +22,16 @@ def weighted_quantile(
     bad = 0
     for i in prange(len(weights)):
         sums = weights[i]
+        given, least, most, fraction = survey(sums)
+        if given == np.inf:
+            bad += 1
+        elif count_in_units(sums, finest_unit(given, len(sums))) >= EXACT_SUMS:
+            count_in_units(sums, 2.0)
         for j in range(1, len(sums)):
             sums[j] += sums[j - 1]
         total = sums[len(sums) - 1]
-        bad += total == np.inf
         for nth in range(len(q)):
-            found = order[i, first_reaching(sums, 0.0, total, q[nth])]
+            share = eased(q[nth], least, most, fraction)
+            found = order[i, first_reaching(sums, 0.0, total, share)]
             positions[nth, i] = found if total > 0 else WEIGHTLESS
     return bad

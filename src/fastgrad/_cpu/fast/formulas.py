@@ -1,6 +1,6 @@
-"""The formulas of `_core.order`, as helpers of the engine."""
+"""The formulas of `_core`, as helpers of the engine."""
 
-from fastgrad._core import order
+from fastgrad._core import order, weights
 from fastgrad._core.rebinding import rebound
 from fastgrad._cpu.fast.compiler import inline
 
@@ -14,3 +14,4 @@ ranks, midpoint, wide_midpoint, interpolate, time_between = (
         order.time_between,
     )
 )
+eased, finest_unit = rebound(weights.eased, inline), rebound(weights.finest_unit, inline)

@@ -10,7 +10,7 @@ from fastgrad._core.dtypes import BOOL, FLOAT64, INT64
 from fastgrad._core.order import MIDPOINT
 from fastgrad._core.passes import selecting
 from fastgrad._core.shapes import broadcast_strides
-from fastgrad._core.weights import WEIGHTLESS
+from fastgrad._core.weights import EXACT_SUMS, WEIGHTLESS
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.entries import Entries, by_key, entries_of, slices_last
@@ -21,7 +21,14 @@ from fastgrad._cuda.general.select.slicing import SKIPPED, SPOILED, SPOILS, Rule
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, split, walk
-from fastgrad._cuda.weighted_quantile import first_reaching, weighted_quantile
+from fastgrad._cuda.weighted_quantile import (
+    count_in_units,
+    eased,
+    finest_unit,
+    first_reaching,
+    survey,
+    weighted_quantile,
+)
 
 
 @cuda.jit
@@ -49,17 +56,54 @@ def read_weights(
         state = read_key(places, rules, (x, where, 0, 0), items[i])[1]
         out[i] = weight = 0.0 if state == SKIPPED else weights[offsets(steps, items[i])[0]]
         if not 0 <= weight < math.inf:
-            bad[0] = 1
+            out[i], bad[0] = 0.0, 1
         if state == SPOILS:
             spoiled[split(i, n)[0]] = True
 
 
 @cuda.jit
-def sum_parts(count: int, length: int, weights: Any, totals: Any) -> None:
+def survey_parts(count: int, length: int, weights: Any, surveys: Any) -> None:
+    for item in range(first_item(), count, grid_step()):
+        i, part = split(item, surveys.shape[1])
+        own = surveys[i, part]
+        own[0], own[1], own[2], own[3] = survey(weights[i, part * length : (part + 1) * length])
+
+
+@cuda.jit
+def choose_units(slices: int, n: int, surveys: Any, units: Any, bad: Any) -> None:
+    """The survey of a slice's first part becomes that of all."""
+    for i in range(first_item(), slices, grid_step()):
+        whole = surveys[i, 0]
+        for part in range(1, surveys.shape[1]):
+            own = surveys[i, part]
+            whole[0], whole[1] = whole[0] + own[0], min(whole[1], own[1])
+            whole[2], whole[3] = max(whole[2], own[2]), max(whole[3], own[3])
+        units[i] = finest_unit(whole[0], n)
+        if whole[0] == math.inf:
+            bad[0] = 1
+
+
+@cuda.jit
+def count_parts(count: int, length: int, weights: Any, totals: Any, units: Any) -> None:
+    for item in range(first_item(), count, grid_step()):
+        i, part = split(item, totals.shape[1])
+        totals[i, part] = count_in_units(weights[i, part * length : (part + 1) * length], units[i])
+
+
+@cuda.jit
+def correct_units(slices: int, totals: Any, units: Any) -> None:
+    """The new unit is for the counts."""
+    for i in range(first_item(), slices, grid_step()):
+        units[i] = 2.0 if survey(totals[i])[0] >= EXACT_SUMS else 1.0
+
+
+@cuda.jit
+def sum_parts(count: int, length: int, weights: Any, totals: Any, units: Any) -> None:
     """Each part of a slice gets running sums of its own."""
     for item in range(first_item(), count, grid_step()):
         i, part = split(item, totals.shape[1])
         sums = weights[i, part * length : (part + 1) * length]
+        count_in_units(sums, units[i])
         for j in range(1, len(sums)):
             sums[j] += sums[j - 1]
         totals[i, part] = sums[len(sums) - 1]
@@ -72,22 +116,21 @@ def search_parts(
     positions: Any,
     weights: Any,
     totals: Any,
+    surveys: Any,
     order: Any,
     q: Any,
-    bad: Any,
 ) -> None:
     for i in range(first_item(), slices, grid_step()):
         ends = totals[i]
         for part in range(1, len(ends)):
             ends[part] += ends[part - 1]
         total = ends[len(ends) - 1]
-        if total == math.inf:
-            bad[0] = 1
         for nth in range(len(q)):
-            part = first_reaching(ends, 0.0, total, q[nth])
+            share = eased(q[nth], surveys[i, 0, 1], surveys[i, 0, 2], surveys[i, 0, 3])
+            part = first_reaching(ends, 0.0, total, share)
             sums = weights[i, part * length : (part + 1) * length]
             before = ends[part - 1] if part else 0.0
-            found = order[i, part * length + first_reaching(sums, before, total, q[nth])]
+            found = order[i, part * length + first_reaching(sums, before, total, share)]
             positions[nth, i] = found if total > 0 else WEIGHTLESS
 
 
@@ -135,8 +178,14 @@ def _picks(queue: Queue, weights: View, items: View, q: View, bad: View) -> View
     else:
         shape = slices, -(-n // length)
         totals = queue.empty(shape, FLOAT64).shaped(shape)
-        queue.run(sum_parts, math.prod(shape), length, sums, totals)
-        queue.run(search_parts, slices, length, out, sums, totals, order, q, bad)
+        surveys = queue.empty((*shape, 4), FLOAT64).shaped((*shape, 4))
+        units, parts = queue.empty((slices,), FLOAT64), (math.prod(shape), length, sums)
+        queue.run(survey_parts, *parts, surveys)
+        queue.run(choose_units, slices, n, surveys, units, bad)
+        queue.run(count_parts, *parts, totals, units)
+        queue.run(correct_units, slices, totals, units)
+        queue.run(sum_parts, *parts, totals, units)
+        queue.run(search_parts, slices, length, out, sums, totals, surveys, order, q)
     return picks
 
 

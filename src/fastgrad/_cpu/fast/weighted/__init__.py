@@ -1,4 +1,4 @@
-"""Weighted quantiles, by histograms of the weights. No order of additions depends on the threads.
+"""Weighted quantiles, by histograms of the weights.
 
 `narrow` gives each slice to a thread, and in `shared` all threads take one long slice. Many `q`
 are left to the plain loop, which sorts; and so is a bad weight, which it judges and reports.
@@ -39,7 +39,9 @@ def _positions(
         return None if launch(*map(optional_address, arrays), address(positions)) else positions
     for layer, column in np.ndindex(layers, columns):
         starts = [0 if array is None else address(array[layer, :, column]) for array in arrays]
-        if (found := LongSlice(layout, selection, starts).positions()) is None:
+        with np.errstate(all="ignore"):  # a guess at the unit may be far out
+            found = LongSlice(layout, selection, starts).positions()
+        if found is None:
             return None
         positions[:, layer * results.layer + column * results.column] = found
     return positions

@@ -7,12 +7,21 @@ import numpy as np
 from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import BOOL, FLOAT64, kind
 from fastgrad._core.keys import Code
+from fastgrad._core.weights import SLIGHT
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.scratch import lay_out
 from fastgrad._cpu.fast.select.encode import SLACK, SPOILED, encode_run, encoder
 from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.fast.sheets import Steps
+from fastgrad._cpu.fast.vector.doubles import (
+    as_word,
+    choose,
+    some,
+    store_doubles,
+    whole_part,
+    with_bits,
+)
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, floats, integers
 from fastgrad._cpu.fast.vector.simd import (
     blend,
@@ -25,6 +34,7 @@ from fastgrad._cpu.fast.vector.simd import (
     smallest,
     splat,
     store,
+    total,
 )
 from fastgrad._cpu.fast.vector.structs import call
 
@@ -129,6 +139,33 @@ def read_entries(job: Entries, scratch: Bytes, nth: int, n: int) -> int:
     ends = integers(scratch + job.areas.ends)
     ends[0], ends[1] = smallest(low), largest(high)
     return BAD * (count_true(bad) > 0) + SPOILS * (count == SPOILED)
+
+
+@inline
+def survey(weights: Floats, n: int) -> tuple[float, float, float, float]:
+    """That of `_core.weights`. `read_entries` has filled the last vector with zeros."""
+    bits = integers(weights)
+    sums, none = splat(weights, 0), splat(bits, _INFINITY)
+    least, most, is_fraction = none, splat(bits, 0), False
+    for i in range(0, n, weights.lanes):
+        given = load(bits + i)
+        least, most = smaller(least, blend(given > 0, given, none)), larger(most, given)
+        numbers = with_bits(as_word(given))
+        is_fraction |= some(whole_part(numbers) < numbers)
+        sums += load(weights + i)
+    return total(sums), with_bits(smallest(least)), with_bits(largest(most)), 1.0 * is_fraction
+
+
+@inline
+def count_in_units(weights: Floats, n: int, unit: float) -> float:
+    """That of `_core.weights`, on vectors."""
+    sums = splat(weights, 0)
+    for i in range(0, n, weights.lanes):
+        given = with_bits(as_word(load(integers(weights) + i)))
+        count = whole_part(given / unit)
+        store_doubles(weights + i, choose(count > 0, count, choose(given > 0, SLIGHT, 0.0)))
+        sums += load(weights + i)
+    return total(sums)
 
 
 def entries(

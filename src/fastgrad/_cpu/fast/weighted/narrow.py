@@ -8,9 +8,10 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.plans import planner
-from fastgrad._core.weights import SPOILT, WEIGHTLESS
+from fastgrad._core.weights import EXACT_SUMS, SPOILT, WEIGHTLESS
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.formulas import eased, finest_unit
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.sheets import Steps
 from fastgrad._cpu.fast.vector.bits import bit_length
@@ -23,17 +24,18 @@ from fastgrad._cpu.fast.weighted.entries import (
     SPOILS,
     Entries,
     Layout,
+    count_in_units,
     distance,
     entries,
     keys_of,
     load_slices,
     read_entries,
+    survey,
     weights_of,
 )
 from fastgrad._cpu.memory import LINE
 
 _LEAST_BITS, _MOST_BITS = 3, 11
-_OVERFLOW = -3
 
 
 class Narrowing(NamedTuple):
@@ -51,10 +53,7 @@ class Narrowing(NamedTuple):
 
 @inline
 def _reaching(weights: Floats, n: int, before: float, total: float, q: float) -> tuple[int, float]:
-    """The first with weight whose running sum is the share `q`, and the sum before it.
-
-    Sums in another order may fall just short, and then it is the last with weight.
-    """
+    """The first with weight whose running sum is the share `q`, and the sum before it."""
     found, passed = 0, before
     for i in range(n):
         weight = weights[opaque(i)]
@@ -66,13 +65,13 @@ def _reaching(weights: Floats, n: int, before: float, total: float, q: float) ->
 
 
 @inline
-def _position(job: Narrowing, scratch: Bytes, weights: Floats, q: float) -> int:
+def _position(job: Narrowing, scratch: Bytes, weights: Floats, total: float, q: float) -> int:
     """Each round keeps the entries of one bin, in order, until all have one key."""
     n, keys, positions = job.n, keys_of(job.entries, scratch), job.every
     kept_keys = integers(scratch + job.entries.areas.spare)
     kept_positions, kept_weights = kept_keys + n, floats(kept_keys + 2 * n)
     bins, ends = kept_weights + n, integers(scratch + job.entries.areas.ends)
-    low, high, before, total = ends[0], ends[1], 0.0, 0.0
+    low, high, before = ends[0], ends[1], 0.0
     while True:
         bits = min(max(bit_length(n) - 1, _LEAST_BITS), _MOST_BITS)
         shift, last = np.uint64(max(bit_length(distance(low, high)) - bits, 0)), (1 << bits) - 1
@@ -80,10 +79,6 @@ def _position(job: Narrowing, scratch: Bytes, weights: Floats, q: float) -> int:
             bins[i] = 0.0
         for i in range(n):  # a key outside the ends has no weight, and may go anywhere
             bins[np.int64(distance(low, keys[opaque(i)]) >> shift) & last] += weights[i]
-        for i in range(last + 1 if total == 0 else 0):
-            total += bins[opaque(i)]
-        if not total < math.inf:
-            return _OVERFLOW
         chosen, before = _reaching(bins, last + 1, before, total, q)
         kept = 0
         for i in range(n):
@@ -110,22 +105,25 @@ def narrow_slices(
     positions: Integers,
 ) -> int:
     """A unit is a panel of columns in one layer. Returns 1 if a weight may be bad."""
-    ends = integers(scratch + job.entries.areas.ends)
     for unit in range(start, stop):
         layer, panel = split(unit, -(-job.columns // job.width))
         first, count = panel * job.width, min(job.width, job.columns - panel * job.width)
         load_slices(job.entries, scratch, (x, where, weights), (layer, 0, first), job.n, count)
         for i in range(count):
             flags = call(job.read, job.entries, scratch, i, job.n)
-            if flags & BAD:
+            own = weights_of(job.entries, scratch, i)
+            given, least, most, fraction = survey(own, job.n)
+            if flags & BAD or given == math.inf:
                 return 1
+            total = count_in_units(own, job.n, finest_unit(given, job.n))
+            if total >= EXACT_SUMS:
+                total = count_in_units(own, job.n, 2.0)
             place = layer * job.results.layer + (first + i) * job.results.column
             for nth in range(job.quantiles):
                 found = SPOILT if flags & SPOILS else WEIGHTLESS
-                if not flags and ends[0] <= ends[1]:
-                    found = _position(job, scratch, weights_of(job.entries, scratch, i), job.q[nth])
-                if found == _OVERFLOW:
-                    return 1
+                if not flags and total > 0:
+                    share = eased(job.q[nth], least, most, fraction)
+                    found = _position(job, scratch, own, total, share)
                 positions[nth * job.slices + place] = found
     return 0
 
@@ -133,7 +131,7 @@ def narrow_slices(
 @functools.cache
 def _positions_under(bits: int) -> np.ndarray:
     """Plans share these, so that remembering many takes little memory."""
-    return np.arange(2**bits)
+    return np.arange(2**bits, dtype=np.int64)
 
 
 @planner

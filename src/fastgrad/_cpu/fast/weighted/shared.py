@@ -2,6 +2,8 @@
 
 One pass adds the weights into a histogram of each part. The next collects the few entries of the
 bin where a quantile lies. If they are too many, that bin gets a histogram of its own.
+
+The unit of the weights is guessed from a sample. The first pass is repeated if that was wrong.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -11,10 +13,11 @@ import numpy as np
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
 from fastgrad._core.plans import planner
-from fastgrad._core.weights import SPOILT, WEIGHTLESS
+from fastgrad._core.weights import EXACT_SUMS, SLIGHT, SPOILT, WEIGHTLESS, eased, finest_unit
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.vector.doubles import with_bits
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Table, floats, integers
 from fastgrad._cpu.fast.vector.simd import count_true, load
 from fastgrad._cpu.fast.vector.structs import call
@@ -24,11 +27,13 @@ from fastgrad._cpu.fast.weighted.entries import (
     SPOILS,
     Entries,
     Layout,
+    count_in_units,
     distance,
     entries,
     keys_of,
     load_slices,
     read_entries,
+    survey,
     weights_of,
 )
 from fastgrad._cpu.memory import address
@@ -36,8 +41,9 @@ from fastgrad._cpu.memory import address
 _BITS = 11
 _BINS = 2**_BITS + 2  # with one for what is under the window, and one for what is over it
 _CHUNK = 2**10
-_LOW, _HIGH, _SHIFT, _FIRST, _STOP, _ROOM = range(6)  # a window: its keys, then its parts
-_FLAGS, _FOUND, _LEAST, _MOST, _NOTES = range(5)  # what a pass notes of each part
+_LOW, _HIGH, _SHIFT, _FIRST, _STOP, _ROOM, _UNIT = range(7)  # a window: its keys, then its parts
+_FLAGS, _FOUND, _LEAST, _MOST, _SURVEY = range(5)  # what a pass notes of each part
+_NOTES = _SURVEY + 4
 
 
 class Parts(NamedTuple):
@@ -90,11 +96,16 @@ def pass_over_parts(
     out: Floats,
     all_notes: Integers,
 ) -> int:
-    """`out` has a pool for each part, if the window gives them room, and else a histogram."""
-    notes = integers(scratch + job.entries.areas.spare)
+    """`out` has a pool for each part, if the window gives them room, and else a histogram.
+
+    A histogram counts in units. A pool holds the weights as they were given.
+    """
+    notes, loaded = integers(scratch + job.entries.areas.spare), weights_of(job.entries, scratch, 0)
+    unit = with_bits(window[_UNIT])
     for part in range(max(start, window[_FIRST]), min(stop, window[_STOP])):
         notes[_FLAGS], notes[_FOUND], notes[_LEAST], notes[_MOST] = 0, 0, LARGEST, ~LARGEST
-        end = job.n * (part + 1) // job.parts
+        end, seen = job.n * (part + 1) // job.parts, floats(notes + _SURVEY)
+        seen[0], seen[1], seen[2], seen[3] = 0.0, np.inf, 0.0, 0.0
         for first in range(job.n * part // job.parts, end, _CHUNK):
             n = min(_CHUNK, end - first)
             load_slices(job.entries, scratch, (x, where, weights), (0, first, 0), n, 1)
@@ -103,6 +114,10 @@ def pass_over_parts(
                 pool = integers(out) + 3 * window[_ROOM] * (part - window[_FIRST])
                 _collect(job, scratch, first, n, window, pool, notes)
             else:
+                given, least, most, fraction = survey(loaded, n)
+                seen[0], seen[1] = seen[0] + given, least if least < seen[1] else seen[1]
+                seen[2], seen[3] = most if most > seen[2] else seen[2], seen[3] + fraction
+                count_in_units(loaded, n, unit)
                 _add_to_bins(job, scratch, n, window, out + part * _BINS)
         for i in range(_NOTES):
             all_notes[part * _NOTES + i] = notes[i]
@@ -121,7 +136,7 @@ def _reaching(weights: np.ndarray, before: float, total: float, q: float) -> tup
     """As in `narrow`."""
     (heavy,) = weights.nonzero()
     sums = before + np.cumsum(weights[heavy])
-    nth = min(int(np.searchsorted(sums / total, q)), len(heavy) - 1)
+    nth = int(np.searchsorted(sums / total, q))
     return int(heavy[nth]), sums[nth - 1] if nth else before
 
 
@@ -148,29 +163,30 @@ class LongSlice:
     def __init__(self, layout: Layout, selection: Selection, arrays: list[int]) -> None:
         self.layout, self.selection, self.arrays = layout, selection, arrays
         self.launch = _plan(layout, selection)
-        self.n, self.parts = self.launch.job.n, self.launch.job.parts
+        self.n, self.parts, self.unit = self.launch.job.n, self.launch.job.parts, 1.0
 
     def _pass(self, window: Window, parts: range, room: int, out: np.ndarray) -> np.ndarray:
         notes = np.zeros((self.parts, _NOTES), INT64)
-        words = np.array([*window, window.shift, parts.start, parts.stop, room], INT64)
+        words = np.array([*window, window.shift, parts.start, parts.stop, room, 0], INT64)
+        words.view(FLOAT64)[_UNIT] = self.unit
         self.launch(*self.arrays, *map(address, (words, out, notes)))
         return notes[parts]
 
-    def _histograms(self, window: Window) -> tuple[np.ndarray, int]:
+    def _histograms(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """And the notes of each part."""
         sums = np.zeros((self.parts, _BINS), FLOAT64)
-        notes = self._pass(window, range(self.parts), 0, sums)
-        return sums, np.bitwise_or.reduce(notes[:, _FLAGS])
+        return sums, self._pass(window, range(self.parts), 0, sums)
 
     def _collected(self, window: Window, parts: range, room: int) -> np.ndarray | Window:
         """The entries with weight; or, if there is no room for them, the window that they fill."""
         pools = np.empty((len(parts), room, 3), INT64)
-        _, found, least, most = self._pass(window, parts, room, pools).T
+        _, found, least, most, *_ = self._pass(window, parts, room, pools).T
         if found.max() > room:
             return Window(int(least.min()), int(most.max()))
         return np.concatenate([pool[:n] for pool, n in zip(pools, found, strict=True)])
 
-    def _likely_window(self) -> Window:
-        """That of a sample. What lies outside it is little, unless the data is adversarial."""
+    def _guess(self) -> tuple[Window, float]:
+        """The window and the unit of a sample. Little lies outside that, in all but odd data."""
         layout, step = self.layout, max(self.n // _CHUNK, 1)
         spaced: dict[str, Any] = {
             name: steps._replace(along=step * steps.along)
@@ -180,8 +196,9 @@ class LongSlice:
         sampled = layout._replace(shape=(1, self.n // step, 1), **spaced)
         sample = LongSlice(sampled, self.selection, self.arrays)
         found = sample._collected(Window(~LARGEST, LARGEST), range(sample.parts), 2 * _CHUNK)
-        keys = np.asarray(found)[:, 0]
-        return Window(int(keys.min()), int(keys.max())) if len(keys) else Window(0, 0)
+        keys, _, weights = np.asarray(found).T
+        window = Window(int(keys.min()), int(keys.max())) if len(keys) else Window(0, 0)
+        return window, finest_unit(step * weights.view(FLOAT64).sum(), self.n)
 
     def _position(self, window: Window, sums: np.ndarray, total: float, q: float) -> int:
         before, longest = 0.0, -(-self.n // self.parts)
@@ -196,18 +213,26 @@ class LongSlice:
                 found = self._collected(found, range(part, part + 1), longest)
             if not isinstance(found, Window):
                 _, positions, weights = found[np.argsort(found[:, 0], kind="stable")].T
-                return positions[_reaching(weights.view(FLOAT64), before, total, q)[0]]
+                counts = np.maximum(np.floor(weights.view(FLOAT64) / self.unit), SLIGHT)
+                return positions[_reaching(counts, before, total, q)[0]]
             window, (sums, _) = found, self._histograms(found)
             sums[:, [0, -1]] = 0
 
     def positions(self) -> list[int] | None:
         """For each `q`, or None if a weight may be bad."""
-        window = self._likely_window()
-        sums, flags = self._histograms(window)
-        with np.errstate(all="ignore"):
-            total = sums.sum(0).sum()
-        if flags & BAD or total == np.inf:
+        window, self.unit = self._guess()
+        sums, notes = self._histograms(window)
+        totals, least, most, fraction = notes[:, _SURVEY:].view(FLOAT64).T
+        flags, given = np.bitwise_or.reduce(notes[:, _FLAGS]), totals.sum()
+        if flags & BAD or given == np.inf:
             return None
-        if flags & SPOILS or not total:
+        if flags & SPOILS or not given:
             return [SPOILT if flags else WEIGHTLESS] * len(self.selection.q)
-        return [self._position(window, sums, total, q) for q in self.selection.q]
+        if sums.sum() < EXACT_SUMS / 2 or not self.unit >= finest_unit(given, self.n):
+            self.unit = finest_unit(given, self.n)
+            sums = self._histograms(window)[0]
+        if sums.sum() >= EXACT_SUMS:
+            self.unit *= 2
+            sums = self._histograms(window)[0]
+        shares = [eased(q, least.min(), most.max(), fraction.max()) for q in self.selection.q]
+        return [self._position(window, sums, sums.sum(), share) for share in shares]
