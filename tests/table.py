@@ -51,6 +51,7 @@ def median_samples(make):
     yield call(x, 1, where=make.mask(4, 9), return_index=True)
     yield call(x, 0, where=make.mask(9), nodata=0, return_index=True)
     yield call(x, 1, nodata=1)
+    yield call(x, 1, nodata=(0, 1), where=make.mask(9))
     yield call(x, 0, where=np.arange(9) > 2, mode="min", fill_value=1, return_index=True)
     yield call(x, 1, dtype="f8")
     yield call(make.ordered(2, 0), 1, fill_value=-2.5, dtype="f2")
@@ -629,7 +630,7 @@ WINDOW_ROWS = [
             (ValueError, "cval is 256", call(ones(3, dtype="u1"), 3, cval=256)),
             (ValueError, "fill_value is 0.5", call(ones(3, dtype="u1"), 3, fill_value=0.5)),
             (ValueError, "window with no values", call(ones(3, dtype="u1"), 3, nodata=1)),
-            (ValueError, "fewer than 2", call(ones(3), 2**40)),
+            (ValueError, "at most 4194304 cells", call(ones(3), 2**40)),
             (TypeError, "dtype is 'i4'", call(ones(3), 3, dtype="i4")),
             (TypeError, "dtype complex64", call(ones(3, dtype="c8"), 3)),
         ],

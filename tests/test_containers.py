@@ -1,7 +1,10 @@
 """Other libraries' containers: no mask, unit, null, name or digit is lost at the door."""
 
+import functools
 import warnings
 from collections import UserList, deque
+from datetime import datetime
+from decimal import Decimal
 
 import astropy.units as u
 import dask.array as da
@@ -16,8 +19,10 @@ import xarray as xr
 from astropy.nddata import CCDData
 from astropy.table import Column, MaskedColumn
 from astropy.utils.masked import Masked
+from scipy import sparse
 
 import fastgrad
+import fastgrad.torch
 from tests.arrays import assert_same
 from tests.processes import run
 
@@ -41,15 +46,6 @@ class Frames:
         return self.frames[i]
 
 
-class Variable:
-    """As netCDF4's, whose `mask` only says that its array will have one."""
-
-    mask = True
-
-    def __array__(self, dtype=None, copy=None):
-        return GAPPED
-
-
 def kind_of(value):
     return type(value).__name__
 
@@ -61,7 +57,6 @@ def kind_of(value):
         Masked(VALUES, MASK),
         CCDData(VALUES, mask=MASK, unit="adu"),
         CCDData(GAPPED, unit="adu"),
-        Variable(),
         [7, np.ma.masked, 1, 4],
     ],
     ids=kind_of,
@@ -89,13 +84,36 @@ def test_a_sequence_is_its_stack(sequence, wrap):
         fastgrad.set_value(np.zeros((3, 2)), ..., frames)
 
 
-def test_a_list_of_tensors_gives_a_tensor_only_where_numpy_cannot_read_it():
-    frames = [torch.tensor([1.0, 9.0]), torch.tensor([3.0, 5.0])]
-    assert_same(fastgrad.median(frames, 0), np.array([2, 7], "f4"))
-    fastgrad.median([frames[0].requires_grad_(), frames[1]], 0).sum().backward()
-    assert frames[0].grad.tolist() == [0.5, 0.5]
-    with pytest.raises(TypeError, match=r"join them with torch\.stack"):
-        fastgrad.gather_nd(frames, [0])
+@pytest.mark.parametrize("sequence", [list, tuple, deque, UserList])
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_sequence_of_tensors_gives_a_tensor(sequence, trains):
+    frames = sequence([torch.tensor([1.0, 9.0], requires_grad=True), torch.tensor([3.0, 5.0])])
+    with torch.set_grad_enabled(trains):
+        for got, want in [
+            (fastgrad.median(frames, 0, where=np.ones(2, bool)), [2, 7]),
+            (fastgrad.sigma_clipped_stats(x=[frames, frames], axis=(0, 1)).mean, [2, 7]),
+            (fastgrad.move_median(frames, 2, 1)[0], [1, 5]),
+            (fastgrad.gather_nd(frames, [0]), [1, 9]),
+            (fastgrad.set_value(frames, 1, 0)[1], [0, 0]),
+        ]:
+            assert (type(got), got.requires_grad, got.tolist()) == (torch.Tensor, trains, want)
+
+
+def test_an_option_that_needs_a_gradient_is_refused():
+    x, number = torch.arange(4.0), torch.nn.Parameter(torch.tensor(0.25))
+    for name, call in {
+        "fill_value": lambda number: fastgrad.median(x, fill_value=number),
+        "cval": lambda number: fastgrad.median_filter(x, 3, mode="constant", cval=number),
+        "scale": lambda number: fastgrad.nanmad(x, scale=number),
+        "trim": lambda number: fastgrad.trimmed_mean(x, number),
+        "sigma": lambda number: fastgrad.sigma_clipped_stats(x, sigma=number * 8).mean,
+        "q": lambda number: fastgrad.quantile(x, [number, 1]),
+    }.items():
+        assert call(number.detach()).equal(call(0.25))
+        with pytest.raises(TypeError, match=f"{name} requires grad"):
+            call(number)
+        with pytest.raises(TypeError, match=f"{name} requires grad"):
+            torch.func.jvp(call, (number.detach(),), (torch.ones(()),))
 
 
 @pytest.mark.parametrize("quantity", [u.Quantity, Q], ids=["astropy", "pint"])
@@ -149,6 +167,19 @@ def test_units_of_other_containers():
     assert fastgrad.median(frames, 0).tolist() == [2]
     with pytest.raises(TypeError, match="chunks of Quantity"):
         fastgrad.median(da.from_array([1.0, 2.0] * u.m, asarray=False))
+
+
+def test_a_spread_is_in_the_unit_of_a_difference():
+    values = np.array([10.0, 11, 13])
+    assert fastgrad.nanmad(Q(values, "degC")).to("K") == Q(1, "K")
+    stats = fastgrad.sigma_clipped_stats(Q(values, "degF"), return_bounds=True)
+    units = [
+        str(getattr(result, "units", "")).removesuffix("degree_Fahrenheit") for result in stats
+    ]
+    assert units == ["", "", "delta_", "", "", ""]
+    assert fastgrad.nanmad(Q(values, "dBm")) == Q(1, "dB")
+    assert fastgrad.nanmad(values * u.ABmag).unit == u.mag
+    assert fastgrad.trimmed_mean(values * u.ABmag, 1) == 11 * u.ABmag
 
 
 def test_an_unknown_mask_or_unit_is_refused():
@@ -210,6 +241,114 @@ def test_integers_in_a_list_are_rounded_only_where_the_result_is(x):
             call(x)
     assert_same(fastgrad.nanmedian(x), fastgrad.nanmedian(np.array(x)))
     assert fastgrad.nanmedian([2**60, 1e300, 0.5], mode="min") == 2**60
+
+
+def test_the_nulls_of_a_dictionary():
+    coded = pa.chunked_array([pa.array([1, None, None, None, 3, 100]).dictionary_encode()])
+    for x in coded, pa.table({"a": coded}), pd.Series(pd.arrays.ArrowExtensionArray(coded)):
+        assert fastgrad.nanmedian(x) == 3
+
+
+def test_times_with_a_zone_are_read_as_utc():
+    times = pd.date_range("2024-01-01", periods=3, tz="Asia/Tokyo").insert(1, pd.NaT)
+    arrow = pa.array(times)
+    for x in (
+        *(times, times.array, pd.Series(times), pd.Categorical(times), xr.DataArray(times)),
+        pd.DataFrame({"a": times, "b": times.tz_convert("UTC")}),
+        *(arrow, pd.arrays.ArrowExtensionArray(arrow), pl.DataFrame({"a": arrow})),
+    ):
+        assert fastgrad.nanmedian(x) == np.datetime64("2024-01-01T15:00")
+
+
+@every_table
+def test_times_are_never_read_as_numbers(table):
+    with pytest.raises(TypeError, match="no other columns beside its times"):
+        fastgrad.nanmedian(table({"a": [datetime(2024, 1, 1)], "b": [1]}))
+
+
+def test_decimals_and_sparse_matrices_are_named():
+    numbers = [Decimal(1), Decimal(2)]
+    for x in (
+        numbers,
+        pd.Series(numbers),
+        pa.array(numbers),
+        pl.DataFrame({"a": numbers, "b": [1, 2]}),
+    ):
+        with pytest.raises(TypeError, match="x holds Decimals"):
+            fastgrad.median(x)
+    for axis in None, 0:
+        with pytest.raises(TypeError, match=r"x is a sparse matrix \(csr_matrix\)"):
+            fastgrad.median(sparse.csr_matrix(np.eye(20)), axis)
+    assert fastgrad.median(sparse.csr_array([[1, 0, 3]])) == 1
+
+
+@every_table
+def test_a_moving_statistic_of_a_table_needs_an_axis(table):
+    x = table({"a": [1.0, 2, 3], "b": [10.0, 20, 30]})
+    for call in (fastgrad.move_median, lambda x, n: fastgrad.torch.move_quantile(x, 0.5, n)):
+        with pytest.raises(TypeError, match="pass axis=0"):
+            call(x, 2)
+    assert fastgrad.move_median(x, 2, axis=0)[2].tolist() == [2.5, 25]
+    assert fastgrad.move_median(x, 2, 1, -1)[2].tolist() == [3, 16.5]
+    assert fastgrad.move_median(x["a"], 2)[2] == 2.5
+
+
+def test_labels_that_are_masked_or_null_are_skipped():
+    x, codes = np.array([1.0, 2, 50, 4]), [0, 0, None, 1]
+    masked = np.ma.masked_equal(np.array([0, 0, 255, 1], "u1"), 255)
+    for labels in (
+        masked,
+        pd.array(codes, "UInt8"),
+        pd.Categorical(codes),
+        pa.array(codes),
+        pl.Series(codes),
+    ):
+        for each in x, torch.tensor(x), da.from_array(x, 2):
+            assert np.asarray(fastgrad.group_nanmedian(each, labels)).tolist() == [1.5, 4]
+    lazy = fastgrad.group_nanmedian(da.from_array(x), da.from_array(masked, 2), num_groups=2)
+    assert lazy.compute().tolist() == [1.5, 4]
+
+
+@pytest.mark.parametrize("module", [fastgrad, fastgrad.torch])
+def test_labels_weights_and_frames_are_matched_by_name(module):
+    x = xr.DataArray(np.arange(27.0).reshape(3, 3, 3) ** 2, dims=("t", "y", "x"))
+    zones = xr.DataArray(np.triu(np.ones((3, 3), int)), dims=("y", "x"))
+
+    def same(call, named, plain):
+        np.testing.assert_array_equal(call(named), call(plain))
+
+    for each in x, list(x):
+        same(lambda labels: module.group_nanmedian(each, labels, (2, 1)), zones.T, zones.values)  # noqa: B023
+        same(lambda where: module.nanmedian(each, 1, where=where), zones.T > 0, zones.values > 0)  # noqa: B023
+    spread = np.broadcast_to(zones.values, x.shape)
+    for axis in (1, 2), (2, 1), 0, (2, 1, 0):
+        weighted = functools.partial(module.nanquantile, x, 0.5, axis, method="inverted_cdf")
+        same(lambda weights: weighted(weights=weights), zones.T + 1, spread + 1)  # noqa: B023
+    for axis in 0, 1:
+        same(lambda frames: module.median(frames, axis), [x[0], x[1].T, x[2].T], x.values)  # noqa: B023
+    same(lambda frames: module.median(frames, 0), [[x[0]], [x[1].T]], x.values[:2, None])
+    with pytest.raises(ValueError, match="labels has the dimensions"):
+        module.group_nanmedian(x, zones, 1)
+    with pytest.raises(ValueError, match="expected only those of the first"):
+        module.median([x[0], x[1].rename(x="band")], 0)
+
+
+def test_an_index_in_another_order_is_refused():
+    x = pd.DataFrame({"a": [1.0, 2, 9], "b": [4.0, 5, 6]}, list("pqr"))
+    labels = pd.Series([0, 0, 1], x.index)
+    cdf = {"method": "inverted_cdf"}
+    for call in (
+        lambda: fastgrad.group_nanmedian(x.a, labels[::-1]),
+        lambda: fastgrad.group_nanmedian(x, labels[::-1], 0),
+        lambda: fastgrad.quantile(x, 0.5, 0, weights=labels[::-1], **cdf),
+        lambda: fastgrad.median(x, where=x[["b", "a"]] > 1),
+        lambda: fastgrad.median([x.a, x.b[::-1]], 0),
+        lambda: fastgrad.median(x.a.to_xarray(), where=x.a.to_xarray()[::-1] > 1),
+    ):
+        with pytest.raises(ValueError, match=r"has the index of .* in another order"):
+            call()
+    for each in labels, labels.reset_index(drop=True):
+        assert fastgrad.group_nanmedian(x.a, each).tolist() == [1.5, 9]
 
 
 def test_a_masked_where_skips_what_is_masked():

@@ -11,7 +11,7 @@ from tests import reference
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
 from tests.devices import Host
 from tests.table import GROUP_ROWS
-from tests.test_costs import memory_of
+from tests.test_costs import memory_of, scratch_bytes
 from tests.test_cpu_paths import ANY_NETWORK, NO_NETWORK, THREADS
 
 host = Host()
@@ -104,8 +104,6 @@ def test_masks_units_and_categories():
     assert (fastgrad.group_nanmedian(x.data * u.m, labels) == [2, 99] * u.m).all()
     codes = pd.Categorical(["b", None, "b", "a"]).codes
     assert fastgrad.group_nanmedian(x.data, codes).tolist() == [99, 2.5]
-    with pytest.raises(TypeError, match="mask"):
-        fastgrad.group_nanmedian(x.data, np.ma.masked_equal(labels, 1))
 
 
 def one_huge_among_tiny(n):
@@ -132,3 +130,27 @@ def test_one_huge_group_is_shared_among_threads(pretend_threads, monkeypatch):
     assert min(launch.units for launch in launches if launch.work >= x.nbytes // 2) > 1
     (tiny,) = [launch for launch in launches if launch.body.name == "select_long_groups"]
     assert 0 not in tiny.job.tiles.groups
+
+
+@pytest.mark.parametrize("columns", [(), (9,)])
+@pytest.mark.parametrize("dtype", ["f4", "u1", "M8[s]"])
+def test_groups_that_no_label_names(columns, dtype):
+    make = Maker(dtype)
+    x, labels = make.ordered(2, 300, *columns), make.rng.choice([-7, 3, 4, 5000, 5001], 300)
+    how = {"method": "lower", "fill_value": 1, "return_index": True}
+    for each in (labels, -abs(labels)):
+        host.check("group_nanquantile", x, [0, 0.6], each, 1, num_groups=5003, **how, computed=True)
+    assert fastgrad.group_nanmedian(np.ma.array(x), labels, 1, mode="min").mask[:, 5:5000].all()
+    with pytest.raises(IndexError, match="holds 5001"):
+        fastgrad.group_nanmedian(x, labels, 1, num_groups=5001)
+
+
+@pytest.mark.parametrize("n", [2, 2**18])
+def test_a_group_with_nothing_in_it_costs_at_most_16_bytes(n):
+    x, labels = np.ones(n), np.arange(n) % 2 * 2**21
+    assert scratch_bytes(lambda: fastgrad.group_nanmedian(x, labels)) < 16 * 2**21
+
+
+def test_short_groups_across_many_columns():
+    got = fastgrad.group_nanmedian(np.ones((25, 8192), "f4"), np.arange(25) % 5, 0)
+    assert_same(got, np.ones((5, 8192), "f4"))

@@ -67,8 +67,8 @@ def test_nodata_as_files_hold_it(nodata):
     assert fastgrad.median([-999, 1, 3], nodata=nodata) == 2
 
 
-@pytest.mark.parametrize("nodata", [[1, 2], [], np.array(["1"]), 1j, {1}], ids=repr)
-def test_nodata_is_one_number(nodata):
+@pytest.mark.parametrize("nodata", [[[1, 2]], np.ones((2, 2)), np.array(["1"]), 1j], ids=repr)
+def test_nodata_is_numbers(nodata):
     with pytest.raises(TypeError, match="expected one real number"):
         fastgrad.median([1, 3], nodata=nodata)
 

@@ -161,3 +161,12 @@ def test_as_astropys_cenfunc(answered, axis):
     assert got.unit == u.m
     np.testing.assert_array_equal(got, want)
     assert {result.unit for result in answered} == {u.m}
+
+
+@pytest.mark.parametrize("a", [np.array(8.0), np.array(8), 8.0], ids=repr)
+def test_an_array_with_no_axes(a):
+    for keepdims in False, True:
+        for name in "median", "nanmedian":
+            assert_as_numpy(name, a, keepdims=keepdims)
+        for name in "quantile", "nanpercentile":
+            assert_as_numpy(name, a, 0.5, keepdims=keepdims)

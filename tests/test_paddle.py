@@ -118,3 +118,15 @@ def test_errors():
         fastgrad.paddle.median(np.ones(2, "u2"))
     with pytest.raises(TypeError, match="out has dtype"):
         fastgrad.paddle.set_value(x, 0, 1, out=x.astype("float32"))
+
+
+def test_meshgrid_takes_a_list_as_paddles_does():
+    lines = [paddle.arange(2.0), paddle.arange(3.0)]
+    got, want = fastgrad.paddle.meshgrid(lines), paddle.meshgrid(lines)
+    assert [grid.tolist() for grid in got] == [grid.tolist() for grid in want]
+    assert fastgrad.paddle.meshgrid([1, 2])[0].tolist() == [1, 2]
+
+
+def test_an_option_that_needs_a_gradient_is_refused():
+    with pytest.raises(TypeError, match="scale requires grad"):
+        fastgrad.paddle.nanmad(X, scale=paddle.to_tensor(2.0, stop_gradient=False))

@@ -2,17 +2,34 @@
 
 import functools
 import inspect
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgrad import _host
 from fastgrad._core.dtypes import MOVABLE, check_dtype, is_time
-from fastgrad._ops.primitive import FUNCTIONS, Call, Namespace, Primitive, Spec
+from fastgrad._core.origins import unwrap
+from fastgrad._core.sentinels import Sentinels, matchable, unequal
+from fastgrad._host.containers import Reader
+from fastgrad._ops.libraries import untraced
+from fastgrad._ops.missing import Compared, as_sentinels
+from fastgrad._ops.primitive import Call, Namespace, Primitive, Spec
+from fastgrad._ops.public import FUNCTIONS, SEQUENCES, matching
+from fastgrad._ops.results import float_named
 
 Function = Callable[..., Any]
 FORWARD = [function for function in FUNCTIONS if not function.__name__.endswith("_grad")]
+
+
+def _dtype_name(array: Any) -> str:
+    return str(array.dtype).split(".")[-1].lower()
+
+
+@untraced
+def _matchable_numbers(sentinels: Sentinels, dtype: str) -> list[Any]:
+    own = float_named(dtype) if "float" in dtype else np.dtype(dtype)
+    return list(as_sentinels(matchable(sentinels, own)))
 
 
 class Arrays(NamedTuple):
@@ -21,9 +38,11 @@ class Arrays(NamedTuple):
     own: type
     stack: Function
     convert: Function  # of named arguments, or `only` one of them, to a list
+    full: Function  # an array with no axes, from a number and an array whose dtype it takes
+    known: Function = lambda number: number  # a number that a compiler has made symbolic, as itself
 
     def _holds_any(self, value: Any) -> bool:
-        if isinstance(value, (list, tuple, deque)):
+        if isinstance(value, SEQUENCES):
             return any(self._holds_any(item) for item in value)
         return isinstance(value, self.own)
 
@@ -35,6 +54,41 @@ class Arrays(NamedTuple):
 
     def each(self, name: str, values: Any) -> list[Any]:
         return self.convert({f"{name}[{i}]": self.stacked(value) for i, value in enumerate(values)})
+
+    def unequal(self, array: Any, sentinels: Sentinels) -> Any:
+        """As `sentinels.unequal`, by the framework's own operators."""
+        kept = (array == array) | (array != array)
+        for number in _matchable_numbers(tuple(map(self.known, sentinels)), _dtype_name(array)):
+            kept = kept & (array != self.full(number, array))
+        return kept
+
+    def _apart(self, value: Any, sentinels: Sentinels) -> tuple[Any, Any]:
+        """`value` as one array, and which entries were no sentinel in the dtype that they had."""
+        if isinstance(value, self.own):
+            return value, self.unequal(value, sentinels)
+        if self._holds_any(value):
+            items = zip(*[self._apart(item, sentinels) for item in value], strict=True)
+            arrays, kept = [self.stack(self.each("item", each)) for each in items]
+            return arrays, kept
+        array, unit, kept = Reader("x", nodata=sentinels).unpack(value)
+        array = _host.asarray(value if unit else array, "x")  # which refuses a unit or a mask
+        kept = unequal(array, sentinels) if kept is None else kept
+        return np.where(kept, array, np.zeros((), array.dtype)), kept  # a sentinel may overflow
+
+    def _dtypes(self, value: Any) -> set[Any]:
+        """None stands for one that converting may change."""
+        if isinstance(value, SEQUENCES) and self._holds_any(value):
+            return {dtype for item in value for dtype in self._dtypes(item)}
+        is_narrow = type(value) is np.ndarray and value.itemsize < 8
+        return {_dtype_name(value) if is_narrow or isinstance(value, self.own) else None}
+
+    def compare(self, named: dict[str, Any]) -> None:
+        """Look for `nodata` at once, if making one array of `x` would change a dtype."""
+        x, sentinels = unwrap(named["x"]), as_sentinels(named["nodata"])
+        if sentinels and (None in (dtypes := self._dtypes(x)) or len(dtypes) > 1):
+            named["x"], kept = self._apart(x, sentinels)
+            (kept,) = self.convert({"x": named["x"], "kept": kept}, only="kept")
+            named["nodata"] = Compared(kept, sentinels)
 
 
 def converting(function: Function, arrays: Arrays) -> Function:
@@ -51,13 +105,15 @@ def converting(function: Function, arrays: Arrays) -> Function:
         if first in named and nested:
             named[first] = arrays.each(first, named[first])
         elif first in named:
+            if named.get("nodata") is not None:
+                arrays.compare(named)
             given = {name: arrays.stacked(named[name]) for name in names if name in named}
             # The primitive converts the others, and knows which to cast.
             named.update({**given, first: arrays.convert(given, only=first)[0]})
         positional = [*[named[name] for name in leading], *args[len(leading) :]]
         return function(*positional, **{name: named[name] for name in kwargs})
 
-    return call
+    return matching(call)
 
 
 def publish(namespace: dict[str, Any], functions: list[Function]) -> list[str]:

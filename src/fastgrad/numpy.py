@@ -56,6 +56,8 @@ def _plain(value: Any) -> np.ndarray:
 
 def _without_unit(a: Any, out: Any) -> tuple[np.ndarray, Unit | None]:
     """astropy passes quantities to a `cenfunc`."""
+    if getattr(a, "ndim", None) == 0 or np.isscalar(a):  # NumPy has rules of its own for these
+        raise _LeftToNumPy
     if type(a).__name__ == "Quantity" and is_instance(a, "astropy.units", "Quantity"):
         if out is not None or a.dtype.kind != "f":
             raise _LeftToNumPy

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from fastgrad._core.dtypes import has_nan
+from fastgrad._core.sentinels import Sentinels
 
 Shape: TypeAlias = tuple[int, ...]
 Key: TypeAlias = tuple[Any, ...]
@@ -182,10 +183,13 @@ class Backend(Protocol):
     ) -> bool:
         """`copy(out, initial)` unless that is None, then scatter; false on a bad index.
 
-        `values` broadcasts to `lookup.shape`, which is not empty. Half floats are added into a
-        float32 `out`. `index` has any byte order. With `UNWRITE`, `values` is an output of that
-        very shape.
+        `values` broadcasts to `lookup.shape`, which is not empty. Floats may be added into a wider
+        `out`, as halves always are. `index` has any byte order. With `UNWRITE`, `values` is an
+        output of that very shape.
         """
+
+    def mark_skipped(self, x: Array, where: Array | None, keep: bool, nodata: Sentinels) -> Array:
+        """Bools in the shape of `x`: where it holds any `nodata`, or `where` is not `keep`."""
 
     def select(self, out: Selected, x: Array, where: Array | None, selection: Selection) -> bool:
         """Take order statistics of `x`, not empty and of any byte order.

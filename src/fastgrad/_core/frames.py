@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Key, Selection, Shape
+from fastgrad._core.sentinels import Sentinels, unequal
 
 LEAST_FRAME = 2**8  # elements. Smaller ones take less to stack than to keep track of.
 LEAST_STRIP, MOST_STRIP = 2**16, 2**22  # bytes
@@ -21,8 +22,11 @@ class Frame(NamedTuple):
 class Frames:
     """On the CPU, `select` and `summarise` take one as `x`, to reduce its axis 0 alone."""
 
-    def __init__(self, frames: Sequence[Frame], dtype: np.dtype, masked: bool) -> None:
-        self.frames, self.dtype, self.masked = frames, dtype, masked
+    def __init__(
+        self, frames: Sequence[Frame], dtype: np.dtype, masked: bool, nodata: Sentinels = ()
+    ) -> None:
+        """`nodata` is what a kernel cannot skip: several values, or any where the dtypes differ."""
+        self.frames, self.dtype, self.masked, self.nodata = frames, dtype, masked, nodata
         self.shape: Shape = (len(frames), *frames[0].data.shape)
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.nbytes = self.size * dtype.itemsize
@@ -30,12 +34,14 @@ class Frames:
     def read(self, key: Key) -> tuple[np.ndarray, np.ndarray | None]:
         """The stack of this part of each frame, and that of their masks if any has one."""
         shape = len(self.frames), *self.frames[0].data[key].shape
-        has_masks = any(frame.mask is not None for frame in self.frames)
+        has_masks = self.nodata or any(frame.mask is not None for frame in self.frames)
         stack, masks = np.empty(shape, self.dtype), np.zeros(shape, bool) if has_masks else None
         for nth, (data, mask, convert) in enumerate(self.frames):
-            stack[nth] = convert(data[key]) if convert else data[key]
+            stack[nth] = part = convert(data[key]) if convert else data[key]
             if masks is not None and mask is not None:
                 masks[nth] = mask[key]
+            if masks is not None and self.nodata:
+                masks[nth] |= ~unequal(part, self.nodata)
         return stack, masks
 
 

@@ -58,11 +58,10 @@ in_range = plain_or_fast("in_range", lookups.in_range, _written)
 gather = plain_or_fast("gather", lookups.gather, _gathered)
 scatter = plain_or_fast("scatter", lookups.scatter, _scattered)
 select = plain_or_fast("select", slices.select, _selected)
-select_groups = plain_or_fast("select_groups", groups.select_groups, _grouped)
-# Here too the order of additions differs.
-select_weighted = plain_or_fast(
-    "select_weighted", weighted.select_weighted, _summarised, by_size_alone=True
+select_groups = groups.without_absent(
+    plain_or_fast("select_groups", groups.select_groups, _grouped)
 )
+select_weighted = plain_or_fast("select_weighted", weighted.select_weighted, _summarised)
 select_grad = plain_or_fast("select_grad", slices.select_grad, _written)
 select_windows = plain_or_fast("select_windows", windows.select_windows, _windowed)
 select_windows_grad = windows.select_windows_grad
@@ -72,6 +71,7 @@ nanmad_grad = summaries.on_threads(robust.nanmad_grad)
 trimmed_mean_grad = summaries.on_threads(robust.trimmed_mean_grad)
 sigma_clipped_stats_grad = summaries.on_threads(robust.sigma_clipped_stats_grad)
 fill_empty, keep_unreached = elementwise.fill_empty, elementwise.keep_unreached
+mark_skipped = elementwise.mark_skipped
 mark_ties = plain_or_fast("mark_ties", elementwise.mark_ties, _written)
 divide = plain_or_fast("divide", elementwise.divide, _written)
 keep_ties = plain_or_fast("keep_ties", elementwise.keep_ties, _written)

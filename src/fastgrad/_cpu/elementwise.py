@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastgrad._core.dtypes import FLOAT32, FLOAT64, INT64, is_half, is_time
+from fastgrad._core.sentinels import Sentinels, unequal
 from fastgrad._cpu.memory import in_native_order
 
 
@@ -76,3 +77,12 @@ def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:
 
 def fill_empty(values: np.ndarray, empty: np.ndarray, fill: np.ndarray) -> None:
     np.copyto(values, fill, where=empty)
+
+
+def mark_skipped(
+    x: np.ndarray, where: np.ndarray | None, keep: bool, nodata: Sentinels
+) -> np.ndarray:
+    kept = unequal(x, nodata)
+    if where is not None:
+        kept &= where if keep else ~where
+    return np.logical_not(kept, out=kept)

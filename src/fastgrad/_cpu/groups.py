@@ -1,9 +1,12 @@
 """Any groups, on the plain loop of `group_nanmedian`."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from fastgrad._core.backend import Groups, Selected, Selection
-from fastgrad._core.dtypes import is_time
+from fastgrad._core.dtypes import INT64, blank_of, is_time
 from fastgrad._core.frames import by_strips
 from fastgrad._core.sections import sandwich
 from fastgrad._cpu.elementwise import copy
@@ -13,6 +16,7 @@ from fastgrad._cpu.loops import run
 from fastgrad._cpu.slices import as_floats, blank_for, entries, outputs, values_for, without_nat
 
 _WORK = 16  # bytes that a copy moves while selection passes over one
+_FEW_GROUPS = 2**12
 
 
 @by_strips
@@ -36,3 +40,38 @@ def select_groups(
     if not is_final:
         copy(out.values, values.reshape(out.values.shape))
     return blanks > 0
+
+
+def without_absent(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel has several words of scratch for each group. Hide those that no label names."""
+
+    def run(
+        out: Selected, x: np.ndarray, where: object, selection: Selection, groups: Groups
+    ) -> bool:
+        if groups.number <= max(len(groups.labels) // 4, _FEW_GROUPS):
+            return kernel(out, x, where, selection, groups)
+        labels = np.maximum(as_int64(groups.labels), -1)
+        if labels.max() >= groups.number:
+            raise groups.too_large(int(groups.labels.max()))
+        is_named = np.zeros(groups.number + 1, bool)
+        is_named[labels] = is_named[0] = True
+        if 2 * np.count_nonzero(is_named) > groups.number:
+            return kernel(out, x, where, selection, groups)
+
+        named, numbers = np.flatnonzero(is_named[:-1]), np.empty(groups.number + 1, INT64)
+        numbers[named], numbers[-1] = np.arange(len(named)), -1
+        inner = sandwich(x.shape, selection.axes)[1][2]
+        wholes = {
+            name: array.reshape(-1, groups.number, inner * (2 if name == "pairs" else 1))
+            for name, array in out._asdict().items()
+            if array is not None
+        }
+        parts = {name: whole.take(named, 1) for name, whole in wholes.items()}
+        kernel(out._replace(**parts), x, where, selection, Groups(numbers[labels], len(named)))
+        blanks = Selected(blank_of(out.values.dtype), -1, 0, True)
+        for name, whole in wholes.items():
+            whole[...] = np.array(getattr(blanks, name), whole.dtype)
+            whole[:, named] = parts[name]
+        return True
+
+    return run

@@ -22,6 +22,7 @@ from fastgrad._core.backend import (
     Windows,
 )
 from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from fastgrad._core.order import LOWER
 from fastgrad._core.reducers import REDUCERS
 from fastgrad._core.sections import (
     Sections,
@@ -30,6 +31,7 @@ from fastgrad._core.sections import (
     window_axes,
     window_steps,
 )
+from fastgrad._core.sentinels import Sentinels, bits_of, matchable
 from fastgrad._cuda import robust, tuning
 from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cuda.general import copy as copies
@@ -197,6 +199,16 @@ class Backend(Queue):
         request = by_value(selection.q), selection.method, int(selection.skip_nan)
         self.run(nanmedian, rows[0], out.values.shaped(shape), *slices, pairs, weights, *request)
         return False
+
+    def mark_skipped(self, x: View, where: View | None, keep: bool, nodata: Sentinels) -> View:
+        """A slice of one entry is empty if that entry is skipped."""
+        values = self.empty(x.shape, x.dtype)
+        for held in matchable(nodata, x.dtype):
+            skipped = self.empty(x.shape, BOOL)
+            selection = Selection((), (0.0,), LOWER, False, bits_of(held), keep)
+            select(self, Selected(values, None, None, skipped), x, where, selection)
+            where, keep = skipped, False
+        return skipped
 
     def select_groups(
         self, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups

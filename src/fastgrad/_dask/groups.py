@@ -4,7 +4,7 @@ import dask.array as da
 
 from fastgrad import _host
 from fastgrad._core.dtypes import INTEGERS, check_dtype
-from fastgrad._core.origins import DASK, origin, unwrap
+from fastgrad._core.origins import DASK, is_masked, origin, unwrap
 from fastgrad._dask.arrays import MERGED_BYTES, as_dask, axis_names, check_sized, with_whole_slices
 from fastgrad._dask.cohorts import find_cohorts, on_cohorts
 from fastgrad._dask.selection import chunked_like, on_whole_slices, options_of, results_of
@@ -16,6 +16,8 @@ from fastgrad._ops.select import q_shape
 
 def select_groups(primitive: Primitive, call: Call) -> tuple[da.Array | None, ...]:
     x, labels = as_dask(call.x, "x"), as_dask(call.labels, "labels")
+    if is_masked(labels._meta):
+        labels = labels.map_blocks(_host.as_labels, meta=_host.as_labels(labels._meta))
     axes = in_memory.grouped_axes(call.axis, x.ndim)
     check_sized(x, "x", axes)
     check_sized(labels, "labels", range(labels.ndim))

@@ -12,15 +12,18 @@ import numpy as np
 
 from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import native
+from fastgrad._core.sentinels import matchable, nans_among
 from fastgrad._core.shapes import contiguous_strides, reduced_shape
 from fastgrad._core.threads import serial
-from fastgrad._cpu import backend
 from fastgrad._cpu.fast.select import digits
 from fastgrad._cpu.fast.select.digits import KEY, POSITION, Digit
 from fastgrad._dask.arrays import axis_names
 from fastgrad._ops import select
-from fastgrad._ops.missing import as_number, held_as
+from fastgrad._ops.libraries import backend_for
+from fastgrad._ops.missing import as_nodata, as_sentinels
 from fastgrad._ops.results import allocate, deliver, fitted
+
+backend = backend_for(np.empty(0))
 
 
 def _plan_digits(x: da.Array, axes: Shape, quantiles: int, locates: bool) -> list[Digit]:
@@ -50,8 +53,9 @@ def as_declared(chunk: Any, dtype: np.dtype, nodata: Any) -> tuple[Any, Any]:
             f"x declares the dtype {dtype}, which cannot hold the values of its chunks of "
             f'{chunk.dtype}; pass x.astype("{np.promote_types(chunk.dtype, dtype)}")'
         )
-    held = held_as(nodata, native(chunk.dtype))
-    return cast, nodata if held is None else as_number(held, "nodata")
+    sentinels = as_sentinels(nodata)
+    held = as_sentinels(matchable(sentinels, chunk.dtype))
+    return cast, as_nodata(held + nans_among(sentinels))
 
 
 def _prepare(x: Any, where: Any, options: dict[str, Any]) -> tuple[Any, Any, Selection, bool]:
@@ -99,7 +103,7 @@ def select_in_passes(
     lengths = tuple(n if a in axes else 1 for a, n in enumerate(x.shape))
     steps = tuple(s * (a in axes) for a, s in enumerate(contiguous_strides(lengths, 1)))
     starts = [
-        np.cumsum((0, *chunks[:-1])) * step if step else np.zeros(len(chunks), np.int64)
+        np.cumsum((0, *chunks[:-1]), dtype=np.int64) * step
         for chunks, step in zip(x.chunks, steps, strict=True)
     ]
     origins = da.from_array(sum(np.ix_(*starts)), chunks=1)

@@ -20,12 +20,11 @@ from fastgrad._core.sections import sandwich
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._core.sums import WORDS
 from fastgrad._core.threads import serial
-from fastgrad._cpu import backend
 from fastgrad._cpu.fast.robust.passes import LongSlices
 from fastgrad._cpu.summaries import write_summary
 from fastgrad._dask.arrays import axis_names
 from fastgrad._dask.copies import anew
-from fastgrad._dask.passes import as_declared, select_in_passes
+from fastgrad._dask.passes import as_declared, backend, select_in_passes
 from fastgrad._ops.samples import prepare_sample, real_for
 from fastgrad._ops.summaries import (
     allocate_summary,

@@ -25,7 +25,7 @@ from fastgrad._dask.arrays import (
 )
 from fastgrad._dask.copies import anew
 from fastgrad._ops import select as in_memory
-from fastgrad._ops.missing import as_number, check_where
+from fastgrad._ops.missing import check_where
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive, Quantiles
 from fastgrad._ops.results import Specs, fitted
 
@@ -68,7 +68,7 @@ def on_whole_slices(
 def options_of(call: Call, primitive: Primitive, axes: Shape) -> dict[str, Any]:
     """For tasks, which drop the reduced axes. Those that are to be kept come back at the end."""
     options = {name: value for name, value in vars(call).items() if name not in primitive.arrays}
-    options.update(axis=axes, nodata=as_number(call.nodata, "nodata"))
+    options["axis"] = axes
     return {**options, "keepdims": False} if "keepdims" in options else options
 
 

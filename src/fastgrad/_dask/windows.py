@@ -77,7 +77,9 @@ def select_windows(call: Call) -> tuple[da.Array | None, ...]:
     del options["x"], options["where"]
     specs = in_memory.window_specs((), x.dtype, call.method, call.dtype, call.locates)[:3]
     fitted(call.fill_value, specs[0].dtype, "fill_value")
-    fitted(call.cval, x.dtype.newbyteorder("="), "cval")
+    window = call.size, call.before, call.footprint, call.mode, call.cval, call.min_count
+    at_most = tuple(2**31 if math.isnan(n) else n for n in x.shape)
+    in_memory.windows_for(at_most, x.dtype, *window)  # which checks it now, and not in each task
     # An edge's reflection reaches as far inward as the window reaches outward.
     reaches = {
         a: max(b, k - 1 - b)

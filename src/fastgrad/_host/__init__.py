@@ -6,13 +6,14 @@ import numpy as np
 
 from fastgrad._core.origins import HOST, PYTHON, TORCH, is_masked, mixed, origin, unwrap
 from fastgrad._host.containers import Reader, is_plain, would_drop
+from fastgrad._host.rounding import check_no_decimals
 
 
 def _in_memory(value: Any, reader: Reader) -> np.ndarray:
     """`value` as a plain or a masked array."""
     if origin(value) not in (HOST, PYTHON):
         raise mixed(reader.name, value, HOST)
-    array, unit = reader.unpack(value)
+    array, unit, _ = reader.unpack(value)
     if unit is not None:
         raise would_drop("unit", reader.name, value)
     if origin(array) == TORCH:
@@ -37,6 +38,8 @@ def asarray(value: Any, name: str, dtype: np.dtype | None = None) -> np.ndarray:
         given, value = value, _in_memory(value, reader)
         if is_masked(value):
             raise would_drop("mask", name, given)
+    if dtype is None and value.dtype.kind == "O":
+        check_no_decimals(value, name)
     return value if dtype is None or value.dtype == dtype else value.astype(dtype)
 
 
@@ -52,3 +55,15 @@ def as_where(where: Any) -> np.ndarray:
         return where
     array = _in_memory(unwrap(where), Reader("where", null=False))
     return np.ma.filled(array, False) if is_masked(array) else array
+
+
+def as_labels(labels: Any) -> np.ndarray:
+    """One that is masked, or null, becomes -1."""
+    if type(labels) is np.ndarray:
+        return labels
+    array = _in_memory(unwrap(labels), Reader("labels", null=-1))
+    if not is_masked(array) or array.dtype.kind not in "iu":
+        return np.asarray(array)
+    if array.dtype.kind == "u":  # what int64 cannot hold is too large in any case
+        array = np.ma.minimum(array.astype(np.uint64), np.uint64(2**63 - 1)).astype(np.int64)
+    return np.ma.filled(array, -1)

@@ -4,19 +4,32 @@ import math
 import sys
 from collections.abc import Mapping
 from itertools import chain
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._core.arguments import as_axes, warn
 from fastgrad._core.frames import LEAST_FRAME
-from fastgrad._core.origins import DASK, HOST, PYTHON, TORCH, is_instance, is_masked, origin, unwrap
+from fastgrad._core.origins import (
+    DASK,
+    HOST,
+    PYTHON,
+    TORCH,
+    is_instance,
+    is_labelled,
+    is_masked,
+    origin,
+    unwrap,
+)
+from fastgrad._core.sentinels import Sentinels, unequal
 from fastgrad._host import tables
 from fastgrad._host.frames import as_frames
+from fastgrad._host.names import is_pandas, like_the_first
 from fastgrad._host.rounding import MIXED, check_exact, could_have_rounded
 from fastgrad._host.units import Unit, split_unit
 
-_LEAVES = (int, float, complex, str, bytes, type(None), np.generic, range)  # nothing is inside
+_LEAVES = (Number, str, bytes, type(None), np.generic, range)  # nothing is inside
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 _MAX_RANK = 64
 _INSTEAD = {
@@ -72,6 +85,34 @@ def is_plain(value: Any) -> bool:
     return isinstance(value, _LEAVES) or _plain_types(value) is not None
 
 
+def _were_promoted(types: set[type], array: np.ndarray) -> bool:
+    """Whether some of NumPy's numbers in a list had another dtype than the array made of it."""
+    return any(issubclass(kind, np.number) and kind is not array.dtype.type for kind in types)
+
+
+def _first_with_names(items: Any) -> Any:
+    item = items
+    for _ in range(_MAX_RANK):
+        if isinstance(item, list | tuple) and item:
+            item = item[0]
+    return item if is_labelled(item) or is_pandas(item) else None
+
+
+def _is_sparse(value: Any) -> bool:
+    classes = ("scipy.sparse", "spmatrix"), ("scipy.sparse", "sparray"), ("sparse", "SparseArray")
+    return any(is_instance(value, *each) for each in classes)
+
+
+def _densified(value: Any, name: str) -> np.ndarray:
+    """SciPy's sparse arrays are sequences of their rows, with zeros for what they leave out."""
+    if not is_instance(value, "scipy.sparse", "sparray"):
+        raise TypeError(
+            f"{name} is a sparse matrix ({type(value).__name__}); expected a dense array, as "
+            ".todense() gives"
+        )
+    return value.toarray()
+
+
 def _is_unpacked(value: Any) -> bool:
     if type(value) is np.ndarray:
         return True
@@ -84,27 +125,37 @@ def _with_mask(array: Any, mask: Any) -> np.ndarray:
     return np.ma.MaskedArray(array, np.broadcast_to(np.asarray(mask, bool), array.shape))
 
 
+class Unpacked(NamedTuple):
+    array: Any  # plain or masked. Tensors, Dask and CUDA arrays stay as they are.
+    unit: Unit | None = None
+    kept: np.ndarray | None = None  # what is not `nodata`, if the parts had dtypes of their own
+
+
 class Reader(NamedTuple):
     """How to read one argument."""
 
     name: str
     null: float | None = np.nan  # what stands for a table's nulls; None refuses them
     exact: bool = True  # whether to refuse a mix of dtypes that rounds an integer
+    nodata: Sentinels = ()
+    first: Any = None  # in a sequence, the first array, if it has names or an index
     depth: int = 0
 
-    def unpack(self, value: Any) -> tuple[Any, Unit | None]:
-        """A plain or masked array, and its unit. Tensors, Dask and CUDA arrays stay as they are."""
+    def unpack(self, value: Any) -> Unpacked:
         if _is_unpacked(value):  # a sequence may hold thousands
-            return value, None
+            return Unpacked(value)
+        if self.first is not None:
+            value = like_the_first(value, self.first, self.name)
         value, unit = split_unit(unwrap(value))
         if type(value) is np.ndarray or origin(value) not in (HOST, PYTHON):
-            return value, unit
-        array, inner_unit = self._open(value)
-        return array, unit or inner_unit
+            return Unpacked(value, unit)
+        inner = self._open(value)
+        return inner._replace(unit=unit) if unit else inner
 
-    def unpack_to_reduce(self, value: Any, axis: Any) -> tuple[Any, Unit | None]:
+    def unpack_to_reduce(self, value: Any, axis: Any) -> Unpacked:
         """As `unpack`. But a sequence of arrays stays `Frames`, if its axis 0 alone is reduced."""
-        if origin(value) not in (HOST, PYTHON) or tables.is_table(value) or not _is_sequence(value):
+        is_whole = origin(value) not in (HOST, PYTHON) or tables.is_table(value)
+        if is_whole or _is_sparse(value) or not _is_sequence(value):
             return self.unpack(value)
         items = value if isinstance(value, list | tuple) else list(value)
         shape = tuple(getattr(items[0], "shape", ())) if len(items) > 1 else ()
@@ -112,19 +163,22 @@ class Reader(NamedTuple):
             return self.unpack(items)
         return self._replace(depth=1)._stack(items, keeps_apart=True)
 
-    def _open(self, value: Any) -> tuple[Any, Unit | None]:
+    def _open(self, value: Any) -> Unpacked:
         if is_instance(value, "astropy.utils.masked", "Masked"):
             data, mask = value.unmasked, value.mask
         elif is_masked(value) or is_instance(value, "astropy.nddata", "NDData"):
             data, mask = value.data, value.mask
         elif tables.is_table(value):
-            return tables.read(value, self.name, self.null, self.exact), None
+            array, kept = tables.read(value, self.name, self.null, self.exact, self.nodata)
+            return Unpacked(array, None, kept)
+        elif _is_sparse(value):
+            return Unpacked(_densified(value, self.name))
         elif _is_sequence(value):
             return self._read_sequence(value)
         else:
             return self._read_array(value)
-        array, unit = self.unpack(data)
-        return _with_mask(array, mask), unit
+        inner = self.unpack(data)
+        return inner._replace(array=_with_mask(inner.array, mask))
 
     def _convert(self, value: Any) -> np.ndarray:
         try:
@@ -132,7 +186,7 @@ class Reader(NamedTuple):
         except ValueError as error:
             raise ValueError(f"{self.name} cannot be read as an array: {error}") from None
 
-    def _read_array(self, value: Any) -> tuple[Any, Unit | None]:
+    def _read_array(self, value: Any) -> Unpacked:
         if is_instance(value, "jax.core", "Tracer"):
             raise TypeError(
                 f"{self.name} is a JAX tracer, which has no data to read; "
@@ -142,25 +196,28 @@ class Reader(NamedTuple):
         if not isinstance(getattr(value, "unit", getattr(value, "units", None)), str | None):
             raise would_drop("unit", self.name, value)
         mask = getattr(value, "mask", None)
-        if not (mask is None or callable(mask) or is_masked(array)):  # as netCDF4's array is
+        # netCDF4's is a flag, which says whether its array may have one.
+        if not (mask is None or callable(mask) or type(mask) is bool or is_masked(array)):
             raise would_drop("mask", self.name, value)
         if is_instance(value, "paddle", "Tensor"):
             array = _from_paddle(value, array, self.name)
         return self.unpack(np.asarray(array) if array is value else array)
 
-    def _read_sequence(self, sequence: Any) -> tuple[Any, Unit | None]:
+    def _read_sequence(self, sequence: Any) -> Unpacked:
         items = sequence if isinstance(sequence, list | tuple) else list(sequence)
         if (types := _plain_types(items)) is not None:
             array = self._convert(items)
-            if not (self.exact and could_have_rounded(types, array)):
-                return array, None
+            is_promoted = bool(self.nodata) and _were_promoted(types, array)
+            if not (is_promoted or (self.exact and could_have_rounded(types, array))):
+                return Unpacked(array)
         if self.depth == _MAX_RANK:
             raise ValueError(f"{self.name} cannot be read as an array: it is nested too deeply")
         return self._replace(depth=self.depth + 1)._stack(items)
 
-    def _stack(self, items: Any, keeps_apart: bool = False) -> tuple[Any, Unit | None]:
+    def _stack(self, items: Any, keeps_apart: bool = False) -> Unpacked:
         """The items, masks included, in the first one's unit."""
-        arrays, units = map(list, zip(*map(self.unpack, items), strict=True))
+        reader = self._replace(first=_first_with_names(items)) if self.first is None else self
+        arrays, units, kepts = map(list, zip(*map(reader.unpack, items), strict=True))
         unit = units[0]
         if any((own is None) != (unit is None) for own in units):
             raise TypeError(f"{self.name} mixes items with a unit and without; give each a unit")
@@ -169,11 +226,12 @@ class Reader(NamedTuple):
         except (RuntimeError, TypeError):
             if unit or any(origin(array) != TORCH for array in arrays):
                 raise
-            return sys.modules["torch"].stack(arrays), None  # they need a gradient, say
-        if keeps_apart and (frames := as_frames(arrays, units)):
+            return Unpacked(sys.modules["torch"].stack(arrays))  # they need a gradient, say
+        is_compared = any(kept is not None for kept in kepts)
+        if keeps_apart and not is_compared and (frames := as_frames(arrays, units, self.nodata)):
             if self.exact:
                 self._check_exact(arrays, frames.dtype)
-            return frames, unit
+            return Unpacked(frames, unit)
         if unit:
             arrays = [own.convert(array, unit) for array, own in zip(arrays, units, strict=True)]
 
@@ -184,21 +242,25 @@ class Reader(NamedTuple):
             self._check_exact(arrays, stack.dtype)
         if masked:
             stack = _with_mask(stack, [np.ma.getmaskarray(array) for array in arrays])
-        return stack, unit
+        if not (is_compared or (self.nodata and len({array.dtype for array in data}) > 1)):
+            return Unpacked(stack, unit)
+        each = zip(data, kepts, strict=True)
+        kept = [unequal(array, self.nodata) if own is None else own for array, own in each]
+        return Unpacked(stack, unit, np.array(kept))
 
     def _check_exact(self, arrays: list[Any], dtype: np.dtype) -> None:
         for array in arrays:
             if array.dtype != dtype and array.itemsize == 8:  # shorter integers are never rounded
                 present = array.compressed() if is_masked(array) else array
+                present = present[unequal(present, self.nodata)] if self.nodata else present
                 check_exact(present, dtype, self.name, MIXED)
 
     def _fetched(self, array: Any) -> Any:
-        """A sequence gives a NumPy array, whatever its items are."""
         if origin(array) == HOST:
             return array
         if origin(array) != DASK:
             return np.asarray(array)
-        computed, unit = self.unpack(array.compute())
+        computed, unit, _ = self.unpack(array.compute())
         if unit:
             raise would_drop("unit", self.name, array)
         return computed

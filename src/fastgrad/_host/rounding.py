@@ -1,6 +1,8 @@
-"""Noticing that reading integers as floats would change one."""
+"""Noticing that reading integers or decimals as floats would change one."""
 
 import numpy as np
+
+from fastgrad._core.origins import is_instance
 
 NULLS = "has nulls, which are read as NaNs", "fill the nulls, or cast to float64 first"
 MIXED = "mixes dtypes", "cast all of it to one dtype first"
@@ -24,3 +26,12 @@ def check_exact(values: np.ndarray, dtype: np.dtype, name: str, why: tuple[str, 
         raise ValueError(
             f"{name} {cause}, but {dtype} would round its integer {rounded[0]}; {advice}"
         )
+
+
+def decimals(name: str) -> TypeError:
+    return TypeError(f"{name} holds Decimals, which floats would round; cast it to float64 first")
+
+
+def check_no_decimals(objects: np.ndarray, name: str) -> None:
+    if any(is_instance(each, "decimal", "Decimal") for each in objects.flat):
+        raise decimals(name)

@@ -24,6 +24,14 @@ class Unit(NamedTuple):
         masked = importlib.import_module("astropy.utils.masked")
         return masked.Masked(quantity, np.ma.getmaskarray(array).copy())
 
+    def of_differences(self) -> "Unit":
+        """That of a spread. It differs for a scale with an offset, and for a logarithmic one."""
+        if not self.pint_quantity:
+            return self._replace(unit=getattr(self.unit, "function_unit", self.unit))
+        step = self.attach(3.0) - self.attach(1.0)
+        # pint turns a difference of levels, such as dBm, into a ratio.
+        return self._replace(unit=step.units if step.magnitude == 2 else "decibel")
+
     def convert(self, array: np.ndarray, to: "Unit") -> np.ndarray:
         if self.unit == to.unit:
             return array

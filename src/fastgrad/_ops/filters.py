@@ -7,11 +7,11 @@ from fastgrad._core.arguments import as_flag, as_int, check_option
 from fastgrad._core.order import WINDOW_METHODS
 from fastgrad._core.windows import MODES
 from fastgrad._ops.footprints import as_window
-from fastgrad._ops.missing import as_number
-from fastgrad._ops.primitive import public
+from fastgrad._ops.options import as_number
+from fastgrad._ops.public import public
 from fastgrad._ops.quantile import as_q, check_weight
 from fastgrad._ops.results import as_float_name
-from fastgrad._ops.statistic import opened, with_unit
+from fastgrad._ops.statistic import opened, with_units
 from fastgrad._ops.windows import select_windows, select_windows_grad
 
 Ints = int | Sequence[int]
@@ -30,7 +30,7 @@ def median_filter(
     method: str = "higher",
     min_count: int = 1,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,
@@ -110,7 +110,7 @@ def quantile_filter(
     method: str = "linear",
     min_count: int = 1,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,
@@ -145,7 +145,7 @@ def quantile_filter(
         raise ValueError(f"min_count is {least}; expected at least 1")
     if cval is None:
         raise TypeError("cval is None; expected one real number")
-    array, where, unit = opened(x, where, WINDOW_METHODS[method], dtype)
+    array, where, nodata, unit = opened(x, where, nodata, WINDOW_METHODS[method], dtype)
     locates = as_flag(return_index, "return_index")
     found = select_windows(
         array,
@@ -156,13 +156,13 @@ def quantile_filter(
         as_number(cval, "cval"),
         WINDOW_METHODS[method],
         least,
-        as_number(nodata, "nodata"),
+        nodata,
         as_number(fill_value, "fill_value"),
         as_float_name(dtype),
         locates,
     )
-    values = with_unit(found[0], unit)
-    return (values, *found[1:]) if locates else values
+    found = with_units("quantile_filter", found, unit)
+    return tuple(found) if locates else found[0]
 
 
 def _rank(array: Any) -> int:
@@ -178,7 +178,7 @@ def move_median(
     *,
     center: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,
@@ -237,7 +237,7 @@ def move_quantile(
     method: str = "linear",
     center: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,

@@ -10,7 +10,7 @@ from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import ORDERED, check_dtype
 from fastgrad._core.windows import spelt
 from fastgrad._ops.libraries import untraced
-from fastgrad._ops.statistic import on_host
+from fastgrad._ops.options import on_host
 
 
 def _for_each_axis(value: Any, name: str, count: int) -> Shape:
@@ -24,7 +24,7 @@ def _for_each_axis(value: Any, name: str, count: int) -> Shape:
 
 def _cells(footprint: Any, axes: Shape) -> tuple[Shape, str]:
     """Its shape, and its cells in the order of the axes of `x`. A full one needs none."""
-    array = _host.asarray(on_host(footprint), "footprint")
+    array = _host.asarray(on_host(footprint, "footprint"), "footprint")
     check_dtype(array.dtype, "footprint", ORDERED)
     if array.ndim != len(axes):
         raise ValueError(f"footprint has shape {array.shape}; expected {len(axes)} axes")

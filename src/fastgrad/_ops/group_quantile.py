@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fastgrad import _host
 from fastgrad._core.arguments import as_flag, as_int, as_shape, check_option
 from fastgrad._core.order import METHODS
+from fastgrad._core.origins import HOST, origin, unwrap
 from fastgrad._ops.groups import select_groups, select_groups_grad
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.median import MODES
-from fastgrad._ops.missing import as_number
-from fastgrad._ops.primitive import Quantiles, public
+from fastgrad._ops.options import as_number
+from fastgrad._ops.primitive import Quantiles
+from fastgrad._ops.public import public
 from fastgrad._ops.quantile import as_q, check_weight
 from fastgrad._ops.results import as_float_name
-from fastgrad._ops.statistic import opened, with_unit
+from fastgrad._ops.statistic import opened, with_units
 
 
 @public("x", "labels", "where")
@@ -24,7 +27,7 @@ def group_nanmedian(
     num_groups: int | None = None,
     mode: str = "avg",
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,
@@ -74,7 +77,7 @@ def group_nanquantile(
     num_groups: int | None = None,
     method: str = "linear",
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,
@@ -156,9 +159,11 @@ def _grouped(
     dtype: Any,
     return_index: Any,
 ) -> Any:
+    if origin(unwrap(labels)) == HOST:
+        labels = _host.as_labels(labels)
     locates, count = as_flag(return_index, "return_index"), _count_groups(labels, num_groups)
-    x, where, unit = opened(x, where, method, dtype, axis)
+    x, where, nodata, unit = opened(x, where, nodata, method, dtype, axis)
     results = as_number(fill_value, "fill_value"), as_float_name(dtype), locates
     found = select_groups(x, labels, where, q, axis, count, method, nodata, *results)
-    values = with_unit(found[0], unit)
-    return (values, *found[1:]) if locates else values
+    found = with_units("group_nanquantile", found, unit)
+    return tuple(found) if locates else found[0]

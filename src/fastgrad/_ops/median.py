@@ -5,7 +5,7 @@ from typing import Any
 
 from fastgrad._core.arguments import as_shape, check_option
 from fastgrad._core.order import LOWER, MIDPOINT
-from fastgrad._ops.primitive import public
+from fastgrad._ops.public import public
 from fastgrad._ops.select_grad import select_grad
 from fastgrad._ops.statistic import statistic
 
@@ -21,7 +21,7 @@ def nanmedian(
     mode: str = "avg",
     return_index: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
 ) -> Any:
@@ -43,8 +43,8 @@ def nanmedian(
     where : array_like of bool, optional
         Entries where this is false or masked are skipped. It broadcasts to `x`, by name if both
         are xarray's.
-    nodata : number, optional
-        Entries equal to this are skipped.
+    nodata : number or sequence of numbers, optional
+        Entries equal to any of these are skipped.
     fill_value : number, optional
         The result of a slice with no values, in place of the NaN or the error.
     dtype : float dtype, optional
@@ -79,7 +79,7 @@ def median(
     mode: str = "avg",
     return_index: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
 ) -> Any:

@@ -8,16 +8,8 @@ from fastgrad._core.backend import Backend, Shape
 from fastgrad._core.dtypes import MOVABLE, check_dtype
 from fastgrad._ops.arrays import as_grad, sum_to
 from fastgrad._ops.libraries import library_for
-from fastgrad._ops.primitive import (
-    Call,
-    Grad,
-    Namespace,
-    Operand,
-    Primitive,
-    Spec,
-    batch_shape,
-    public,
-)
+from fastgrad._ops.primitive import Call, Grad, Namespace, Operand, Primitive, Spec, batch_shape
+from fastgrad._ops.public import public
 
 
 @public("*xs")

@@ -42,7 +42,7 @@ FixedOrNone: TypeAlias = Annotated[Any, Role(False, optional=True)]
 Axes: TypeAlias = Annotated[Any, "axes"]  # as the caller gave them
 BasicIndex: TypeAlias = Annotated[Key, "key"]
 Deterministic: TypeAlias = Annotated[bool, "deterministic"]
-Nodata: TypeAlias = Annotated[Any, "nodata"]  # as the caller gave it
+Nodata: TypeAlias = Annotated[Any, "nodata"]  # None, a Python number, or a tuple of several
 Number: TypeAlias = Annotated[Any, "number"]  # a Python number, or None
 Quantiles: TypeAlias = Annotated[float | tuple[float, ...], "q"]  # a tuple adds an axis
 
@@ -85,7 +85,6 @@ def role_of(annotation: Any) -> Role | None:
 
 
 PRIMITIVES: list["Primitive"] = []
-FUNCTIONS: dict[Callable[..., Any], tuple[str, ...]] = {}  # with their parameters that are arrays
 
 
 class Primitive:
@@ -152,19 +151,6 @@ class Primitive:
 
     def for_gradient(self, call: Call) -> dict[str, Any]:
         return {}
-
-
-def public(*arrays: str) -> Callable[[Function], Function]:
-    """List a function for the libraries' modules, with its parameters that hold arrays.
-
-    `"*name"` stands for any number of positional arrays, and `"[name]"` for one sequence of them.
-    """
-
-    def enlist(function: Function) -> Function:
-        FUNCTIONS[function] = arrays
-        return function
-
-    return enlist
 
 
 def batch_shape(shape: Shape, rank: int) -> Shape:

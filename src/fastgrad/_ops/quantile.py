@@ -7,10 +7,10 @@ from fastgrad import _host
 from fastgrad._core.arguments import as_shape, check_option
 from fastgrad._core.dtypes import FLOAT64, ORDERED, check_dtype
 from fastgrad._core.order import METHODS
-from fastgrad._core.origins import is_instance
-from fastgrad._ops.primitive import public
+from fastgrad._ops.options import on_host
+from fastgrad._ops.public import public
 from fastgrad._ops.select_grad import select_grad
-from fastgrad._ops.statistic import on_host, statistic
+from fastgrad._ops.statistic import statistic
 
 
 @public("x", "where", "weights")
@@ -23,7 +23,7 @@ def nanquantile(
     method: str = "linear",
     return_index: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     weights: Any = None,
@@ -74,7 +74,7 @@ def quantile(
     method: str = "linear",
     return_index: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
     weights: Any = None,
@@ -150,9 +150,7 @@ def check_weight(weight: Any, source: str) -> None:
 
 def as_q(q: Any) -> float | tuple[float, ...]:
     """Python floats pass without NumPy, which `torch.compile` could not trace."""
-    if is_instance(q, "torch", "Tensor") and q.requires_grad:
-        raise TypeError("q requires grad; expected a constant, as only x has a gradient")
-    q = on_host(q)
+    q = q if type(q) is float else on_host(q, "q")
     several = isinstance(q, (list, tuple))
     if not all(type(value) in (int, float) for value in (q if several else [q])):
         array = _host.asarray(q, "q")

@@ -8,9 +8,9 @@ from fastgrad._core.arguments import as_flag, as_int, check_option
 from fastgrad._core.order import MIDPOINT
 from fastgrad._host.units import Unit, split_unit
 from fastgrad._ops import summaries, summaries_grad
-from fastgrad._ops.missing import as_number
-from fastgrad._ops.primitive import public
-from fastgrad._ops.statistic import opened, with_unit
+from fastgrad._ops.options import as_number
+from fastgrad._ops.public import public
+from fastgrad._ops.statistic import opened, with_units
 
 Axis = int | Sequence[int] | None
 
@@ -42,7 +42,7 @@ def nanmad(
     scale: float | str = 1.0,
     keepdims: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
 ) -> Any:
     """Take the median absolute deviation from the median of each slice, skipping NaNs.
 
@@ -64,9 +64,10 @@ def nanmad(
     >>> fastgrad.nanmad([[1.0, 2.0, 4.0, 100.0], [5.0, np.nan, 5.0, 9.0]], axis=1)
     array([1.5, 0. ])
     """
-    options = as_flag(keepdims, "keepdims"), nodata, _as_scale(scale)
-    x, where, unit = opened(x, where, MIDPOINT, None, axis)
-    return with_unit(summaries.nanmad(x, where, axis, *options), unit)
+    keepdims, scale = as_flag(keepdims, "keepdims"), _as_scale(scale)
+    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None, axis)
+    mad = summaries.nanmad(x, where, axis, keepdims, nodata, scale)
+    return with_units("nanmad", [mad], unit)[0]
 
 
 @public("x", "where")
@@ -77,7 +78,7 @@ def trimmed_mean(
     *,
     keepdims: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
 ) -> Any:
     """Drop the least and the greatest values of each slice, and average the rest. NaNs are skipped.
 
@@ -99,9 +100,10 @@ def trimmed_mean(
     >>> fastgrad.trimmed_mean([[0, 2, 3, 7, 1000], [4, 4, 4, 4, 4]], 0.2, axis=1)
     array([4., 4.])
     """
-    options = as_flag(keepdims, "keepdims"), nodata, _as_trim(trim)
-    x, where, unit = opened(x, where, MIDPOINT, None, axis)
-    return with_unit(summaries.trimmed_mean(x, where, axis, *options), unit)
+    keepdims, trim = as_flag(keepdims, "keepdims"), _as_trim(trim)
+    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None, axis)
+    mean = summaries.trimmed_mean(x, where, axis, keepdims, nodata, trim)
+    return with_units("trimmed_mean", [mean], unit)[0]
 
 
 @public("x", "where")
@@ -117,7 +119,7 @@ def sigma_clipped_stats(
     stdfunc: str = "std",
     keepdims: bool = False,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     return_bounds: bool = False,
 ) -> Any:
     """Reject the outliers of each slice in rounds, and take the mean, median and std of the rest.
@@ -161,14 +163,11 @@ def sigma_clipped_stats(
     down = sigma if sigma_lower is None else _as_sigma(sigma_lower, "sigma_lower")
     up = sigma if sigma_upper is None else _as_sigma(sigma_upper, "sigma_upper")
     rounds = down, up, _as_maxiters(maxiters), cenfunc == "mean", stdfunc == "mad_std"
-    options = as_flag(keepdims, "keepdims"), nodata, *rounds, bounded
-    x, where, unit = opened(x, where, MIDPOINT, None, axis)
-    *found, count, lower, upper = summaries.sigma_clipped_stats(x, where, axis, *options)
-    mean, median, std = [with_unit(result, unit) for result in found]
-    if not bounded:
-        return ClippedStats(mean, median, std)
-    lower, upper = with_unit(lower, unit), with_unit(upper, unit)
-    return ClippedStatsAndBounds(mean, median, std, count, lower, upper)
+    keepdims = as_flag(keepdims, "keepdims")
+    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None, axis)
+    found = summaries.sigma_clipped_stats(x, where, axis, keepdims, nodata, *rounds, bounded)
+    found = with_units("sigma_clipped_stats", found, unit)
+    return ClippedStatsAndBounds(*found) if bounded else ClippedStats(*found[:3])
 
 
 @public("out_grad", "x", "where")
@@ -179,7 +178,7 @@ def nanmad_grad(
     *,
     scale: float | str = 1.0,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
 ) -> Any:
     """Send the gradient of each MAD to the values at its deviation, and to those at the median.
 
@@ -200,7 +199,7 @@ def nanmad_grad(
     >>> fastgrad.nanmad_grad(1.0, [0.0, 5.0, 7.0])
     array([ 0., -1.,  1.])
     """
-    x, where, _ = opened(x, where, MIDPOINT, None)
+    x, where, nodata, _ = opened(x, where, nodata, MIDPOINT, None)
     return summaries_grad.nanmad_grad(out_grad, x, where, axis, nodata, _as_scale(scale))
 
 
@@ -212,7 +211,7 @@ def trimmed_mean_grad(
     axis: Axis = None,
     *,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
 ) -> Any:
     """Share the gradient of each trimmed mean evenly among the values that it kept.
 
@@ -233,7 +232,7 @@ def trimmed_mean_grad(
     >>> fastgrad.trimmed_mean_grad(1.0, [9.0, 2.0, 0.0, 3.0], 1)
     array([0. , 0.5, 0. , 0.5])
     """
-    x, where, _ = opened(x, where, MIDPOINT, None)
+    x, where, nodata, _ = opened(x, where, nodata, MIDPOINT, None)
     return summaries_grad.trimmed_mean_grad(out_grad, x, where, axis, nodata, _as_trim(trim))
 
 
@@ -246,7 +245,7 @@ def sigma_clipped_stats_grad(
     axis: Axis = None,
     *,
     where: Any = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
 ) -> Any:
     """Send the gradients of the mean, the median and the std to the entries within the bounds.
 
@@ -276,7 +275,7 @@ def sigma_clipped_stats_grad(
             f"out_grads holds {len(out_grads)} gradients; "
             "expected three: an array or None for each of the mean, the median and the std"
         )
-    x, where, unit = opened(x, where, MIDPOINT, None)
+    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None)
     if unit is not None:
         lower, upper = _in_unit(lower, unit), _in_unit(upper, unit)
     return summaries_grad.sigma_clipped_stats_grad(x, *out_grads, lower, upper, where, axis, nodata)

@@ -11,9 +11,10 @@ from fastgrad._core.backend import Array, Backend, Selected, Selection, Shape
 from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, RANKED, check_dtype
 from fastgrad._core.frames import Frames
 from fastgrad._core.origins import is_masked
+from fastgrad._core.sentinels import bits_of, matchable, nans_among
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._host import as_where, split_mask
-from fastgrad._ops.missing import as_number, check_where, nodata_bits
+from fastgrad._ops.missing import check_where
 from fastgrad._ops.primitive import (
     Axes,
     Call,
@@ -152,11 +153,16 @@ def prepare(
         check_where(where.shape, x.shape)
     if mask is not None:
         where = np.asarray(mask if where is None else mask | ~where)
+    qs, keep, bits = q if isinstance(q, tuple) else (q,), mask is None, None
     if nodata is not None:
-        nodata = as_number(nodata, "nodata")
-        skip_nan, nodata = skip_nan or nodata != nodata, nodata_bits(nodata, dtype)
-    qs = q if isinstance(q, tuple) else (q,)
-    return x, where, Selection(axes, qs, method, skip_nan, nodata, mask is None), masked
+        sentinels = nodata if type(nodata) is tuple else (nodata,)
+        held = matchable(sentinels, dtype)
+        if len(held) > 1 and x.size:  # kernels skip one
+            where, keep = backend.mark_skipped(x, where, keep, sentinels), False
+        elif held:
+            bits = bits_of(held[0])
+        skip_nan = skip_nan or bool(nans_among(sentinels))
+    return x, where, Selection(axes, qs, method, skip_nan, bits, keep), masked
 
 
 def check_lacking(out: Selected, weighted: bool) -> None:

@@ -20,8 +20,8 @@ from fastgrad._ops.primitive import (
     Spec,
     Value,
     batch_shape,
-    public,
 )
+from fastgrad._ops.public import public
 
 
 @public("x", "value")

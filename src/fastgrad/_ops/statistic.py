@@ -6,43 +6,58 @@ import numpy as np
 
 from fastgrad import _host
 from fastgrad._core.arguments import as_flag
+from fastgrad._core.frames import Frames
+from fastgrad._core.meanings import COUNT, MEANINGS, SPREAD
 from fastgrad._core.order import interpolates
-from fastgrad._core.origins import CUDA, FRAMEWORKS, HOST, is_labelled, origin
+from fastgrad._core.origins import FRAMEWORKS, HOST, is_labelled, origin
+from fastgrad._core.sentinels import nans_among
 from fastgrad._host.containers import Reader
+from fastgrad._host.names import by_position
 from fastgrad._host.units import Unit
-from fastgrad._ops.missing import as_number, match_dimensions
+from fastgrad._ops.missing import Compared, as_nodata, as_sentinels, folded
+from fastgrad._ops.options import as_number
 from fastgrad._ops.primitive import Quantiles
 from fastgrad._ops.results import as_float_name
 from fastgrad._ops.select import select, select_as
 from fastgrad._ops.weighted import select_weighted
 
 
-def on_host(option: Any) -> Any:
-    """An option that may have come as a tensor or a CUDA array, as Python or NumPy holds it."""
-    if origin(option) in (*FRAMEWORKS, CUDA) and hasattr(option, "tolist"):
-        return option.tolist()
-    return option.copy_to_host() if hasattr(option, "__cuda_ndarray__") else option
-
-
 def opened(
-    x: Any, where: Any, method: int, dtype: Any, axis: Any = None
-) -> tuple[Any, Any, Unit | None]:
-    """`x` and `where` as arrays, and the unit of `x`. To reduce `axis`, `x` may stay `Frames`."""
-    array, unit = x, None
+    x: Any, where: Any, nodata: Any, method: int, dtype: Any, axis: Any = None
+) -> tuple[Any, Any, Any, Unit | None]:
+    """`x`, `where` and `nodata` as a primitive takes them, and the unit of `x`.
+
+    To reduce `axis`, `x` may stay `Frames`.
+    """
+    unit, compared = None, nodata if type(nodata) is Compared else None
+    sentinels = () if compared else as_sentinels(nodata)
     if type(x) is not np.ndarray and origin(x) not in FRAMEWORKS:
         # An integer that is to become a float is rounded in any case.
-        reader = Reader("x", exact=not interpolates(method) and dtype is None)
-        array, unit = reader.unpack(x) if axis is None else reader.unpack_to_reduce(x, axis)
+        reader = Reader("x", exact=not interpolates(method) and dtype is None, nodata=sentinels)
+        x, unit, kept = reader.unpack(x) if axis is None else reader.unpack_to_reduce(x, axis)
+        if kept is not None:
+            compared = Compared(kept, sentinels)
+        elif type(x) is Frames and x.nodata:
+            sentinels = nans_among(sentinels)
     if where is not None and type(where) is not np.ndarray:
         if is_labelled(where):
-            where = match_dimensions(where, x, tuple(array.shape))
+            where = by_position(where, tuple(x.shape))
         if origin(where) == HOST:
             where = _host.as_where(where)
-    return array, where, unit
+    where, nodata = folded(where, compared) if compared else (where, as_nodata(sentinels))
+    return x, where, nodata, unit
 
 
-def with_unit(values: Any, unit: Unit | None) -> Any:
-    return unit.attach(values) if unit is not None and unit.on_results else values
+def with_units(name: str, found: Any, unit: Unit | None) -> Any:
+    """The results of the statistic `name`, of which any but the first may be None."""
+    if unit is None or not unit.on_results:
+        return found
+    return [
+        array
+        if array is None or meaning == COUNT
+        else (unit.of_differences() if meaning == SPREAD else unit).attach(array)
+        for array, meaning in zip(found, MEANINGS[name], strict=True)
+    ]
 
 
 def statistic(
@@ -63,8 +78,8 @@ def statistic(
 ) -> Any:
     locates, keepdims = as_flag(return_index, "return_index"), as_flag(keepdims, "keepdims")
     unit = None
-    if type(x) is not np.ndarray or where is not None:
-        x, where, unit = opened(x, where, method, dtype, axis)
+    if type(x) is not np.ndarray or where is not None or nodata is not None:
+        x, where, nodata, unit = opened(x, where, nodata, method, dtype, axis)
     arguments = x, where, q, axis, keepdims, method, skip_nan, nodata, weighted, locates
     if fill_value is None and dtype is None and weights is None:
         found = select(*arguments)
@@ -75,5 +90,5 @@ def statistic(
         else:
             asked = q, axis, keepdims, skip_nan, nodata
             found = select_weighted(x, weights, where, *asked, *results, locates)
-    values = found[0] if unit is None else with_unit(found[0], unit)
-    return (values, *found[1 : 2 + weighted]) if locates else values
+    found = found if unit is None else with_units("nanquantile", found, unit)
+    return tuple(found[: 2 + weighted]) if locates else found[0]

@@ -27,6 +27,7 @@ from fastgrad._ops.primitive import (
     FixedOrNone,
     Grad,
     Namespace,
+    Nodata,
     Number,
     Operand,
     Primitive,
@@ -58,7 +59,7 @@ def select_windows(
     cval: Number,
     method: int,
     min_count: int,
-    nodata: Number,
+    nodata: Nodata,
     fill_value: Number,
     dtype: str | None,
     locates: bool,
@@ -67,8 +68,8 @@ def select_windows(
     x, where, selection, masked = prepare(backend, x, where, q, (), method, True, nodata)
     specs = _specs_for(x.shape, x.dtype, method, dtype, locates)
     fill = fitted(fill_value, specs[0].dtype, "fill_value")
+    windows = windows_for(x.shape, x.dtype, size, before, footprint, mode, cval, min_count)
     out = allocate(backend, specs, masked or fill is not None)
-    windows = _windows(x.shape, x.dtype, size, before, footprint, mode, cval, min_count)
     selection = with_dtype(selection, dtype)
     lacking = x.size and backend.select_windows(out, x, where, windows, selection)
     if lacking and not out.shows_gaps:
@@ -95,7 +96,7 @@ _specs_for = functools.lru_cache(256)(window_specs)
 
 
 @functools.lru_cache(64, typed=True)
-def _windows(
+def windows_for(
     shape: Shape,
     dtype: np.dtype,
     size: Shape,
@@ -112,8 +113,10 @@ def _windows(
         after = [min(k - 1 - b, max(n - 1, 0)) for n, k, b in zip(shape, size, before, strict=True)]
         before = tuple(min(b, max(n - 1, 0)) for n, b in zip(shape, before, strict=True))
         size = tuple(b + 1 + a for b, a in zip(before, after, strict=True))
-    if math.prod(size) >= 2**31:
-        raise ValueError(f"a window has shape {size}; expected fewer than 2**31 cells")
+    if math.prod(size) > (most := min(max(2**22, 8 * math.prod(shape)), 2**31 - 1)):
+        raise ValueError(
+            f"a window has shape {size}; expected at most {most} cells, for an x of shape {shape}"
+        )
     bits = int(constant.view(f"u{dtype.itemsize}"))
     return Windows(size, before, footprint, mode, bits, min(min_count, math.prod(size) + 1))
 

@@ -9,8 +9,7 @@ import numpy as np
 from fastgrad._core.arguments import as_ints
 from fastgrad._frameworks import with_arrays
 from fastgrad._ops.libraries import library_for
-from fastgrad._ops.missing import as_number
-from fastgrad._ops.primitive import PRIMITIVES, Axes, Nodata, Primitive
+from fastgrad._ops.primitive import PRIMITIVES, Axes, Primitive
 from fastgrad.jax._arrays import as_array, as_arrays
 from fastgrad.jax._operator import Operator
 
@@ -33,6 +32,4 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
     for name, annotation in primitive.parameters.items():
         if annotation is Axes and named[name] is not None:
             named[name] = as_ints(named[name], name)
-        elif annotation is Nodata:
-            named[name] = as_number(named[name], name)
     return _OPERATORS[primitive.name](named)

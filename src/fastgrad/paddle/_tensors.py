@@ -47,3 +47,15 @@ def as_tensor(value: Any, name: str, like: paddle.Tensor | None = None) -> paddl
 
 def as_tensors(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
     return [as_tensor(value, name) for name, value in arguments.items() if only in (None, name)]
+
+
+def full(number: Any, like: paddle.Tensor) -> paddle.Tensor:
+    return as_tensor(number, "nodata", like)
+
+
+def stack(tensors: list[paddle.Tensor]) -> paddle.Tensor:
+    """Paddle's own takes one dtype only."""
+    if len({tensor.dtype for tensor in tensors}) > 1:
+        dtype = np.result_type(*[to_array(tensor).dtype for tensor in tensors])
+        tensors = [tensor.astype(dtype.name) for tensor in tensors]
+    return paddle.stack(tensors)

@@ -4,16 +4,12 @@
 tensor([2., 6.])
 """
 
-import torch
-
-from fastgrad._frameworks import Arrays, converting, publish
-from fastgrad._ops.primitive import FUNCTIONS
+from fastgrad._frameworks import converting, publish
+from fastgrad._ops.public import FUNCTIONS
 from fastgrad._ops.slice_key import slice_key
 from fastgrad.torch import _operators  # noqa: F401
 from fastgrad.torch._frames import taking_frames
-from fastgrad.torch._tensors import as_tensors
-
-_TENSORS = Arrays(torch.Tensor, torch.stack, as_tensors)
+from fastgrad.torch._tensors import TENSORS
 
 __all__ = ["slice_key"]
-__all__ += publish(globals(), [taking_frames(f, converting(f, _TENSORS)) for f in FUNCTIONS])
+__all__ += publish(globals(), [taking_frames(f, converting(f, TENSORS)) for f in FUNCTIONS])

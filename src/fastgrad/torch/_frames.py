@@ -2,23 +2,27 @@
 
 import functools
 import inspect
-from collections import deque
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from fastgrad._core.origins import HOST, PYTHON, origin, unwrap
 from fastgrad._core.threads import limited_to
 from fastgrad._frameworks import Function, tuple_like
-from fastgrad._ops.primitive import FUNCTIONS
+from fastgrad._ops.public import FUNCTIONS, SEQUENCES, holds_tensors
 from fastgrad.torch._layout import DTYPES
 from fastgrad.torch._operators import is_watched
 from fastgrad.torch._tensors import to_array, to_tensor
 
 
+def _is_on_host(value: Any) -> bool:
+    return origin(unwrap(value)) in (HOST, PYTHON) and not holds_tensors(value)
+
+
 def _are_frames(x: Any, others: dict[str, Any]) -> bool:
     """`others` are the call's other arrays."""
-    if not isinstance(x, (list, tuple, deque)) or torch.compiler.is_compiling():
+    if not isinstance(x, SEQUENCES) or torch.compiler.is_compiling():
         return False
     tensors = [*x, *others.values()]
     return (
@@ -51,7 +55,8 @@ def taking_frames(function: Function, stacking: Function) -> Function:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         named = {**dict(zip(parameters, args, strict=False)), **kwargs}
-        others = {name: named[name] for name in names if named.get(name) is not None}
+        # Frames take a host array as it is.
+        others = {name: named[name] for name in names if not _is_on_host(named.get(name))}
         if len(named) == len(args) + len(kwargs) and _are_frames(named.get("x"), others):
             return _on_frames(function, named, others, len(args))
         return stacking(*args, **kwargs)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
 
 from fastgrad._core.threads import limited_to
 from fastgrad._frameworks import batched_results, result_specs, several
@@ -17,6 +19,7 @@ from fastgrad.torch._layout import numpy_dtype, torch_dtype
 from fastgrad.torch._schema import Schema
 from fastgrad.torch._tensors import to_array, to_tensor
 
+_LIBRARY = torch.library.Library("fastgrad", "FRAGMENT")
 _NAMESPACE = SimpleNamespace(
     arange=lambda n, like: torch.arange(n, device=like.device),
     astype=lambda tensor, dtype: tensor.to(
@@ -41,37 +44,44 @@ def _zeros(shape: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
 
 
 class Operator:
-    """`call` takes the inputs of the `schema`, and is seen by autograd and by every transform."""
+    """`op` takes the inputs of the `schema`, and is seen by autograd and by every transform."""
 
     def __init__(self, primitive: Primitive) -> None:
-        self.primitive, self.schema = primitive, Schema(primitive)
+        self.primitive, self.schema, name = primitive, Schema(primitive), primitive.name
         # A CUDA graph cannot hold a wait. Before PyTorch 2.8, there is no way to say so.
         unsafe = primitive.waits and hasattr(torch.Tag, "cudagraph_unsafe")
-        self.op = torch.library.custom_op(
-            f"fastgrad::{primitive.name}",
-            self._run,
-            mutates_args=(),
-            schema=self.schema.text,
-            **({"tags": (torch.Tag.cudagraph_unsafe,)} if unsafe else {}),
-        )
-        self.op.register_fake(self._fake)
-        self.op.register_autograd(self._backward, setup_context=self._save)  # for exported programs
+        tags = [torch.Tag.pt2_compliant_tag, *([torch.Tag.cudagraph_unsafe] if unsafe else [])]
+        _LIBRARY.define(name + self.schema.text, tags=tags)
+        self.op = getattr(torch.ops.fastgrad, name).default
+        _LIBRARY.impl(name, torch.compiler.disable(self._run), "CompositeExplicitAutograd")
+        torch.library.register_fake(self.op, self._fake, lib=_LIBRARY)
+        torch.library.register_vmap(self.op, self._batched, lib=_LIBRARY)
 
-        # The bare operator gives zeros in forward mode, and fails under torch.func.grad.
+        # `register_autograd` would give zeros in forward mode, and fail under torch.func.grad.
         methods = {
-            "forward": staticmethod(lambda *inputs: self.op(*inputs)),
+            "forward": staticmethod(self._below_autograd),
             "setup_context": staticmethod(self._save),
             "backward": staticmethod(self._backward),
             "jvp": staticmethod(self._forward_mode),
-            "vmap": staticmethod(self._batched),
         }
-        function: Any = type(primitive.name, (torch.autograd.Function,), methods)
+        self._function: Any = type(name, (_SingleLevelFunction,), methods)
+        _LIBRARY.impl(name, torch.compiler.disable(self._with_autograd), "Autograd")
 
-        def call(*inputs: Any) -> Any:
-            return function.apply(*inputs)
+    def _with_autograd(self, *inputs: Any) -> Any:
+        """Each of `torch.func`'s transforms comes here in turn, as to PyTorch's own operators."""
+        modes = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
+        with enable_single_level_autograd_function():
+            return self._function.apply(*inputs, modes)
 
-        call.__name__ = call.__qualname__ = f"fastgrad_{primitive.name}"
-        self.call = torch.compiler.allow_in_graph(call)  # Dynamo would refuse a custom `jvp`
+    def _below_autograd(self, *arguments: Any) -> Any:
+        """A `Function` turns both modes off, but the transforms outside this one need them."""
+        *inputs, (backward, forward) = arguments
+        with (
+            torch.set_grad_enabled(backward),
+            forward_ad._set_fwd_grad_enabled(forward),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return self.op(*inputs)
 
     def compute(self, inputs: Sequence[Any], out: Tensor | None = None) -> Any:
         """Run the kernels on the tensors' memory, unseen by PyTorch."""

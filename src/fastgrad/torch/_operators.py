@@ -10,16 +10,16 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from fastgrad._core.dtypes import INTEGERS, check_dtype
+from fastgrad._core.interrupts import to_the_end
 from fastgrad._frameworks import check_out, with_arrays
 from fastgrad._ops.arrays import check_distinct
+from fastgrad._ops.missing import Compared, folded
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
 from fastgrad.torch._layout import numpy_dtype
 from fastgrad.torch._operator import Operator
-from fastgrad.torch._tensors import as_tensor, as_tensors, device_of
+from fastgrad.torch._tensors import TENSORS, as_tensor, as_tensors, device_of
 
 _OPERATORS = {primitive.name: Operator(primitive) for primitive in PRIMITIVES}
-# Older versions of Dynamo miss `allow_in_graph` on a function that they find as an attribute.
-_CALLS = {name: operator.call for name, operator in _OPERATORS.items()}
 
 asarrays = as_tensors
 
@@ -78,10 +78,19 @@ def _with_tensors(primitive: Primitive, arguments: Sequence[Any]) -> dict[str, A
         return as_tensor(value, name, device, None if like is None else like.dtype)
 
     named = with_arrays(primitive, arguments, convert)
+    if type(sentinels := named.get("nodata")) is tuple:  # an operator takes one
+        compared = Compared(TENSORS.unequal(named["x"].detach(), sentinels), sentinels)
+        named["where"], named["nodata"] = folded(named["where"], compared)
     for name, role in primitive.arrays.items():
         if not role.differentiable and named[name] is not None and named[name].requires_grad:
             named[name] = named[name].detach()
     return named
+
+
+def _write(operator: Operator, inputs: Sequence[Any], out: Tensor) -> Tensor:
+    operator.compute(inputs, out)
+    torch.autograd.graph.increment_version(out)
+    return out
 
 
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
@@ -91,14 +100,12 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
         named.update(primitive.for_gradient(Call(**named)))
     if out is None:
         inputs = operator.schema.write(named)
-        return _CALLS[primitive.name](*inputs) if is_watched(tensors) else operator.compute(inputs)
+        return operator.op(*inputs) if is_watched(tensors) else operator.compute(inputs)
 
     _check_out(out, tensors[0])
     if is_watched([*tensors, out]) or out.is_conj() or out.is_neg():
         # What is kept for the gradient must outlive the write.
         kept = [name for name in primitive.keeps(Call(**named)) if name in primitive.operands]
         named.update({name: named[name].clone() for name in kept})
-        return out.copy_(_CALLS[primitive.name](*operator.schema.write(named)))
-    operator.compute(operator.schema.write(named), out)
-    torch.autograd.graph.increment_version(out)
-    return out
+        return out.copy_(operator.op(*operator.schema.write(named)))
+    return to_the_end(_write, operator, operator.schema.write(named), out)

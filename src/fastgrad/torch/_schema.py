@@ -7,7 +7,6 @@ import torch
 
 from fastgrad._core.arguments import as_ints
 from fastgrad._core.backend import Key, Shape
-from fastgrad._ops.missing import as_number
 from fastgrad._ops.primitive import (
     Axes,
     BasicIndex,
@@ -71,7 +70,7 @@ _OPTIONS: dict[Any, Spelling] = {
     Deterministic: Spelling(
         ("bool {}",), read=lambda asked: asked or torch.are_deterministic_algorithms_enabled()
     ),
-    Nodata: Spelling(("Scalar? {}",), lambda nodata: (as_number(nodata, "nodata"),)),
+    Nodata: Spelling(("Scalar? {}",)),
     Number: Spelling(("Scalar? {}",)),
     Quantiles: Spelling(
         ("float[] {}", "bool q_axis"),

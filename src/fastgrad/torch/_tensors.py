@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from fastgrad import _host
 from fastgrad._core.dtypes import MOVABLE
 from fastgrad._core.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
-from fastgrad._frameworks import dtype_to_hold
+from fastgrad._frameworks import Arrays, dtype_to_hold
 from fastgrad.torch._layout import DTYPES, interface_of, numpy_dtype
 
 
@@ -92,3 +93,14 @@ def as_tensors(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
         for name, value in arguments.items()
         if only in (None, name)
     ]
+
+
+def _full(number: Any, like: Tensor) -> Tensor:
+    return torch.tensor(number, dtype=like.dtype, device=like.device)
+
+
+def _known(number: Any) -> Any:
+    return guard_scalar(number) if torch.compiler.is_compiling() else number
+
+
+TENSORS = Arrays(Tensor, torch.stack, as_tensors, _full, _known)

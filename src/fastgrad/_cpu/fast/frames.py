@@ -38,7 +38,7 @@ def _tables(x: Frames, where: np.ndarray | None) -> tuple[FrameTable, FrameTable
     """For `x`, and for `where` or else the masks; or None if no such pair describes them."""
     data = [frame.data for frame in x.frames]
     masks = [frame.mask for frame in x.frames if frame.mask is not None]
-    if not _are_alike(data) or any(frame.convert for frame in x.frames):
+    if x.nodata or not _are_alike(data) or any(frame.convert for frame in x.frames):
         return None
     if not masks:
         rows = None if where is None else FrameTable(list(np.broadcast_to(where, x.shape)))
