@@ -6,6 +6,7 @@ from itertools import islice
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from jax.test_util import check_grads
 
@@ -14,6 +15,7 @@ import fastgrad.jax
 from fastgrad.__main__ import map_arrays
 from tests.arrays import BFLOAT16, Maker, assert_same
 from tests.framework_calls import CALLS, INDEX, LABELS, X
+from tests.processes import run
 from tests.table import ROWS
 
 FORWARD = [row for row in ROWS if not row.name.endswith("_grad")]
@@ -128,3 +130,72 @@ def test_top_level_functions_still_give_numpy_and_name_this_module():
             jax.jit(function)(x)
     with pytest.raises(TypeError, match=r"fastgrad\.jax"):
         jax.grad(fastgrad.nanmedian)(x)
+
+
+SHARDED = """
+import functools, jax, jax.numpy as jnp, numpy as np, pytest, fastgrad.jax
+from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
+from tests.framework_calls import CALLS, X
+mesh, x = jax.make_mesh((2,), ("i",), (AxisType.Auto,)), jnp.arange(8.0) ** 2
+with pytest.raises(ValueError, match="out_specs"):
+    jax.shard_map(fastgrad.jax.median, mesh=mesh, in_specs=P("i"), out_specs=P())(x)
+
+def over_shards(call, x, *shared):
+    specs = P("i"), *[P()] * len(shared)
+    each = lambda x, *shared: call(x[0], *shared)[None]
+    return jax.shard_map(each, mesh=mesh, in_specs=specs, out_specs=P("i"))(x, *shared)
+def in_turn(call, x, *shared):
+    return jnp.stack([call(shard, *shared) for shard in x])
+def check(call, *arrays, wrap=jax.jit):
+    losses = [lambda *a, how=how: (how(call, *a) ** 2).sum() for how in (over_shards, in_turn)]
+    got, want = [wrap(jax.value_and_grad(f, range(len(arrays))))(*arrays) for f in losses]
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-5), got, want)
+
+batch = jnp.stack([X, X[::-1] + 0.003])
+for call in CALLS.values():
+    check(functools.partial(call, fastgrad.jax), batch)
+check(lambda x, value: fastgrad.jax.set_value(x, 0, value), batch, jnp.arange(5.0))
+check(fastgrad.jax.median, batch, wrap=lambda function: function)
+
+second = jax.devices()[1]
+assert fastgrad.jax.median(jax.device_put(x, second)).devices() == {second}
+for kind in (AxisType.Auto, AxisType.Explicit):
+    mesh = jax.make_mesh((2,), ("i",), (kind,))
+    spread = jax.device_put(x, NamedSharding(mesh, P("i")))
+    for median in (fastgrad.jax.median, jax.jit(fastgrad.jax.median)):
+        assert (median(spread), median(spread).devices()) == (12.5, spread.devices())
+"""
+
+
+def test_on_several_devices():
+    run(SHARDED, timeout=600, JAX_NUM_CPU_DEVICES="2")
+
+
+def test_threads_that_start_under_jit_keep_subnormals():
+    code = """
+import jax, numba, numpy as np, fastgrad, fastgrad.jax
+x = np.full((2000, 1001), 1e-40, "f4")
+got = jax.jit(lambda x: fastgrad.jax.trimmed_mean(x, 1, 1))(x)
+assert np.asarray(got).tobytes() == fastgrad.trimmed_mean(x, 1, 1).tobytes() == x[:, 0].tobytes()
+assert numba.njit(parallel=True)(lambda x: x + x)(x).view("i4").min() > 0
+"""
+    run(code, timeout=600, NUMBA_THREADING_LAYER="workqueue")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("container", [np.array, list, pd.Series])
+def test_nodata_is_compared_before_it_loses_bits(container):
+    for nodata, other in [(-1e300, 3), (0.0, 1e-60), (0.1, 0.1 + 1e-12), (-(2**63), 3)]:
+        x = container([nodata, nodata, nodata, other, other, 9])
+        assert fastgrad.jax.nanmedian(x, nodata=nodata) == np.float32(other)
+
+
+def test_options_cannot_be_traced():
+    x = jnp.arange(3.0)
+    for name, call in {
+        "q": lambda number: fastgrad.jax.quantile(x, [number, 1]),
+        "nodata": lambda number: fastgrad.jax.median(x, nodata=number),
+        "scale": lambda number: fastgrad.jax.nanmad(x, scale=number),
+    }.items():
+        with pytest.raises(TypeError, match=f"{name} is traced.*pass Python numbers"):
+            jax.jit(call)(0.5)

@@ -13,10 +13,12 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
+from fastgrad._core.float_mode import usual_float_mode
 from fastgrad._core.setup import load
 from fastgrad._frameworks import batched_results, result_specs, several
 from fastgrad._ops.primitive import Call, Primitive
 from fastgrad.jax._arrays import in_charge, narrowed
+from fastgrad.jax._sharding import place_of, typed_like, varying_alike
 
 _NAMESPACE = SimpleNamespace(
     arange=lambda n, like: jnp.arange(n),
@@ -77,7 +79,7 @@ class Operator:
         given = tuple(name for name in self.primitive.arrays if arguments[name] is not None)
         values = {name: value for name, value in arguments.items() if name not in given}
         options = Options(given, repr(values), values)
-        found = iter(self.own.bind(*map(arguments.get, given), options=options))
+        found = iter(self.own.bind(*varying_alike([*map(arguments.get, given)]), options=options))
         results = tuple(spec and next(found) for spec in self._specs(arguments))
         return results if len(results) > 1 else results[0]
 
@@ -86,7 +88,7 @@ class Operator:
 
     def _shapes(self, *arrays: Any, options: Options) -> list[Any]:
         specs = _present(self._specs(options.with_arrays(arrays)))
-        return [jax.core.ShapedArray(shape, canonicalize_dtype(dtype)) for shape, dtype in specs]
+        return [typed_like(arrays, shape, canonicalize_dtype(dtype)) for shape, dtype in specs]
 
     def _compute(self, arrays: Any, options: Options, shapes: list[Any]) -> list[np.ndarray]:
         """On NumPy alone: calling JAX from a callback can deadlock."""
@@ -101,11 +103,12 @@ class Operator:
 
     def _run(self, *arrays: Any, options: Options) -> list[jax.Array]:
         shapes = self._shapes(*arrays, options=options)
-        return jax.device_put(self._compute(arrays, options, shapes))
+        return jax.device_put(self._compute(arrays, options, shapes), place_of(arrays))
 
     def _call_back(self, *arrays: Any, options: Options) -> Any:
         shapes = self._shapes(*arrays, options=options)
 
+        @usual_float_mode()
         def write(context: Any, outs: Any, *inputs: Any) -> None:
             for out, result in zip(outs, self._compute(inputs, options, shapes), strict=True):
                 if result.size:
