@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
+from torch.func import functionalize, grad, hessian, jacfwd, jacrev, jvp, vmap
 from torch.testing import assert_close
 
 import fastgrad
@@ -98,3 +98,28 @@ def test_a_batch_takes_as_many_calls_as_one_row(call, monkeypatch):
     alone = len(calls)
     vmap(call)(xs)
     assert len(calls) == 2 * alone > 0
+
+
+@every_call
+def test_functionalize(call):
+    x = leaf().detach()
+    assert_close(functionalize(call)(x), call(x))
+    assert_close(grad(functionalize(loss(call)))(x), grad(loss(call))(x))
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_a_compiled_q_may_change(dynamic):
+    def quantiles(x, q):
+        return (
+            fastgrad.quantile(x, q),
+            fastgrad.quantile(x, [q, 1]),
+            fastgrad.move_quantile(x, q, 2, 1),
+        )
+
+    torch.compiler.reset()
+    compiled, x = (
+        torch.compile(quantiles, fullgraph=True, dynamic=dynamic, backend="aot_eager"),
+        leaf(),
+    )
+    for q in 0.9, 0.95:
+        assert_close(compiled(x, q), quantiles(x, q))

@@ -1,4 +1,4 @@
-"""A model that uses every operator. `0.1.1.pt2` is this model, as that release exported it."""
+"""Models that use every operator. Each archive is one of them, as that release exported it."""
 
 import torch
 
@@ -25,6 +25,31 @@ class Model(torch.nn.Module):
             *fastgrad.put_along_axis_grad(x, x, index, x[:, :3], 1, reduce="min"),
             *fastgrad.scatter_nd_grad(x, x, rows, x),
         )
+
+
+class LaterModel(Model):
+    def forward(self, x, index):
+        labels, rows, filled = index[:, 0].abs(), index[:, :1], {"fill_value": 2, "nodata": 0.5}
+        groups = fastgrad.group_nanmedian(x, labels, 0, num_groups=4, return_index=True, **filled)
+        windows = fastgrad.median_filter(x, footprint=[[1, 0, 1], [1, 1, 0]], return_index=True)
+        stats = fastgrad.sigma_clipped_stats(x, 1, sigma=1.3, return_bounds=True)
+        without_self = {"reduce": "max", "include_self": False}
+        return (
+            *super().forward(x, index),
+            fastgrad.nanmedian(x, 0, dtype="float64", **filled),
+            fastgrad.quantile(x, [0.3, 1], 0, method="inverted_cdf", weights=labels + 1),
+            fastgrad.group_nanquantile_grad(*groups, x.shape, 0),
+            fastgrad.quantile_filter_grad(*windows),
+            fastgrad.move_quantile(x, 0.3, 3, 2, **filled),
+            fastgrad.nanmad_grad(fastgrad.nanmad(x, 1, scale="normal"), x, 1),
+            fastgrad.trimmed_mean_grad(fastgrad.trimmed_mean(x, 1, 0), x, 0.25, 0),
+            fastgrad.sigma_clipped_stats_grad(stats[:3], x, stats.lower, stats.upper, 1),
+            fastgrad.scatter_nd(x, rows, x, reduce="mean", include_self=False),
+            *fastgrad.scatter_nd_grad(x, x, rows, x, **without_self),
+        )
+
+
+RELEASES = {"0.1.1": Model, "0.2.0": LaterModel}
 
 
 def inputs():
