@@ -46,7 +46,7 @@ def raw(request):
 
 @pytest.fixture
 def red(raw):
-    return raw.red.where(raw.red != NODATA).astype("f8").assign_attrs(raw.red.attrs)
+    return raw.red.where(raw.red != NODATA).astype("f8").assign_attrs(nodata=np.nan)
 
 
 def test_it_has_every_statistic():
@@ -71,11 +71,8 @@ def test_reductions_keep_coordinates_and_attributes(red, dim):
 def test_a_monthly_composite_in_one_line(raw):
     got = fx.group_nanmedian(raw, raw.time.dt.month, where=raw.quality > 0)
     assert dask.is_dask_collection(got) == dask.is_dask_collection(raw)
-    assert (list(got), got.attrs, got.red.attrs) == (
-        ["red", "nir", "quality", "crs"],
-        raw.attrs,
-        raw.red.attrs,
-    )
+    assert (list(got), got.attrs) == (["red", "nir", "quality", "crs"], raw.attrs)
+    np.testing.assert_equal(got.red.attrs, {"nodata": np.nan, "units": "1"})
     assert (got.red.dims, got.nir.dims) == (("month", "y", "x"), ("x", "y", "month"))
     assert_identical(got.crs, raw.crs)
     bands = raw[["red", "nir"]].compute()
@@ -165,7 +162,7 @@ def test_several_results(raw, red):
     want = fastgrad.sigma_clipped_stats(red.values, 0, sigma=1, return_bounds=True)
     for dataset, array in zip(got, want, strict=True):
         np.testing.assert_array_equal(dataset.red, array, strict=True)
-    assert (got.std.red.attrs, got.count.red.attrs) == (red.attrs, {})
+    np.testing.assert_equal((got.std.red.attrs, got.count.red.attrs), (red.attrs, {}))
     _, index = fx.nanmedian(red, "time", return_index=True)
     assert index.dims == ("y", "x", "end")
     np.testing.assert_array_equal(fx.nanmad(red, "y"), fastgrad.nanmad(red.values, 1))

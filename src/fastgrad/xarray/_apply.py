@@ -5,62 +5,86 @@ from typing import Any
 
 import xarray as xr
 
-from fastgrad._core.dtypes import ORDERED, RANKED, has_nan, kind
-from fastgrad._core.order import METHODS, MIDPOINT, interpolates
+from fastgrad._core.dtypes import ORDERED, RANKED, kind
+from fastgrad._core.meanings import MEANINGS
+from fastgrad._core.order import LINEAR, METHODS, MIDPOINT, interpolates
 from fastgrad._frameworks import Function, tuple_like
 from fastgrad._ops.median import MODES
-from fastgrad._ops.missing import as_number, held_as
+from fastgrad.xarray._attributes import Packed, read, result_attrs, with_numpy_dtype
+from fastgrad.xarray._beside import flags_of, weights_of
 from fastgrad.xarray._layouts import Layout
 from fastgrad.xarray._matching import Labelled, aligned, for_variable, spread
 
 _BESIDE = ("where", "weights")
-_NODATA = ("_FillValue", "nodata")
-_LOCATED, _UNITLESS = ("values", "index", "weight"), ("count", "index", "weight")
 _PAIR = "end"  # the last dimension of the positions
 
 
-def _defaults(variable: xr.Variable, options: dict[str, Any]) -> dict[str, Any]:
-    """From its attributes. Where a result has no NaN, `nodata` marks the gaps there too."""
-    given = [variable.attrs[name] for name in _NODATA if variable.attrs.get(name) is not None]
-    if options["nodata"] is not None or not given:
-        return {}
-    nodata = as_number(given[0], "the nodata attribute")
-    method = METHODS.get(options.get("method", ""), MODES.get(options.get("mode", ""), MIDPOINT))
-    keeps_dtype = not interpolates(method) and options["dtype"] is None
-    fits = not has_nan(variable.dtype) and held_as(nodata, variable.dtype) is not None
-    if keeps_dtype and fits and options["fill_value"] is None:
-        return {"nodata": nodata, "fill_value": nodata}
-    return {"nodata": nodata}
+def _method(options: dict[str, Any]) -> int:
+    return METHODS.get(options.get("method", ""), MODES.get(options.get("mode", ""), MIDPOINT))
+
+
+def _depends_on_direction(options: dict[str, Any]) -> bool:
+    """Whether the results would be other ones if the values were sorted the other way."""
+    sigmas = [options.get(name) for name in ("sigma_lower", "sigma_upper")]
+    lower, upper = [options.get("sigma") if sigma is None else sigma for sigma in sigmas]
+    is_middle = _method(options) in (MIDPOINT, LINEAR) and options.get("q", 0.5) in (0.5, (0.5,))
+    is_located = options.get("return_index") or options.get("return_bounds")
+    return bool(lower != upper or is_located or not is_middle)
+
+
+def _missing(packed: Packed, options: dict[str, Any]) -> dict[str, Any]:
+    """Where a result has no NaN, a sentinel marks its gaps."""
+    keeps_dtype = not interpolates(_method(options)) and options["dtype"] is None
+    if keeps_dtype and options["fill_value"] is None:
+        return {"nodata": packed.nodata, "fill_value": packed.mark}
+    return {"nodata": packed.nodata}
+
+
+def _beside(options: dict[str, Any]) -> dict[str, xr.Variable]:
+    named = {name: a for name in _BESIDE if isinstance(a := options.get(name), xr.Variable)}
+    if "where" in named:
+        named["where"] = flags_of(named["where"])
+    if "weights" in named:
+        named["weights"], present = weights_of(named["weights"])
+        if present is not None:
+            named["present"] = present
+    return named
 
 
 def _on_variable(
-    function: Function, variable: xr.Variable, layout: Layout, options: dict[str, Any], sizes: Any
+    function: Function, given: xr.Variable, layout: Layout, options: dict[str, Any], sizes: Any
 ) -> Any:
     """What the function returns, with a `Variable` for each array."""
-    named = {name: a for name in _BESIDE if isinstance(a := options.get(name), xr.Variable)}
+    packed, named = read(given, "x", options["nodata"]), _beside(options)
+    if packed.is_reversed and _depends_on_direction(options):
+        raise ValueError(
+            f"x has a negative scale_factor, which reverses the order that this {function.__name__}"
+            " depends on; decode it first, as xarray.decode_cf does"
+        )
+    variable = packed.variable
     wanted = [*variable.dims, *layout.needed, *[dim for a in named.values() for dim in a.dims]]
     dims = tuple(dict.fromkeys(wanted))
     if variable.chunks is None and any(array.chunks for array in named.values()):
         variable = variable.chunk()
-    arrays = {}
-    if "where" in named:
-        arrays["where"] = named["where"].set_dims(dims).data
+    where = named["where"].set_dims(dims).data if "where" in named else options["where"]
+    if "present" in named:
+        present = named["present"].set_dims(dims).data
+        where = present if where is None else present & where
+    own = {**options, **_missing(packed, options), **layout.positional(dims), "where": where}
     if (weights := named.get("weights")) is not None:
         reduced = tuple(dim for dim in layout.dims if dim in dims)
         weights = weights if variable.chunks is None else weights.chunk()
         span = reduced if set(weights.dims) <= set(reduced) and len(reduced) < len(dims) else dims
-        arrays["weights"] = spread(weights, span, sizes).data
-    own = {**_defaults(variable, options), **arrays, **layout.positional(dims)}
-    found = function(spread(variable, dims, sizes).data, **{**options, **own})
+        own["weights"] = spread(weights, span, sizes).data
+    found = function(spread(variable, dims, sizes).data, **own)
 
-    names = (*layout.result(dims), _PAIR)
-    if not isinstance(found, tuple):
-        return xr.Variable(names[:-1], found, variable.attrs)
-    results = []
-    for field, array in zip(getattr(found, "_fields", _LOCATED), found, strict=False):
-        attrs = {} if field in _UNITLESS else variable.attrs
-        results.append(xr.Variable(names[: array.ndim], array, attrs))
-    return tuple_like(found, results)
+    names, fill = (*layout.result(dims), _PAIR), own.get("fill_value")
+    arrays = found if isinstance(found, tuple) else (found,)
+    results = [
+        xr.Variable(names[: array.ndim], array, result_attrs(packed, meaning, array.dtype, fill))
+        for array, meaning in zip(arrays, MEANINGS[function.__name__], strict=False)
+    ]
+    return tuple_like(found, results) if isinstance(found, tuple) else results[0]
 
 
 def _coordinates(x: Labelled, layout: Layout) -> Any:
@@ -88,7 +112,9 @@ def applied(function: Function, x: Labelled, layout: Layout, options: dict[str, 
     for name, array in x.data_vars.items():
         if not set(array.dims) & set(layout.dims):
             others[name] = array.variable
-        elif kind(array.dtype) in kinds and name not in layout.coords:
+        elif (
+            name not in layout.coords and kind(with_numpy_dtype(array.variable, "x").dtype) in kinds
+        ):
             results[name] = run(name, array.variable)
     if not results:
         raise ValueError(f"x has no variable of numbers along {layout.dims}")

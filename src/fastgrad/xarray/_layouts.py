@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from fastgrad._core.arguments import as_flag
 from fastgrad._ops.quantile import as_q
+from fastgrad.xarray._beside import numbered
 from fastgrad.xarray._matching import Dims, Labelled, aligned, as_dims, spread
 
 
@@ -50,12 +50,6 @@ def reducing(x: Labelled, options: dict[str, Any]) -> Layout:
     )
 
 
-def _numbered(labels: xr.DataArray) -> tuple[xr.Variable, Any]:
-    """Each label's place among the sorted labels, or -1 if it is missing; and those labels."""
-    codes, values = pd.factorize(labels.values.ravel(), sort=True)
-    return xr.Variable(labels.dims, codes.reshape(labels.shape)), values
-
-
 def grouping(x: Labelled, options: dict[str, Any]) -> Layout:
     labels, dim = options.pop("labels"), options.pop("dim")
     labels = aligned(x[labels] if isinstance(labels, str) else labels, "labels", x)
@@ -67,18 +61,17 @@ def grouping(x: Labelled, options: dict[str, Any]) -> Layout:
     name = "group" if labels.name is None else labels.name
     if name in x.dims and name not in dims:
         raise ValueError(f"labels is named {name!r}, as a dimension that stays is; rename it")
-    (codes, values), (first, coords) = _numbered(labels), _quantile(options)
+    (codes, groups), (first, coords) = numbered(labels, name), _quantile(options)
 
     def positional(own: Dims) -> dict[str, Any]:
         ordered = spread(codes, tuple(dim for dim in own if dim in dims), x.sizes)
-        return {"labels": ordered.data, "axis": _axes(dims, own), "num_groups": len(values)}
+        return {"labels": ordered.data, "axis": _axes(dims, own), "num_groups": groups.sizes[name]}
 
     def result(own: Dims) -> Dims:
         kept, at = [dim for dim in own if dim not in dims], min(_axes(dims, own))
         return *first, *kept[:at], name, *kept[at:]
 
-    coords[name] = xr.Variable(name, values, labels.attrs)
-    return Layout(dims, dims, positional, result, dims, coords)
+    return Layout(dims, dims, positional, result, dims, groups.assign(coords))
 
 
 def filtering(x: Labelled, options: dict[str, Any]) -> Layout:
