@@ -1,4 +1,5 @@
 import gc
+import importlib.util
 import os
 
 import numba
@@ -10,6 +11,9 @@ from tests.devices import DEVICES
 # Workers fill the cores, so a thread that spins takes its time from another test.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 gc.set_threshold(100_000)  # compilers make many objects that live long
+
+# Paddle has no wheels for the newest Pythons.
+collect_ignore = [] if importlib.util.find_spec("paddle") else ["test_paddle.py"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)

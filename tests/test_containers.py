@@ -5,6 +5,7 @@ import warnings
 from collections import UserList, deque
 from datetime import datetime
 from decimal import Decimal
+from importlib.util import find_spec
 
 import astropy.units as u
 import dask.array as da
@@ -384,6 +385,7 @@ def test_where_by_position_warns_if_it_could_go_another_way():
         assert fastgrad.nanmedian(x[:2], 1, where=xr.DataArray(where.data)).tolist() == [1.5, 4.5]
 
 
+@pytest.mark.skipif(not find_spec("paddle"), reason="needs Paddle")
 def test_paddle_tensors():
     """In a process of its own: importing Paddle changes the environment."""
     run("""

@@ -16,6 +16,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def skip_without_paddle(subject):
+    if subject == "paddle":
+        pytest.importorskip("paddle")
+
+
 def run_examples(text, name):
     names = {"np": np, "fastgrad": fastgrad}
     test = doctest.DocTestParser().get_doctest(text.replace("```", ""), names, name, name, 0)
@@ -31,12 +36,14 @@ def test_docstrings(name):
 
 @pytest.mark.parametrize("name", ["numpy", "xarray", "torch", "jax", "paddle"])
 def test_the_modules_docstrings(name):
+    skip_without_paddle(name)
     module = importlib.import_module(f"fastgrad.{name}")
     run_examples(f">>> import {name}\n{module.__doc__[module.__doc__.index('>>>') :]}", name)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text()], ids=lambda p: p.name)
 def test_pages(page):
+    skip_without_paddle(page.stem)
     run_examples(page.read_text(), page.name)
 
 

@@ -4,8 +4,11 @@ import ast
 import graphlib
 from pathlib import Path
 
+import tomllib
+from packaging.requirements import Requirement
+
 import fastgrad
-from tests.processes import run
+from tests.processes import ROOT, run
 
 PACKAGE = Path(fastgrad.__file__).parent
 # A module may import from its own layer, and from those after it.
@@ -76,3 +79,13 @@ fastgrad.numpy.median([1.0, 2.0])
 print(*{"astropy", "dask", "jax", "paddle", "pandas", "torch", "xarray"} & set(sys.modules), "none")
 """
     assert run(code) == "none"
+
+
+def test_the_tests_install_where_paddle_has_no_wheels():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = [Requirement(line) for line in project["optional-dependencies"]["test"]]
+    (paddle,) = [each for each in wanted if "paddle" in each.extras]
+    assert [paddle.marker.evaluate({"python_version": v}) for v in ("3.13", "3.14")] == [
+        True,
+        False,
+    ]

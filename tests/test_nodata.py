@@ -1,10 +1,12 @@
 """`nodata`: several values, and each frame or column compared in its own dtype."""
 
+from importlib import import_module
+from importlib.util import find_spec
+
 import dask.array as da
 import jax
 import netCDF4
 import numpy as np
-import paddle
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -13,7 +15,6 @@ import torch
 
 import fastgrad
 import fastgrad.jax
-import fastgrad.paddle
 import fastgrad.torch
 from tests.arrays import Maker, assert_same
 from tests.test_frames import CALLS as ON_FRAMES
@@ -36,8 +37,9 @@ LIBRARIES = {
     "dask": (fastgrad, lambda x: da.from_array(x, 4)),
     "torch": (fastgrad, torch.tensor),
     "jax": (fastgrad.jax, jax.numpy.array),
-    "paddle": (fastgrad.paddle, paddle.to_tensor),
 }
+if find_spec("paddle"):
+    LIBRARIES["paddle"] = import_module("fastgrad.paddle"), import_module("paddle").to_tensor
 
 
 def arrays(found):
