@@ -363,3 +363,11 @@ def test_a_data_array_is_unwrapped():
     x = xr.DataArray(np.arange(6.0), dims="t", attrs={"units": "K"})
     assert type(fastgrad.take_along_axis(x, x.astype(int))) is np.ndarray
     assert isinstance(fastgrad.nanmedian(x.chunk(2)), da.Array)
+
+
+def test_chunks_that_change_between_passes_are_refused():
+    rng = np.random.default_rng(0)
+    x = da.zeros(2**22, chunks=2**19).map_blocks(lambda z: rng.random(z.shape), name="noise")
+    for statistic in fastgrad.median, fastgrad.nanmad:
+        with pytest.raises(ValueError, match="persist"):
+            statistic(x).compute()

@@ -24,7 +24,8 @@ from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, as_byte
 from fastgrad._cpu.fast.walk import Walk, offsets, walk
 from fastgrad._cpu.memory import address, optional_address
 
-KEY, POSITION, RANK, COUNT = range(4)  # the words of a search
+# The words of a search. MATCHING is how many entries have the digits that are settled.
+KEY, POSITION, RANK, COUNT, MATCHING, _WORDS = range(6)
 _PRESENT, _SPOILT, _BINS = range(3)  # the words of a slice's counts; the bins of each search follow
 
 
@@ -51,7 +52,7 @@ class Counting(NamedTuple):
 
 
 def search_words(quantiles: int) -> int:
-    return 4 * 2 * quantiles
+    return _WORDS * 2 * quantiles
 
 
 def count_words(quantiles: int, digit: Digit) -> int:
@@ -90,7 +91,7 @@ def count_slices(
             count = read_keys(runs, keys, source, mask, n, job.filler)
             row[_SPOILT if count == SPOILED else _PRESENT] += abs(count)
             for end in range(job.ends):
-                search = searches + 4 * (place * job.ends + end)
+                search = searches + _WORDS * (place * job.ends + end)
                 bins, key = row + (_BINS + (end << digit.bits)), search[KEY]
                 if digit.word == KEY:
                     for i in range(n):
@@ -111,7 +112,7 @@ def compile_digits() -> None:
 
 
 def _begin(kept: Shape, quantiles: int, first: Digit) -> np.ndarray:
-    searches = np.zeros((*kept, 2 * quantiles, 4), np.int64)
+    searches = np.zeros((*kept, 2 * quantiles, _WORDS), np.int64)
     searches[..., KEY] = -(2 ** (first.shift + first.bits - 1))
     return searches
 
@@ -147,12 +148,26 @@ def count_digits(
     return counts
 
 
+def _check_same(searches: np.ndarray, found: np.ndarray, digit: Digit) -> None:
+    """A pass over positions leaves out the skipped entries that an earlier one counted."""
+    is_same = found == searches[..., MATCHING] if digit.word == KEY else found > searches[..., RANK]
+    if not is_same.all(where=searches[..., COUNT] > 0):
+        raise ValueError(
+            "x came out differently when its chunks were computed again, as a long slice needs; "
+            "call its persist() first"
+        )
+
+
 def narrow(
     counts: np.ndarray, searches: np.ndarray | None, digit: Digit, q: tuple[float, ...], method: int
 ) -> np.ndarray:
     """Take, in each search, the digit under which its rank falls."""
     kept = counts.shape[:-1]
-    if searches is None:
+    bins = counts[..., _BINS:].reshape(*kept, 2 * len(q), 1 << digit.bits)
+    if searches is not None:
+        searches = searches.reshape(*kept, 2 * len(q), _WORDS).copy()
+        _check_same(searches, bins.sum(-1), digit)
+    else:
         searches = _begin(kept, len(q), digit)
         searches[..., COUNT] = np.where(counts[..., _SPOILT], SPOILED, counts[..., _PRESENT])[
             ..., None
@@ -160,9 +175,8 @@ def narrow(
         for at in np.ndindex(kept):
             count = max(int(counts[at][_PRESENT]), 1)
             searches[at][:, RANK] = [rank for one in q for rank in ranks(count, one, method)[:2]]
-    searches = searches.reshape(*kept, 2 * len(q), 4).copy()
-    bins = counts[..., _BINS:].reshape(*kept, 2 * len(q), 1 << digit.bits)
     passed = bins.cumsum(-1) <= searches[..., RANK, None]
+    searches[..., MATCHING] = np.take_along_axis(bins, passed.argmin(-1)[..., None], -1)[..., 0]
     searches[..., RANK] -= bins.sum(-1, where=passed)
     searches[..., digit.word] += passed.sum(-1, np.int64) << digit.shift
     return searches.reshape(*kept, search_words(len(q)))
@@ -172,7 +186,7 @@ def conclude(out: Selected, searches: np.ndarray, dtype: np.dtype, selection: Se
     """As `select` does, from finished searches."""
     if not out.values.size:
         return False
-    searches = searches.reshape(-1, len(selection.q), 2, 4)
+    searches = searches.reshape(-1, len(selection.q), 2, _WORDS)
     counts, ends = searches[:, 0, 0, COUNT].copy(), searches[..., :2].copy()
     if out.pairs is not None:
         positions = np.where(searches[..., COUNT] > 0, searches[..., POSITION], -1)
