@@ -246,13 +246,15 @@ def whole_jobs() -> str:
         ours, rival = times.pop("fastgrad"), min(times, key=times.__getitem__)
         speedups[f"{name}\nagainst {rival}"] = lead = times[rival] / ours
         share = f"{job.share_in_kernels(calls['fastgrad']):.0%}"
+        best = times.pop(rival)
+        others = ", ".join(f"{other} {figure(t / ours)}" for other, t in times.items())
         rows.append(
-            [name, figure(ours * 1e3), rival, figure(times[rival] * 1e3), figure(lead), share]
+            [name, figure(ours * 1e3), rival, figure(best * 1e3), figure(lead), others, share]
         )
     chart.draw_jobs(speedups, PAGE.with_name("jobs.svg"))
-    header = ["job", "ms", "best without fastgrad", "ms", "speed-up", "time in kernels"]
-    write(ROOT / "README.md", "headline", table(header[:-1], [row[:-1] for row in rows]))
-    return table(header, rows)
+    header = ["job", "ms", "best without fastgrad", "ms", "speed-up"]
+    write(ROOT / "README.md", "headline", table(header, [row[:-2] for row in rows]))
+    return table([*header, "speed-ups over the others", "time in kernels"], rows)
 
 
 def like_numpy() -> str:

@@ -17,6 +17,7 @@ import numpy as np
 import fastgrad
 from fastgrad._cpu.fast.launch import Launch
 
+from . import recipes
 from .contest import Call, noise
 from .indexing import hubs, picks
 from .robust import exposures
@@ -28,6 +29,7 @@ NODATA = -9999
 def clipped_stack(frames: int = 25, side: int = 1024) -> dict[str, Call]:
     """Read float32 FITS files, take the sigma-clipped mean of each pixel, and write it."""
     import bottleneck
+    import reducers
     from astropy.io import fits
     from astropy.stats import sigma_clip
 
@@ -45,14 +47,20 @@ def clipped_stack(frames: int = 25, side: int = 1024) -> dict[str, Call]:
         stack = np.stack(images, dtype="f4")
         return bottleneck.nanmean(sigma_clip(stack, axis=0, masked=False, copy=False), 0)
 
+    def with_reducers(images: list[np.ndarray]) -> np.ndarray:
+        stack = np.stack(images, dtype="f4")
+        return reducers.sigclip_combine(stack, combine="mean", clip_cen="mean")
+
     return {
         "fastgrad": lambda: job(lambda images: fastgrad.sigma_clipped_stats(images, 0).mean),
         "astropy": lambda: job(with_astropy),
+        "reducers": lambda: job(with_reducers),
     }
 
 
 def monthly_composite(scenes: int = 73, side: int = 1024) -> dict[str, Call]:
     """A year of two int16 bands, a scene in each chunk, less the clouds and the `nodata`."""
+    import dask.array as da
     import pandas as pd
     import reducers
     import xarray as xr
@@ -82,10 +90,25 @@ def monthly_composite(scenes: int = 73, side: int = 1024) -> dict[str, Call]:
             lambda a: a[0].copy(data=a.data.map_blocks(reduce, drop_axis=0, dtype="f4"))
         )
 
+    def by_hand() -> Any:
+        def of_month(month: Any) -> Any:
+            def band(a: Any) -> Any:
+                arrays = a.data, month.quality.data
+                return a[0].copy(data=da.map_blocks(clear_median, *arrays, drop_axis=0, dtype="f4"))
+
+            month = month.chunk(time=-1)
+            return month[["a", "b"]].map(band).drop_vars("time")
+
+        def clear_median(a: np.ndarray, flags: np.ndarray) -> np.ndarray:
+            return recipes.median_of_few(a, (flags > 0) & (a != NODATA))
+
+        return data.assign(quality=quality).groupby("time.month").map(of_month)
+
     composites = {
         "fastgrad": ours,
         "xarray": lambda: theirs(lambda month: month.median("time")),
         "xarray with reducers": lambda: theirs(lambda m: by_reducers(m).drop_vars("time")),
+        "xarray with NumPy by hand": by_hand,
     }
     return {name: lambda f=f: f().compute()["b"].data for name, f in composites.items()}
 
@@ -107,8 +130,22 @@ def referenced_noise(samples: int = 150_000, channels: int = 384) -> dict[str, C
         clean = recording - median(recording, axis=1).astype("f4")[:, None]
         return median(abs(clean - median(clean, axis=0)), axis=0)
 
+    def by_hand() -> np.ndarray:
+        clean = np.empty((channels, samples), "f4")
+
+        def subtract(rows: slice) -> None:
+            common = recipes.median_of_rows(recording[rows].astype("f4"))
+            clean[:, rows] = (recording[rows] - common[:, None]).T
+
+        def mad(rows: slice) -> np.ndarray:
+            centre = recipes.median_of_rows(clean[rows])
+            return recipes.median_of_rows(abs(clean[rows] - centre[:, None]))
+
+        recipes.in_blocks(subtract, samples, 500)
+        return np.concatenate(recipes.in_blocks(mad, channels, 2))
+
     rivals = {m.__name__: functools.partial(theirs, m.median) for m in (np, bottleneck, reducers)}
-    return {"fastgrad": ours, **rivals}
+    return {"fastgrad": ours, **rivals, "NumPy by hand": by_hand}
 
 
 def filtered_depth(batch: int = 4, side: int = 512, k: int = 5) -> dict[str, Call]:
@@ -132,10 +169,13 @@ def filtered_depth(batch: int = 4, side: int = 512, k: int = 5) -> dict[str, Cal
     return {
         "fastgrad": lambda: job(lambda: fastgrad.median_filter(depth, k, **options)),
         "PyTorch": lambda: job(unfolded),
+        "PyTorch with NumPy by hand": lambda: job(lambda: recipes.lower_median_filter(depth, k)),
     }
 
 
-def graph_step(nodes: int = 10_000, edges: int = 100_000, width: int = 64) -> dict[str, Call]:
+def median_aggregation(
+    nodes: int = 10_000, edges: int = 100_000, width: int = 64
+) -> dict[str, Call]:
     """Two layers that take the lower median of each node's neighbours, a loss, and Adam."""
     import torch
     from torch_geometric.nn.aggr import MedianAggregation
@@ -171,6 +211,7 @@ def graph_step(nodes: int = 10_000, edges: int = 100_000, width: int = 64) -> di
         "PyTorch Geometric": trainer(
             lambda x: theirs(x.index_select(0, source), target, dim_size=nodes)
         ),
+        "PyTorch by hand": trainer(recipes.by_degree(source, target, nodes)),
     }
 
 
@@ -203,7 +244,7 @@ JOBS = {
     "monthly composite on Dask": WholeJob(monthly_composite, os.cpu_count() or 1),
     "reference and noise of 384 channels": WholeJob(referenced_noise),
     "filtered depth maps, with gradient": WholeJob(filtered_depth),
-    "graph training step": WholeJob(graph_step),
+    "median aggregation": WholeJob(median_aggregation),
 }
 
 
