@@ -57,8 +57,18 @@ def test_examples(script, tmp_path, monkeypatch, capsys):
 
 def test_the_main_job_checks_every_function(capsys, monkeypatch):
     assert __main__.main(["--quick"]) == 0
-    rows = {line.split()[0] for line in capsys.readouterr().out.splitlines() if "  equal" in line}
-    assert rows == set(fastgrad.__all__) - {"slice_key", "warmup"}
+    lines = capsys.readouterr().out.splitlines()
+    rows = {line.split()[0]: line for line in lines if "  equal" in line}
+    assert " 25 x 512 " in rows["nanmedian"]
+    assert " 25 x 512 " in rows["nanmedian_grad"]
+    assert set(rows) == set(fastgrad.__all__) - {"slice_key", "warmup"}
     monkeypatch.setattr(fastgrad, "gather_nd", lambda x, index: x)
     assert __main__.main(["--quick"]) == 1
     assert "WRONG" in capsys.readouterr().out
+
+
+def test_the_main_job_shows_no_error_without_the_cuda_extra(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba_cuda", None)
+    monkeypatch.setattr(__main__, "jobs", lambda side: [])
+    assert __main__.main([]) == 0
+    assert "GPU: not used, since the cuda extra is not installed\n" in capsys.readouterr().out

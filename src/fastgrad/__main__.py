@@ -41,6 +41,13 @@ def _best_times(with_numpy: Callable[[], Any], calls: list[Callable[[], Any]]) -
     return best
 
 
+def _shape_of(job: Job) -> str:
+    """Of the largest array of floats that it takes, or that `x_shape` names."""
+    shapes = [a for a in job.arguments if isinstance(a, tuple) and all(type(n) is int for n in a)]
+    map_arrays(lambda a: a.dtype == np.float32 and shapes.append(a.shape), job.arguments)
+    return " x ".join(map(str, max(shapes, key=math.prod)))
+
+
 def _prepare(job: Job, device: str) -> tuple[Any, Callable[[], Any]]:
     """fastgrad's result, and the call to time. Transfers to and from a card are not timed."""
     function = functools.partial(getattr(fastgrad, job.name), **job.options or {})
@@ -60,16 +67,17 @@ def main(argv: list[str] | None = None) -> int:
     try:
         gpu, devices = describe_gpu(), ["CPU", "GPU"]
     except NoCard as reason:
-        gpu, devices = f"none found ({reason})", ["CPU"]
+        gpu, devices = str(reason), ["CPU"]
     print(f"CPU: {describe_cpu()}\nGPU: {gpu}")
-    print("A first run compiles each kernel, which takes a few seconds a row.\n")
+    print("A first run compiles each kernel, which takes a few seconds a row.")
+    print("Speed-ups are over NumPy, whose nanquantile makes a Python call for each slice.\n")
     print(
-        f"{'':25}{'NumPy ms':>10}"
+        f"{'':25}{'float32 array':>16}{'NumPy ms':>10}"
         + "".join(f"{d + ' ms':>10}{'speed-up':>10}{'':7}" for d in devices)
     )
     wrong = 0
     for job in jobs(side):
-        print(f"{job.name:25}", end="", flush=True)
+        print(f"{job.name:25}{_shape_of(job):>16}", end="", flush=True)
         want = job.with_numpy()
         results, calls = zip(*[_prepare(job, device) for device in devices], strict=True)
         baseline, *times = _best_times(job.with_numpy, list(calls))

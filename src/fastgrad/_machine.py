@@ -1,5 +1,6 @@
 """Describing the hardware, for figures that were measured on it."""
 
+import importlib.util
 import platform
 import re
 from pathlib import Path
@@ -27,6 +28,8 @@ class NoCard(Exception):
 
 
 def describe_gpu() -> str:
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise NoCard("not used, since the cuda extra is not installed")
     try:
         from fastgrad._cuda.driver import SIMULATED, cuda
 
@@ -37,5 +40,5 @@ def describe_gpu() -> str:
         NVVM()
         name = cuda.get_current_device().name
     except Exception as error:
-        raise NoCard(f"{type(error).__name__}: {' '.join(str(error).split())}") from error
+        raise NoCard(f"none found ({' '.join(str(error).split())})") from error
     return name.decode() if isinstance(name, bytes) else name
