@@ -151,7 +151,7 @@ def quantiles(
     masses = np.ones(x.shape) if weights is None else beside(weights, x.shape, axis)
     rows, qs = as_rows(numbers, axes), np.ravel(q).tolist()
     values = np.full((len(qs), len(rows)), -(2**63) if times else np.nan, object)
-    index, weight = np.full((*values.shape, 2), -1), np.zeros(values.shape)
+    index, weight = np.full((*values.shape, 2), -1, "i8"), np.zeros(values.shape)
     others = [as_rows(np.asarray(each), axes) for each in (keep, is_number, masses)]
     for i, (row, kept, are_numbers, mass) in enumerate(zip(rows, *others, strict=True)):
         if not are_numbers[kept].all():
@@ -665,7 +665,7 @@ def quantile_filter(
     keep &= keep.sum(1, keepdims=True) >= min_count
     windows = np.append(x, np.array(cval, x.dtype))[places]
     values, index, weight = quantiles(windows, q, 1, False, method, True, keep, **options)
-    index = np.where(index < 0, -1, np.take_along_axis(places, index, 1))
+    index = np.where(index < 0, -1, np.take_along_axis(places, index, 1)).astype("i8")
     result = values.reshape(x.shape), index.reshape(*x.shape, 2), weight.reshape(x.shape)
     return result if return_index else result[0]
 

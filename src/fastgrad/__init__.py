@@ -27,7 +27,7 @@ from fastgrad._ops.slice_key import slice_key
 from fastgrad._ops.take_along_axis import take_along_axis, take_along_axis_grad
 from fastgrad._warmup import warmup
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "gather_nd",

@@ -100,7 +100,7 @@ def _first_with_names(items: Any) -> Any:
 
 def _is_sparse(value: Any) -> bool:
     classes = ("scipy.sparse", "spmatrix"), ("scipy.sparse", "sparray"), ("sparse", "SparseArray")
-    return any(is_instance(value, *each) for each in classes)
+    return type(value) is not list and any(is_instance(value, *each) for each in classes)
 
 
 def _densified(value: Any, name: str) -> np.ndarray:

@@ -58,13 +58,16 @@ def matching(function: Callable[..., Any]) -> Callable[..., Any]:
     parameters = list(inspect.signature(function).parameters)
     if "where" not in parameters:
         return function
+    is_moving, has_labels = "window" in parameters, "labels" in parameters
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if not (is_moving or has_labels or "where" in kwargs or "weights" in kwargs):
+            return function(*args, **kwargs)
         named = {**dict(zip(parameters, args, strict=False)), **kwargs}
         if len(named) < len(args) + len(kwargs) or origin(named.get("x")) == TORCH:
             return function(*args, **kwargs)
-        _match(named, named.get("x"), is_moving="window" in parameters)
+        _match(named, named.get("x"), is_moving)
         values = list(named.values())
         return function(*values[: len(args)], **{name: named[name] for name in kwargs})
 
