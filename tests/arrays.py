@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 from tests.reference import is_float
 
@@ -124,3 +125,8 @@ def assert_same(got, want, computed=False):
             np.testing.assert_array_equal(got.astype("c16"), want.astype("c16"))
     else:
         assert got.tobytes() == want.tobytes(), f"{got!r} is not {want!r}"
+
+
+def skip_if_numpy_differs(method):
+    if method == "closest_observation" and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        pytest.skip("older versions of NumPy break its ties the other way")

@@ -8,7 +8,7 @@ import pytest
 import fastgrad
 from fastgrad._cpu.fast.launch import Launch
 from tests import reference
-from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
+from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same, skip_if_numpy_differs
 from tests.devices import Host
 from tests.table import GROUP_ROWS
 from tests.test_costs import memory_of, scratch_bytes
@@ -91,6 +91,7 @@ def test_equals_pandas(groups, method):
 
 @pytest.mark.parametrize("method", reference.METHODS)
 def test_equals_numpy_by_every_method(method):
+    skip_if_numpy_differs(method)
     rng, q = np.random.default_rng(0), [0, 0.1, 0.25, 0.5, 0.77, 1]
     x, labels = rng.random((3, 200)), rng.permutation(np.arange(200) ** 2 // 4000)
     want = np.stack([np.quantile(x[:, labels == g], q, 1, method=method) for g in range(10)], -1)

@@ -40,7 +40,7 @@ def test_nanmedian(device, values, dtype, want):
 
 def test_ties_break_as_in_a_stable_sort(device):
     got = device.call("nanmedian", a([5.0, 1, 5, 5, 9]), return_index=True)
-    assert_same(got, (a(5.0), a([2, 2])))
+    assert_same(got, (a(5.0), a([2, 2], "i8")))
 
 
 def test_no_gradient_goes_to_missing_values(device):

@@ -108,7 +108,7 @@ def test_what_goes_to_numpy(answered, name):
     x, q = cube("f8")[1], () if "median" in name else (0.5,)
     for a in (x.view(Subclass), np.ma.masked_less(x, 30), x[:0], x[0] + 1j, "text", [[1], [1, 2]]):
         assert_as_numpy(name, a, *q)
-    for dtype in ("m8[s]", "O", "g"):
+    for dtype in ("m8[s]", "O", "g" if np.dtype("g") != "f8" else "c8"):
         assert_as_numpy(name, cube("i8").astype(dtype), *q, axis=0)
     for options in ({"axis": 2}, {"axis": (0, 0)}, {"out": np.empty(9)}, {"where": True}):
         assert_as_numpy(name, x, *q, **options)
@@ -170,3 +170,7 @@ def test_an_array_with_no_axes(a):
             assert_as_numpy(name, a, keepdims=keepdims)
         for name in "quantile", "nanpercentile":
             assert_as_numpy(name, a, 0.5, keepdims=keepdims)
+
+
+def test_closest_observation_is_that_of_the_installed_numpy():
+    assert_as_numpy("quantile", np.arange(4.0), np.arange(9) / 8, method="closest_observation")

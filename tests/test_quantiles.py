@@ -7,7 +7,7 @@ import pytest
 
 import fastgrad
 from tests import reference
-from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
+from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same, skip_if_numpy_differs
 from tests.devices import Host
 from tests.table import QUANTILE_ERRORS, weighted_samples
 from tests.test_cpu_paths import THREADS
@@ -20,6 +20,7 @@ Q = [0, 0.001, 0.25, 0.5, 0.7, 1]
 
 @pytest.mark.parametrize("method", reference.METHODS)
 def test_every_method_equals_numpy(method):
+    skip_if_numpy_differs(method)
     q = np.r_[np.arange(41) / 40, 1 / 3, 0.001]
     for n in range(1, 42):
         x = np.random.default_rng(n).permutation(n) * 1.0
@@ -62,7 +63,7 @@ def test_whole_weights_count_as_repeats(n):
     weights = rng.integers(0, 4, n)
     for x in (ramp, -ramp, ramp * 0, ramp % 2, clustered, 2.0 ** (ramp % 1000)):
         got, index, _ = fastgrad.quantile(x, Q, weights=weights, return_index=True, **CDF)
-        repeated = np.repeat(np.arange(n), weights)
+        repeated = np.repeat(np.arange(n, dtype="i8"), weights)
         want, at, _ = fastgrad.quantile(x[repeated], Q, return_index=True, **CDF)
         assert_same((got, index), (want, repeated[at]), computed=True)
 
@@ -150,4 +151,5 @@ def test_times_equal_pandas():
     assert fastgrad.nanquantile(days - days[0], 0.25) == (days - days[0]).quantile(0.25)
     assert np.isnat(fastgrad.median(days))
     labels = np.array([0, 0, 1, 1, 0])
-    assert_same(fastgrad.group_nanmedian(days, labels), days.groupby(labels).median().to_numpy())
+    want = days.groupby(labels).agg(pd.Series.median)  # before pandas 3, its own counts a NaT
+    assert_same(fastgrad.group_nanmedian(days, labels), want.to_numpy())

@@ -155,7 +155,9 @@ def test_as_astropy(device, cenfunc, stdfunc):
         got = fastgrad.sigma_clipped_stats(x, **options, return_bounds=True)
         clipped, *bounds = astropy.stats.sigma_clip(x, **options, return_bounds=True)
         want = *astropy.stats.sigma_clipped_stats(x, **options), clipped.count(0), *bounds
-        np.testing.assert_allclose(got, want, rtol=1e-11, atol=1e-14)
+        known = ~np.isnan(bounds[0])  # where a round drops all, astropy before 8 keeps all
+        assert known.mean() > 0.9
+        np.testing.assert_allclose(np.array(got)[:, known], np.array(want)[:, known], 1e-11, 1e-14)
 
 
 def test_an_entry_comes_back_when_the_last_bounds_hold_it():
@@ -190,7 +192,7 @@ def test_masked_arrays(device):
     found = fastgrad.sigma_clipped_stats(x, 1, where=x != 7, return_bounds=True)
     assert [each.tolist() for each in found[:3]] == [[1.5, None, 4]] * 2 + [[0.5, None, 1]]
     assert_same(
-        found[3:], (np.array([2, 0, 2]), np.array([0, np.nan, 1]), np.array([3, np.nan, 7]))
+        found[3:], (np.array([2, 0, 2], "i8"), np.array([0, np.nan, 1]), np.array([3, np.nan, 7]))
     )
     assert type(found.count) is type(found.lower) is np.ndarray
     grad = fastgrad.trimmed_mean_grad(np.ones(3), x.astype("f4"), 0, 1)

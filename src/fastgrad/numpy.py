@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.arguments import as_axes
-from fastgrad._core.order import LINEAR, LOWER, METHODS, MIDPOINT, interpolates
+from fastgrad._core.order import CLOSEST, LINEAR, LOWER, METHODS, MIDPOINT, interpolates
 from fastgrad._core.origins import is_instance
 from fastgrad._host.units import Unit, split_unit
 from fastgrad._ops.primitive import Quantiles
@@ -27,6 +27,7 @@ from fastgrad._ops.statistic import statistic
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
 _NOT_GIVEN = vars(np)["_NoValue"]
+_TIES_TO_ODD = np.lib.NumpyVersion(np.__version__) < "2.1.0"  # in its "closest_observation"
 _FEW = 2**13  # entries, on which a call is mostly overhead
 _MOST_WARNINGS = 1000  # NumPy gives one for each slice of NaNs, which can take longer than the call
 
@@ -165,6 +166,8 @@ def _quantile(
     if shares.dtype.kind != "f":  # they ask for the ends, and NumPy then keeps integers
         code = LOWER if interpolates(code) else code
     elif shares.itemsize < 8 and code != LINEAR:  # a method with steps shows a rank's rounding
+        raise _LeftToNumPy
+    if code == CLOSEST and _TIES_TO_ODD:
         raise _LeftToNumPy
     if weights is not None and not (weights := _plain(weights)).min() >= 0:
         raise _LeftToNumPy

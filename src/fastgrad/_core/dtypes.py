@@ -29,7 +29,9 @@ def kind(dtype: np.dtype) -> str:
     """NumPy's letter for the kind, with "f" for bfloat16 and "V" for any unsupported dtype."""
     if dtype.name == "bfloat16":
         return "f"
-    return dtype.kind if dtype.char in "?bBhHiIlLqQefdFDmM" else "V"
+    # On Windows a long double is a float64. The two compare equal, and so share this cache.
+    is_double = (dtype.char, dtype.itemsize) in (("g", 8), ("G", 16))
+    return dtype.kind if dtype.char in "?bBhHiIlLqQefdFDmM" or is_double else "V"
 
 
 def is_half(dtype: np.dtype) -> bool:

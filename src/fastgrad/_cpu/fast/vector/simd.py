@@ -95,12 +95,13 @@ def load_as(pointer: PointerType, like: PointerType, swapped: Any) -> Definition
     vector = _vector_of(like)
 
     def emit(b: Builder, p: Value, like: Value, swapped: Value) -> Value:
-        stored = pointer.stored_type(b) if vector.floating else ir.IntType(8 * pointer.itemsize)
+        bits = 8 * min(pointer.itemsize, 8)  # as in `load`, a complex128 is two lanes
+        stored = pointer.stored_type(b) if vector.floating else ir.IntType(bits)
         value = read(b, p, ir.VectorType(stored, vector.lanes), _ZERO)
         if vector.floating:
             return b.fpext(pointer.decode(b, value), vector.llvm)
         if pointer.itemsize > 1:
-            name = f"llvm.bswap.v{vector.lanes}i{8 * pointer.itemsize}"
+            name = f"llvm.bswap.v{vector.lanes}i{bits}"
             value = b.select(swapped, b.llvm(name, value.type, value), value)
         return b.sext(value, vector.llvm)
 
