@@ -100,6 +100,11 @@ def test_a_sequence_of_tensors_gives_a_tensor(sequence, trains):
             assert (type(got), got.requires_grad, got.tolist()) == (torch.Tensor, trains, want)
 
 
+def test_tensors_of_two_dtypes_take_numpys_common_one():
+    frames = [torch.tensor([70_001], dtype=torch.int32)] * 2 + [torch.ones(1, dtype=torch.float16)]
+    assert fastgrad.median(frames).item() == 70_001
+
+
 def test_an_option_that_needs_a_gradient_is_refused():
     x, number = torch.arange(4.0), torch.nn.Parameter(torch.tensor(0.25))
     for name, call in {

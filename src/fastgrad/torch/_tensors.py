@@ -12,7 +12,8 @@ from fastgrad import _host
 from fastgrad._core.dtypes import MOVABLE
 from fastgrad._core.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
 from fastgrad._frameworks import Arrays, dtype_to_hold
-from fastgrad.torch._layout import DTYPES, interface_of, numpy_dtype
+from fastgrad._ops.libraries import untraced
+from fastgrad.torch._layout import DTYPES, interface_of, numpy_dtype, torch_dtype
 
 
 class _HostTensor:
@@ -103,4 +104,18 @@ def _known(number: Any) -> Any:
     return guard_scalar(number) if torch.compiler.is_compiling() else number
 
 
-TENSORS = Arrays(Tensor, torch.stack, as_tensors, _full, _known)
+@untraced
+def _common_dtype(dtypes: tuple[torch.dtype, ...]) -> torch.dtype:
+    """NumPy's, since PyTorch's own would put int32 into float16. NumPy has none for bfloat16."""
+    widened = [torch.float32 if dtype == torch.bfloat16 else dtype for dtype in dtypes]
+    return torch_dtype(np.result_type(*map(numpy_dtype, widened)))
+
+
+def _stack(tensors: list[Tensor]) -> Tensor:
+    if any(tensor.dtype != tensors[0].dtype for tensor in tensors):
+        dtype = _common_dtype(tuple([tensor.dtype for tensor in tensors]))
+        tensors = [tensor.to(dtype) for tensor in tensors]
+    return torch.stack(tensors)
+
+
+TENSORS = Arrays(Tensor, _stack, as_tensors, _full, _known)

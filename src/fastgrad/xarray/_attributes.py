@@ -87,7 +87,10 @@ def _check_not_stale(attrs: dict[str, Any], name: str) -> None:
 def read(given: xr.Variable, name: str, nodata: Any = None) -> Packed:
     """A `nodata` that the call gives takes the place of the attributes'."""
     variable = with_numpy_dtype(given, name)
-    attrs, stored = {k: v for k, v in variable.attrs.items() if v is not None}, variable.dtype
+    attrs, stored = (
+        {k: v for k, v in variable.attrs.items() if v is not None or k not in _PACKING},
+        variable.dtype,
+    )
     if stored.kind == "b":  # a comparison keeps the attributes of what it compared
         attrs = {key: value for key, value in attrs.items() if key not in (*_PACKING, *_RANGES)}
     if nodata is None and given.dtype.kind == "f" and name != "weights":
@@ -126,7 +129,7 @@ def without_packing(attrs: dict[str, Any]) -> dict[str, Any]:
 def _of_a_spread(attrs: dict[str, Any]) -> dict[str, Any]:
     attrs = {key: value for key, value in attrs.items() if key not in _OF_LOCATIONS}
     if "scale_factor" in attrs:
-        attrs["scale_factor"] = abs(attrs["scale_factor"])
+        attrs["scale_factor"] = np.abs(attrs["scale_factor"])
     if " since " in str(attrs.get("units")):  # a spread of dates is a duration
         attrs["units"] = attrs["units"].partition(" since ")[0]
     if attrs.get("units_metadata") == "temperature: on_scale":
@@ -152,5 +155,6 @@ def result_attrs(packed: Packed, meaning: str, dtype: np.dtype, fill_value: Any)
     if marked := [key for key in SENTINELS if key in attrs]:
         mark = _gap_mark(packed, dtype, fill_value)
         attrs.update(dict.fromkeys(marked, mark))
-        attrs = {key: v for key, v in attrs.items() if v is not None and key not in _ECHOES}
+        stale = (*_ECHOES, *marked) if mark is None else _ECHOES
+        attrs = {key: value for key, value in attrs.items() if key not in stale}
     return _of_a_spread(attrs) if meaning == SPREAD else attrs
