@@ -2,13 +2,13 @@
 
 import ast
 import graphlib
+from importlib.metadata import requires
 from pathlib import Path
 
-import tomllib
 from packaging.requirements import Requirement
 
 import fastgrad
-from tests.processes import ROOT, run
+from tests.processes import run
 
 PACKAGE = Path(fastgrad.__file__).parent
 # A module may import from its own layer, and from those after it.
@@ -82,10 +82,8 @@ print(*{"astropy", "dask", "jax", "paddle", "pandas", "torch", "xarray"} & set(s
 
 
 def test_the_tests_install_where_paddle_has_no_wheels():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    wanted = [Requirement(line) for line in project["optional-dependencies"]["test"]]
-    (paddle,) = [each for each in wanted if "paddle" in each.extras]
-    assert [paddle.marker.evaluate({"python_version": v}) for v in ("3.13", "3.14")] == [
-        True,
-        False,
-    ]
+    """As the build wrote it: that drops the marker of an extra which another extra names."""
+    wanted = [each for each in map(Requirement, requires("fastgrad")) if "paddle" in each.name]
+    for version, count in ("3.13", 1), ("3.14", 0):
+        python = {"python_version": version, "extra": "test"}
+        assert sum(each.marker.evaluate(python) for each in wanted) == count

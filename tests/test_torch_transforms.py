@@ -104,7 +104,7 @@ def test_a_batch_takes_as_many_calls_as_one_row(call, monkeypatch):
 def test_functionalize(call):
     x = leaf().detach()
     assert_close(functionalize(call)(x), call(x))
-    assert_close(grad(functionalize(loss(call)))(x), grad(loss(call))(x))
+    assert_close(functionalize(grad(loss(call)))(x), grad(loss(call))(x))
 
 
 @pytest.mark.parametrize("dynamic", [None, True])

@@ -59,13 +59,15 @@ def matching(function: Callable[..., Any]) -> Callable[..., Any]:
     if "where" not in parameters:
         return function
     is_moving, has_labels = "window" in parameters, "labels" in parameters
+    place = parameters.index("x")
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not (is_moving or has_labels or "where" in kwargs or "weights" in kwargs):
+        has_others = is_moving or has_labels or "where" in kwargs or "weights" in kwargs
+        if not has_others or (len(args) > place and origin(args[place]) == TORCH):
             return function(*args, **kwargs)
         named = {**dict(zip(parameters, args, strict=False)), **kwargs}
-        if len(named) < len(args) + len(kwargs) or origin(named.get("x")) == TORCH:
+        if len(named) < len(args) + len(kwargs):
             return function(*args, **kwargs)
         _match(named, named.get("x"), is_moving)
         values = list(named.values())

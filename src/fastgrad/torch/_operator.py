@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C import _functorch as functorch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
@@ -20,6 +21,7 @@ from fastgrad.torch._schema import Schema
 from fastgrad.torch._tensors import to_array, to_tensor
 
 _LIBRARY = torch.library.Library("fastgrad", "FRAGMENT")
+_VMAP = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchBatched)
 _NAMESPACE = SimpleNamespace(
     arange=lambda n, like: torch.arange(n, device=like.device),
     astype=lambda tensor, dtype: tensor.to(
@@ -55,7 +57,7 @@ class Operator:
         self.op = getattr(torch.ops.fastgrad, name).default
         _LIBRARY.impl(name, torch.compiler.disable(self._run), "CompositeExplicitAutograd")
         torch.library.register_fake(self.op, self._fake, lib=_LIBRARY)
-        torch.library.register_vmap(self.op, self._batched, lib=_LIBRARY)
+        _LIBRARY.impl(name, torch.compiler.disable(self._batched), "FuncTorchBatched")
 
         # `register_autograd` would give zeros in forward mode, and fail under torch.func.grad.
         methods = {
@@ -109,17 +111,28 @@ class Operator:
         empties = [s and inputs[0].new_empty(s.shape, dtype=torch_dtype(s.dtype)) for s in specs]
         return self._outputs(empties, inputs)
 
-    def _batched(self, info: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Any, Any]:
-        """Every array gets the batch as its first axis; one that had none, as a view."""
-        arguments, size = self.schema.read(inputs), info.batch_size
-        for name, axis, tensor in zip(self.primitive.arrays, axes, inputs, strict=False):
-            if tensor is not None:
+    def _batched(self, *inputs: Any) -> Any:
+        """Every array gets the batch as its first axis; one that had none, as a view.
+
+        In older versions of PyTorch, `register_vmap` would hide the call from outer transforms.
+        """
+        arguments, level = self.schema.read(inputs), functorch.current_level()
+        arrays = {
+            name: functorch._unwrap_batched(arguments[name], level)
+            for name in self.primitive.arrays
+            if arguments[name] is not None
+        }
+        sizes = [tensor.shape[axis] for tensor, axis in arrays.values() if axis is not None]
+        with torch._C._ExcludeDispatchKeyGuard(_VMAP):
+            if not sizes:
+                return self.op(*inputs)
+            for name, (t, axis) in arrays.items():
                 arguments[name] = (
-                    tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+                    t.expand(sizes[0], *t.shape) if axis is None else t.movedim(axis, 0)
                 )
-        results = batched_results(self.primitive, _NAMESPACE, arguments, numpy_dtype)
-        out_axes = tuple([None if result is None else 0 for result in results])
-        return self._outputs(results, inputs), out_axes if len(results) > 1 else 0
+            results = batched_results(self.primitive, _NAMESPACE, arguments, numpy_dtype)
+        batched = [r if r is None else functorch._add_batch_dim(r, 0, level) for r in results]
+        return self._outputs(batched, inputs)
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         primitive, arguments, results = self.primitive, self.schema.read(inputs), several(output)

@@ -74,7 +74,7 @@ def _check_out(out: Any, x: Tensor) -> None:
 def _with_tensors(primitive: Primitive, arguments: Sequence[Any]) -> dict[str, Any]:
     device = device_of(arguments[: len(primitive.arrays)])
 
-    def convert(value: Any, name: str, like: Tensor | None) -> Tensor:
+    def convert(value: Any, name: str, like: Any) -> Tensor:  # an older Dynamo cannot trace a union
         return as_tensor(value, name, device, None if like is None else like.dtype)
 
     named = with_arrays(primitive, arguments, convert)
