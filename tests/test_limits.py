@@ -78,15 +78,27 @@ interrupt(lambda: fastgrad.median_filter(x, {size}), after=1, within=20)
 
 
 def test_ctrl_c_leaves_the_threads_to_later_calls():
-    code = f"""{WORK}{INTERRUPTED}
-import numba
+    """Python acts on a signal as a C function returns. This interrupts each of those in turn."""
+    code = f"""{WORK}
+import itertools, sys, numba
 from fastgrad._cpu import pool
-threads, part = numba.get_num_threads(), x[:30]
+def interrupted(nth):
+    returns = itertools.count()
+    def profile(frame, event, function):
+        if event == "c_return" and next(returns) == nth:
+            raise KeyboardInterrupt
+    try:
+        sys.setprofile(profile)
+        fastgrad.nanmedian(x, 1)
+        sys.setprofile(None)
+    except KeyboardInterrupt:
+        return True
+threads = numba.get_num_threads()
 with pool.ledger.suspended():
     assert work(0)
-    for nth in range(3000):
-        interrupt(lambda: fastgrad.nanmedian(part, 1), after=1e-4 + nth * 1e-7, within=60)
+    for nth in itertools.takewhile(interrupted, itertools.count()):
         assert not pool._launching.locked() and numba.get_num_threads() == threads
+    assert nth > 10 and work(1)
 """
     run(code)
 
