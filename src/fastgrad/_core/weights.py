@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._core.order import times
+
 WEIGHTLESS, SPOILT = -1, -2  # in place of a position: the slice has no values, or holds a NaN
 EXACT_SUMS = 2.0**53
 SLIGHT = 2.0**-200  # for a weight of under one unit: it can be picked, but changes no whole sum
@@ -31,12 +33,12 @@ def eased(q: float, least: float, most: float, fraction: float) -> float:
 
     Whole weights and equal ones give exact shares, and need no help.
     """
-    return q - q * (1 - q) * 2.0**-43 if fraction > 0 and least < most else q
+    return q - times(times(q, 1 - q), 2.0**-43) if fraction > 0 and least < most else q
 
 
 def finest_unit(total: float, n: int) -> float:
     """The unit, or half of it, whatever the order in which `n` weights gave this `total`."""
-    at_least = np.float64(total * (1 - n * 2.0**-50))
+    at_least = np.float64(times(total, 1 - n * 2.0**-50))
     power_of_two = np.int64(at_least.view(np.int64) & _EXPONENT).view(np.float64)
     return power_of_two * 2.0**-52 if power_of_two > 0 else _LEAST_FLOAT
 

@@ -84,7 +84,7 @@ def choose_units(slices: int, n: int, surveys: Any, units: Any, bad: Any) -> Non
 
 
 @cuda.jit
-def count_parts(count: int, length: int, weights: Any, totals: Any, units: Any) -> None:
+def weigh_parts(count: int, length: int, weights: Any, totals: Any, units: Any) -> None:
     for item in range(first_item(), count, grid_step()):
         i, part = split(item, totals.shape[1])
         totals[i, part] = count_in_units(weights[i, part * length : (part + 1) * length], units[i])
@@ -182,7 +182,7 @@ def _picks(queue: Queue, weights: View, items: View, q: View, bad: View) -> View
         units, parts = queue.empty((slices,), FLOAT64), (math.prod(shape), length, sums)
         queue.run(survey_parts, *parts, surveys)
         queue.run(choose_units, slices, n, surveys, units, bad)
-        queue.run(count_parts, *parts, totals, units)
+        queue.run(weigh_parts, *parts, totals, units)
         queue.run(correct_units, slices, totals, units)
         queue.run(sum_parts, *parts, totals, units)
         queue.run(search_parts, slices, length, out, sums, totals, surveys, order, q)
