@@ -71,4 +71,4 @@ def test_the_main_job_shows_no_error_without_the_cuda_extra(capsys, monkeypatch)
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
     monkeypatch.setattr(__main__, "jobs", lambda side: [])
     assert __main__.main([]) == 0
-    assert "GPU: not used, since the cuda extra is not installed\n" in capsys.readouterr().out
+    assert "GPU: none in use (the cuda extra is not installed)\n" in capsys.readouterr().out

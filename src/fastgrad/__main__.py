@@ -67,7 +67,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         gpu, devices = describe_gpu(), ["CPU", "GPU"]
     except NoCard as reason:
-        gpu, devices = str(reason), ["CPU"]
+        gpu, devices = f"none in use ({reason})", ["CPU"]
     print(f"CPU: {describe_cpu()}\nGPU: {gpu}")
     print("A first run compiles each kernel, which takes a few seconds a row.")
     print("Speed-ups are over NumPy, whose nanquantile makes a Python call for each slice.\n")

@@ -29,7 +29,7 @@ class NoCard(Exception):
 
 def describe_gpu() -> str:
     if importlib.util.find_spec("numba_cuda") is None:
-        raise NoCard("not used, since the cuda extra is not installed")
+        raise NoCard("the cuda extra is not installed")
     try:
         from fastgrad._cuda.driver import SIMULATED, cuda
 
@@ -40,5 +40,5 @@ def describe_gpu() -> str:
         NVVM()
         name = cuda.get_current_device().name
     except Exception as error:
-        raise NoCard(f"none found ({' '.join(str(error).split())})") from error
+        raise NoCard(f"{type(error).__name__}: {' '.join(str(error).split())}") from error
     return name.decode() if isinstance(name, bytes) else name
