@@ -339,6 +339,13 @@ def test_labels_weights_and_frames_are_matched_by_name(module):
         module.median([x[0], x[1].rename(x="band")], 0)
 
 
+def test_labels_and_weights_with_no_names_go_with_the_reduced_axes():
+    x, numbers = xr.DataArray([[1.0, 2], [3, 9]]), xr.DataArray([0, 1])
+    assert fastgrad.group_nanmedian(x, numbers, 1).tolist() == x.values.tolist()
+    assert fastgrad.group_nanmedian(list(x), numbers, 0).tolist() == x.values.tolist()
+    assert fastgrad.quantile(x, 0, 1, method="inverted_cdf", weights=numbers).tolist() == [2, 9]
+
+
 def test_an_index_in_another_order_is_refused():
     x = pd.DataFrame({"a": [1.0, 2, 9], "b": [4.0, 5, 6]}, list("pqr"))
     labels = pd.Series([0, 0, 1], x.index)

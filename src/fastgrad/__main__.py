@@ -44,7 +44,9 @@ def _best_times(with_numpy: Callable[[], Any], calls: list[Callable[[], Any]]) -
 def _shape_of(job: Job) -> str:
     """Of the largest array of floats that it takes, or that `x_shape` names."""
     shapes = [a for a in job.arguments if isinstance(a, tuple) and all(type(n) is int for n in a)]
-    map_arrays(lambda a: a.dtype == np.float32 and shapes.append(a.shape), job.arguments)
+    arrays: list[np.ndarray] = []
+    map_arrays(arrays.append, job.arguments)
+    shapes += [array.shape for array in arrays if array.dtype == np.float32]
     return " x ".join(map(str, max(shapes, key=math.prod)))
 
 

@@ -65,6 +65,8 @@ def _by_name(other: Any, name: str, x: Any, axis: Any) -> Any:
         return ordered[(*[slice(None) if dim in other.dims else None for dim in x.dims], ...)]
     axes = _listed(axis, x.ndim)
     dims = [x.dims[a] for a in (sorted(axes) if name == "labels" else axes)]
+    if not (_has_names(other.dims) or set(other.dims) <= set(dims)) and other.ndim == len(dims):
+        return other.data  # its dim_0 is the first reduced axis, and not that of x
     if name == "weights" and (len(dims) == x.ndim or not set(other.dims) <= set(dims)):
         dims = x.dims
     return _over(other, name, {dim: x.sizes[dim] for dim in dims})

@@ -241,7 +241,7 @@ def plan(request: Request) -> Launch:
     else:
         rows, columns = (max(k, tuning.LEAST_SIDE) + k // 2 for k in (height, width))
     changes = {axis: _changes(footprint, axis) for axis in (1, 2)}
-    exchanged = min(np.count_nonzero(each) for each in changes.values())  # in each step
+    exchanged = min(int(np.count_nonzero(each)) for each in changes.values())  # in each step
     while rows * columns > max(_MOST_EXCHANGES // exchanged, 1):
         rows, columns = -(-rows // 2), -(-columns // 2)
     tiled = tiling(request, axes, rows, columns, 8)
