@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from xarray.testing import assert_allclose, assert_equal, assert_identical
 
 import fastgrad
@@ -190,3 +191,12 @@ def test_errors_name_their_cause():
     ]:
         with pytest.raises(error, match=words):
             call()
+
+
+@pytest.mark.parametrize("labels", [[1, 1, 2], list("aab")], ids=["numbers", "strings"])
+def test_lazy_labels_are_computed_once(labels):
+    computed = []
+    lazy = xr.DataArray(labels, dims="t").chunk()
+    with Callback(start=computed.append):
+        got = fx.group_nanmedian(xr.DataArray([1.0, 3, 9], dims="t"), lazy)
+    assert (got.values.tolist(), len(computed)) == ([2, 9], 1)

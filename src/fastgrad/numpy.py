@@ -57,8 +57,6 @@ def _plain(value: Any) -> np.ndarray:
 
 def _without_unit(a: Any, out: Any) -> tuple[np.ndarray, Unit | None]:
     """astropy passes quantities to a `cenfunc`."""
-    if getattr(a, "ndim", None) == 0 or np.isscalar(a):  # NumPy has rules of its own for these
-        raise _LeftToNumPy
     if type(a).__name__ == "Quantity" and is_instance(a, "astropy.units", "Quantity"):
         if out is not None or a.dtype.kind != "f":
             raise _LeftToNumPy
@@ -91,6 +89,8 @@ def _select(
     dtype: np.dtype | None,
     weights: np.ndarray | None = None,
 ) -> Any:
+    if not a.ndim:  # NumPy has rules of its own for these
+        raise _LeftToNumPy
     options = axis, keepdims is not _NOT_GIVEN and keepdims, method, False, None, None, None, dtype
     found = statistic(a, q, *options, skip_nan=original.skips_nan, weighted=False, weights=weights)
     if original.skips_nan or weights is not None:

@@ -153,9 +153,8 @@ def read(
     if nullable and null is None:
         raise ValueError(f"{name} has nulls, and is cast to a dtype with no NaN; fill them first")
     if nodata:
-        kept = _joined(
-            [(n, unequal(values, nodata)) for n, values in parts], True, bool, array.shape
-        )
+        keeps = [(nulls, unequal(values, nodata)) for nulls, values in parts]
+        kept = _joined(keeps, True, bool, array.shape)
 
     dtype, is_rebuilt = array.dtype, array.dtype.kind == "O" or (nullable and null is not np.nan)
     if is_rebuilt:
@@ -164,9 +163,10 @@ def read(
             dtype = np.dtype(np.float64)
         elif null == -1 and dtype.kind == "u":
             dtype = np.dtype(np.int64)
-    for nulls, values in parts if exact or nullable else ():
-        values = values[unequal(values, nodata)] if nodata else values
-        check_exact(values, dtype, name, NULLS if nulls.any() else MIXED)
-    return _joined(
-        parts, null if nullable else 0, dtype, array.shape
-    ) if is_rebuilt else array, kept
+    if exact or nullable:
+        for nth, (nulls, values) in enumerate(parts):
+            used = values[keeps[nth][1]] if nodata else values
+            check_exact(used, dtype, name, NULLS if nulls.any() else MIXED)
+    if is_rebuilt:
+        array = _joined(parts, null if nullable else 0, dtype, array.shape)
+    return array, kept

@@ -22,7 +22,7 @@ def _is_on_host(value: Any) -> bool:
 
 def _are_frames(x: Any, others: dict[str, Any]) -> bool:
     """`others` are the call's other arrays."""
-    if not isinstance(x, SEQUENCES) or torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():
         return False
     tensors = [*x, *others.values()]
     return (
@@ -55,10 +55,11 @@ def taking_frames(function: Function, stacking: Function) -> Function:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         named = {**dict(zip(parameters, args, strict=False)), **kwargs}
-        # Frames take a host array as it is.
-        others = {name: named[name] for name in names if not _is_on_host(named.get(name))}
-        if len(named) == len(args) + len(kwargs) and _are_frames(named.get("x"), others):
-            return _on_frames(function, named, others, len(args))
+        if isinstance(named.get("x"), SEQUENCES) and len(named) == len(args) + len(kwargs):
+            # Frames take a host array as it is.
+            others = {name: named[name] for name in names if not _is_on_host(named.get(name))}
+            if _are_frames(named["x"], others):
+                return _on_frames(function, named, others, len(args))
         return stacking(*args, **kwargs)
 
     return call

@@ -35,19 +35,19 @@ def weights_of(weights: xr.Variable) -> tuple[xr.Variable, xr.Variable | None]:
     return packed.variable if is_scaled else packed.decoded(), present
 
 
-def _listed(labels: xr.DataArray) -> tuple[Any, Any]:
+def _listed(labels: xr.Variable) -> tuple[Any, Any]:
     """Them all in a row, in a form that keeps their type; and which are present."""
-    if labels.ndim == 1 and isinstance(index := labels.variable.to_index(), pd.MultiIndex):
+    if labels.ndim == 1 and isinstance(index := labels.to_index(), pd.MultiIndex):
         return index, np.all([codes >= 0 for codes in index.codes], 0)
     if not isinstance(labels.dtype, np.dtype):
         return pd.Index(labels.data), ~pd.Index(labels.data).isin(_marks(labels))
     if kind(labels.dtype) not in ORDERED.kinds:
         return labels.values.ravel(), ~pd.Index(labels.values.ravel()).isin(_marks(labels))
-    packed = read(labels.variable.compute(), "labels")
+    packed = read(labels, "labels")
     return packed.decoded().values.ravel(), packed.present().values.ravel()
 
 
-def _marks(labels: xr.DataArray) -> list[Any]:
+def _marks(labels: xr.Variable) -> list[Any]:
     """Those of labels that may be no numbers."""
     given = [labels.attrs.get(name, ()) for name in SENTINELS]
     return [mark for some in given for mark in np.ravel(some)]
@@ -55,7 +55,7 @@ def _marks(labels: xr.DataArray) -> list[Any]:
 
 def numbered(labels: xr.DataArray, name: Hashable) -> tuple[xr.Variable, xr.Coordinates]:
     """Each label's place among the sorted labels, or -1 if it is missing; and those labels."""
-    listed, present = _listed(labels)
+    listed, present = _listed(labels.variable.compute())
     codes = np.full(labels.size, -1, np.int64)
     codes[present], values = pd.factorize(listed[present], sort=True)
     if isinstance(values, pd.MultiIndex):
