@@ -73,13 +73,20 @@ def as_axis(value: Any, ndim: int, name: str = "axis") -> int:
     return axis % ndim
 
 
+def listed_axes(value: Any, ndim: int) -> list[int]:
+    """The axes to reduce, in the order in which they were given."""
+    if value is None:
+        return list(range(ndim))
+    return [as_axis(axis, ndim) for axis in as_ints(value, "axis")]
+
+
 def as_axes(value: Any, ndim: int) -> tuple[int, ...]:
     """The distinct axes to reduce, in ascending order."""
     if value is None:
         return tuple(range(ndim))
     if type(value) is int:
         return (as_axis(value, ndim),)
-    axes = sorted(as_axis(axis, ndim) for axis in as_ints(value, "axis"))
+    axes = sorted(listed_axes(value, ndim))
     if len(set(axes)) < len(axes):
         raise ValueError(f"axis is {value!r}; expected no repeated axis")
     return tuple(axes)

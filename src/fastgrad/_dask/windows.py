@@ -79,7 +79,7 @@ def select_windows(call: Call) -> tuple[da.Array | None, ...]:
     fitted(call.fill_value, specs[0].dtype, "fill_value")
     window = call.size, call.before, call.footprint, call.mode, call.cval, call.min_count
     at_most = tuple(2**31 if math.isnan(n) else n for n in x.shape)
-    in_memory.windows_for(at_most, x.dtype, *window)  # which checks it now, and not in each task
+    in_memory.windows_for(at_most, x.dtype, *window)  # so that a bad one is refused at once
     # An edge's reflection reaches as far inward as the window reaches outward.
     reaches = {
         a: max(b, k - 1 - b)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from fastgrad._core.arguments import as_axis, as_ints, warn
+from fastgrad._core.arguments import listed_axes, warn
 from fastgrad._core.backend import Shape
 from fastgrad._core.origins import is_instance, is_labelled
 from fastgrad._core.shapes import broadcasts_to
@@ -55,15 +55,11 @@ def _over(other: Any, name: str, sizes: dict[Any, int]) -> Any:
     return getattr(other, "variable", other).set_dims(sizes).data
 
 
-def _listed(axis: Any, rank: int) -> list[int]:
-    return list(range(rank)) if axis is None else [as_axis(a, rank) for a in as_ints(axis, "axis")]
-
-
 def _by_name(other: Any, name: str, x: Any, axis: Any) -> Any:
     if name == "where":
         ordered = other.transpose(*[dim for dim in x.dims if dim in other.dims]).data
         return ordered[(*[slice(None) if dim in other.dims else None for dim in x.dims], ...)]
-    axes = _listed(axis, x.ndim)
+    axes = listed_axes(axis, x.ndim)
     dims = [x.dims[a] for a in (sorted(axes) if name == "labels" else axes)]
     if not (_has_names(other.dims) or set(other.dims) <= set(dims)) and other.ndim == len(dims):
         return other.data  # its dim_0 is the first reduced axis, and not that of x
@@ -80,7 +76,7 @@ def matched(other: Any, name: str, x: Any, axis: Any) -> Any:
         if other.ndim == x.ndim:
             pairs = list(zip(other.axes, x.axes, strict=True))
         else:
-            axes = _listed(None if name == "where" else axis, x.ndim)
+            axes = listed_axes(None if name == "where" else axis, x.ndim)
             pairs = [(other.index, x.axes[a]) for a in axes]
         _check_indexes(pairs, name, "x")
     return other

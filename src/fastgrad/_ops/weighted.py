@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastgrad._core.arguments import as_axes, as_axis, as_ints
+from fastgrad._core.arguments import as_axes, listed_axes
 from fastgrad._core.backend import Backend, Shape
 from fastgrad._core.dtypes import ORDERED, check_dtype
 from fastgrad._core.order import INVERTED
@@ -70,7 +70,7 @@ def lining_up(shape: Shape, x_shape: Shape, axis: Axes) -> tuple[Shape, Shape]:
     rank = len(x_shape)
     if shape == x_shape:
         return tuple(range(rank)), shape
-    listed = range(rank) if axis is None else [as_axis(a, rank) for a in as_ints(axis, "axis")]
+    listed = listed_axes(axis, rank)
     if shape != (expected := tuple([x_shape[a] for a in listed])):
         options = " or ".join(map(str, dict.fromkeys([x_shape, expected])))
         raise ValueError(

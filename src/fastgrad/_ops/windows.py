@@ -17,6 +17,7 @@ from fastgrad._core.dtypes import (
     check_dtype,
     is_half,
 )
+from fastgrad._core.sentinels import bits_of
 from fastgrad._core.windows import CONSTANT, SHRINK
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous
 from fastgrad._ops.gather import gather
@@ -117,7 +118,7 @@ def windows_for(
         raise ValueError(
             f"a window has shape {size}; expected at most {most} cells, for an x of shape {shape}"
         )
-    bits = int(constant.view(f"u{dtype.itemsize}"))
+    bits = bits_of(constant)
     return Windows(size, before, footprint, mode, bits, min(min_count, math.prod(size) + 1))
 
 

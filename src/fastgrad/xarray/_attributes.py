@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fastgrad._core.dtypes import has_nan, is_time, kind
+from fastgrad._core.dtypes import has_nan, kind
 from fastgrad._core.meanings import COUNT, SPREAD
 from fastgrad._core.sentinels import Sentinels, matchable, unequal
 from fastgrad._host.containers import Reader
@@ -87,10 +87,8 @@ def _check_not_stale(attrs: dict[str, Any], name: str) -> None:
 def read(given: xr.Variable, name: str, nodata: Any = None) -> Packed:
     """A `nodata` that the call gives takes the place of the attributes'."""
     variable = with_numpy_dtype(given, name)
-    attrs, stored = (
-        {k: v for k, v in variable.attrs.items() if v is not None or k not in _PACKING},
-        variable.dtype,
-    )
+    stored = variable.dtype
+    attrs = {k: v for k, v in variable.attrs.items() if v is not None or k not in _PACKING}
     if stored.kind == "b":  # a comparison keeps the attributes of what it compared
         attrs = {key: value for key, value in attrs.items() if key not in (*_PACKING, *_RANGES)}
     if nodata is None and given.dtype.kind == "f" and name != "weights":
@@ -142,7 +140,7 @@ def _gap_mark(packed: Packed, dtype: np.dtype, fill_value: Any) -> Any:
     fill = matchable((as_number(fill_value, "fill_value"),), dtype)
     if fill and not unequal(fill[0], packed.nodata):
         return fill[0][()]
-    return dtype.type(np.nan) if kind(dtype) == "f" else None if is_time(dtype) else packed.mark
+    return dtype.type(np.nan) if kind(dtype) == "f" else packed.mark
 
 
 def result_attrs(packed: Packed, meaning: str, dtype: np.dtype, fill_value: Any) -> dict[str, Any]:
