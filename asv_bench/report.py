@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import fastgrad
-from fastgrad._machine import describe_cpu
+from fastgrad.__main__ import describe_cpu
 
 from . import chart, race
 from .benchmarks import (

@@ -31,9 +31,9 @@ def device(request, monkeypatch):
 @pytest.fixture
 def tune(monkeypatch):
     """Set thresholds of the CPU back end, to force a path on small arrays."""
-    from fastgrad._core.plans import forget_plans
-    from fastgrad._cpu import limits
     from fastgrad._cpu.fast import tuning
+    from fastgrad._runtime import limits
+    from fastgrad._runtime.plans import forget_plans
 
     def set_all(**thresholds):
         for name, value in thresholds.items():
@@ -55,7 +55,7 @@ def pretend_threads(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_trials(monkeypatch):
     """The path that a test takes must not depend on the calls of those before it."""
-    from fastgrad._cpu import limits
+    from fastgrad._runtime import limits
 
     monkeypatch.setattr(limits, "TRIAL_TOTAL", 0)
 
@@ -63,7 +63,7 @@ def no_trials(monkeypatch):
 @pytest.fixture(autouse=True)
 def threads_never_rest():
     """Other tests keep the machine busy, and the path that a test takes must not depend on that."""
-    from fastgrad._cpu.pool import ledger
+    from fastgrad._runtime.pool import ledger
 
     with ledger.suspended():
         yield

@@ -21,7 +21,7 @@ class Host:
         self.plain, self.name = plain, f"{self.kind}_plain" if plain else self.kind
 
     def force_path(self, monkeypatch):
-        from fastgrad._cpu import limits
+        from fastgrad._runtime import limits
 
         for name in ("PLAIN_CALL", "PLAIN_SUM"):
             monkeypatch.setattr(limits, name, math.inf if self.plain else -1)

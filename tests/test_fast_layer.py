@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import fastgrad
-from fastgrad._cpu.cache import CannotCompile
 from fastgrad._cpu.fast.compiler import Constant, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.scatter import strips
 from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import Packed, call
 from fastgrad._cpu.memory import address
+from fastgrad._runtime.cache import CannotCompile
 
 
 class Scale(NamedTuple):

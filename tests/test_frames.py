@@ -11,8 +11,8 @@ from astropy.nddata import CCDData
 
 import fastgrad
 import fastgrad.torch
-from fastgrad._core import frames as strips
-from fastgrad._host import containers
+from fastgrad._inputs import containers
+from fastgrad._inputs import frames as strips
 from tests.arrays import LAYOUTS, Maker, assert_same
 from tests.devices import HOSTS
 from tests.test_costs import memory_of

@@ -14,13 +14,15 @@ PACKAGE = Path(fastgrad.__file__).parent
 # A module may import from its own layer, and from those after it.
 LAYERS = [
     {"__main__"},
-    {"_jobs", "_machine"},
+    {"_jobs"},
     {"__init__"},
     {"numpy", "xarray", "torch", "jax", "paddle", "_dask", "_njit", "_warmup"},
     {"_frameworks"},
     {"_ops"},
     {"_cpu", "_cuda"},
-    {"_host"},
+    {"_inputs"},
+    {"_math"},
+    {"_runtime"},
     {"_core"},
 ]
 

@@ -81,7 +81,7 @@ def test_ctrl_c_leaves_the_threads_to_later_calls():
     """Python acts on a signal as a C function returns. This interrupts each of those in turn."""
     code = f"""{WORK}
 import itertools, sys, numba
-from fastgrad._cpu import pool
+from fastgrad._runtime import pool
 def interrupted(nth):
     returns = itertools.count()
     def profile(frame, event, function):

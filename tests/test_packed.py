@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastgrad.xarray as fx
-from fastgrad._core.meanings import MEANINGS
+from fastgrad._math.meanings import MEANINGS
 
 pytestmark = pytest.mark.filterwarnings("ignore::xarray.SerializationWarning")
 CDF = {"method": "inverted_cdf"}

@@ -111,7 +111,7 @@ def test_a_pick_on_a_step_is_the_same_on_every_path(tune, path, n):
 
 def test_the_plain_loop_sorts_large_arrays_by_halves(tune, monkeypatch):
     tune(PLAIN_CALL=np.inf)
-    monkeypatch.setattr("fastgrad._cpu.weighted._SORTED_AT_ONCE", 9)
+    monkeypatch.setattr("fastgrad._cpu.weighted_quantile._SORTED_AT_ONCE", 9)
     make = Maker("f4")
     x, weights = make.ordered(5, 77), make.rng.integers(0, 4, 77)
     host.check("nanquantile", x, Q, 1, weights=weights, return_index=True, **CDF)

@@ -187,8 +187,8 @@ def test_warmup_leaves_nothing_common_to_compile():
     code = """
 import numba, numpy as np, fastgrad
 from itertools import product
-from fastgrad._core import cache
-from fastgrad._cpu import limits
+from fastgrad._runtime import cache
+from fastgrad._runtime import limits
 fastgrad.warmup(["float32"])
 cache._renamed = None
 shapes = [(5, 9), (40, 100), (25, 3000), (3000, 3000)]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fastgrad
-from fastgrad._cpu import limits, pool
 from fastgrad._cpu.fast import launch
+from fastgrad._runtime import limits, pool
 from tests.processes import WORK, output, run, start
 
 several_cores = pytest.mark.skipif(
@@ -20,7 +20,7 @@ import os
 os.sched_getaffinity, os.cpu_count = lambda pid: range(4), lambda: 4
 {WORK}
 def threads(call=lambda: work(0)):
-    from fastgrad._cpu import pool
+    from fastgrad._runtime import pool
     from fastgrad._cpu.fast import launch
     loop, seen = launch._parallel, []
     def spy(team, task):

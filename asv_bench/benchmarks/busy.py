@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 import fastgrad
-from fastgrad._cpu import limits
+from fastgrad._runtime import limits
 
 from .contest import Call, noise
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad import _host
+from fastgrad import _inputs
+from fastgrad._core.backend import Sentinels
 from fastgrad._core.dtypes import MOVABLE, check_dtype, is_time
-from fastgrad._core.origins import unwrap
-from fastgrad._core.sentinels import Sentinels, matchable, unequal
-from fastgrad._host.containers import Reader
+from fastgrad._inputs.containers import Reader
+from fastgrad._inputs.origins import unwrap
+from fastgrad._inputs.sentinels import matchable, unequal
 from fastgrad._ops.libraries import untraced
 from fastgrad._ops.missing import Compared, as_sentinels
 from fastgrad._ops.primitive import Call, Namespace, Primitive, Spec
@@ -71,7 +72,7 @@ class Arrays(NamedTuple):
             arrays, kept = [self.stack(self.each("item", each)) for each in items]
             return arrays, kept
         array, unit, kept = Reader("x", nodata=sentinels).unpack(value)
-        array = _host.asarray(value if unit else array, "x")  # which refuses a unit or a mask
+        array = _inputs.asarray(value if unit else array, "x")  # which refuses a unit or a mask
         kept = unequal(array, sentinels) if kept is None else kept
         return np.where(kept, array, np.zeros((), array.dtype)), kept  # a sentinel may overflow
 

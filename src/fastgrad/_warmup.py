@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastgrad._core.dtypes import ORDERED, SUMMABLE, kind, native
-from fastgrad._core.setup import load
-from fastgrad._core.threads import serial
 from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._ops.median import nanmedian, nanmedian_grad
 from fastgrad._ops.meshgrid import meshgrid, meshgrid_grad
 from fastgrad._ops.quantile import nanquantile
 from fastgrad._ops.set_value import set_value, set_value_grad
 from fastgrad._ops.take_along_axis import take_along_axis, take_along_axis_grad
+from fastgrad._runtime.setup import load
+from fastgrad._runtime.threads import serial
 
 
 def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
@@ -40,7 +40,7 @@ def warmup(dtypes: Iterable[DTypeLike] = ("float32", "float64")) -> None:
         large = np.zeros((2**13 // dtype.itemsize, 2**10), dtype)
         with serial():
             _run_all(large)
-        with load("fastgrad._cpu.pool").ledger.suspended():
+        with load("fastgrad._runtime.pool").ledger.suspended():
             _run_all(large)
 
 

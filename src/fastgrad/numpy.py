@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.arguments import as_axes
-from fastgrad._core.order import CLOSEST, LINEAR, LOWER, METHODS, MIDPOINT, interpolates
-from fastgrad._core.origins import is_instance
-from fastgrad._host.units import Unit, split_unit
+from fastgrad._inputs.arguments import as_axes
+from fastgrad._inputs.origins import is_instance
+from fastgrad._inputs.units import Unit, split_unit
+from fastgrad._math.order import CLOSEST, LINEAR, LOWER, METHODS, MIDPOINT, interpolates
 from fastgrad._ops.primitive import Quantiles
 from fastgrad._ops.quantile import as_q
 from fastgrad._ops.statistic import statistic

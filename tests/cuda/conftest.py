@@ -16,8 +16,8 @@ def calls(monkeypatch):
 
 @pytest.fixture
 def tune(monkeypatch):
-    from fastgrad._core.plans import forget_plans
     from fastgrad._cuda import tuning
+    from fastgrad._runtime.plans import forget_plans
 
     def set_all(**values):
         for name, value in values.items():

@@ -1,1 +1,1 @@
-"""What every layer shares: shapes, dtypes, scalar formulas, and the back ends' protocol."""
+"""What every layer shares: the records, the back ends' protocol, shapes and dtypes."""

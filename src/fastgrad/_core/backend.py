@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from fastgrad._core.dtypes import has_nan
-from fastgrad._core.sentinels import Sentinels
 
 Shape: TypeAlias = tuple[int, ...]
 Key: TypeAlias = tuple[Any, ...]
+Sentinels: TypeAlias = tuple[Any, ...]  # Python numbers, or NumPy's times
 
 # A back end's own array. Operations use only `shape`, `strides` (in bytes), `ndim`, `size`,
 # `dtype`, `flags.c_contiguous`, `flags.writeable`, basic indexing, `transpose`, and a `reshape`

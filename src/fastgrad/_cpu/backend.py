@@ -1,16 +1,95 @@
-"""This module is the `Backend` of NumPy's arrays."""
+"""This module is the `Backend` of NumPy's arrays. It gives each call to a plain loop or the engine.
 
+The engine takes longer to compile, and leans on Numba's internals. So the loops take small calls,
+and every call where it cannot be had.
+"""
+
+import functools
 import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
+import numba
 from numpy import ndarray
 
 from fastgrad._core.backend import Lookup, Selected, Selection, Windows
-from fastgrad._cpu import elementwise, groups, lookups, robust, slices, summaries, weighted, windows
+from fastgrad._cpu import (
+    elementwise,
+    group_nanmedian,
+    lookups,
+    nanmedian,
+    quantile_filter,
+    robust,
+    weighted_quantile,
+)
 from fastgrad._cpu import meshgrid as grids
 from fastgrad._cpu import set_value as writes
-from fastgrad._cpu.choice import plain_or_fast
 from fastgrad._cpu.memory import address, constant, empty, export, may_overlap, to_host
-from fastgrad._host import asarray
+from fastgrad._inputs import asarray
+from fastgrad._inputs.arguments import warn
+from fastgrad._runtime import limits
+from fastgrad._runtime.cache import CannotCompile
+from fastgrad._runtime.setup import load
+
+_usable = not numba.config.DISABLE_JIT
+_elements_so_far: Counter[str] = Counter()  # that each kernel's plain loop has taken on trial
+
+
+def _is_worth_compiling(name: str, elements: int) -> bool:
+    """A first try is not. A program that keeps calling is, once it has lost some milliseconds."""
+    if elements > limits.TRIAL_CALL or _elements_so_far[name] >= limits.TRIAL_TOTAL:
+        return True
+    _elements_so_far[name] += elements
+    return False
+
+
+@functools.cache
+def _tuned(name: str) -> Callable[..., Any]:
+    try:
+        return getattr(load("fastgrad._cpu.fast"), name)
+    except Exception as error:
+        raise CannotCompile(f"{type(error).__name__}: {error}") from error
+
+
+def _give_up(error: CannotCompile) -> None:
+    global _usable
+    warns, _usable = _usable, False
+    if warns:
+        warn(
+            f"fastgrad's tuned kernels do not compile with Numba {numba.__version__}, so its plain "
+            f"loops take over: the same results, more slowly. The cause: {error}"
+        )
+
+
+def engine_compiles() -> bool:
+    """For a caller that has no plain loop to fall back on."""
+    if _usable:
+        try:
+            _tuned("compile_digits")()
+        except CannotCompile as error:
+            _give_up(error)
+    return _usable
+
+
+def plain_or_fast(
+    name: str, plain: Callable[..., Any], size: Callable[..., int], by_size_alone: bool = False
+) -> Callable[..., Any]:
+    """The engine compiles before it changes any input, so `plain` can take over at any point."""
+
+    def run(*arguments: Any) -> Any:
+        elements = size(*arguments)
+        if elements <= (limits.PLAIN_SUM if by_size_alone else limits.PLAIN_CALL):
+            return plain(*arguments)
+        if _usable and (by_size_alone or _is_worth_compiling(name, elements)):
+            try:
+                return _tuned(name)(*arguments)
+            except CannotCompile as error:
+                _give_up(error)
+        return plain(*arguments)
+
+    return run
+
 
 __all__ = ["address", "asarray", "constant", "empty", "export", "may_overlap", "to_host"]
 
@@ -57,19 +136,19 @@ sum_axes = plain_or_fast(
 in_range = plain_or_fast("in_range", lookups.in_range, _written)
 gather = plain_or_fast("gather", lookups.gather, _gathered)
 scatter = plain_or_fast("scatter", lookups.scatter, _scattered)
-select = plain_or_fast("select", slices.select, _selected)
-select_groups = groups.without_absent(
-    plain_or_fast("select_groups", groups.select_groups, _grouped)
+select = plain_or_fast("select", nanmedian.select, _selected)
+select_groups = group_nanmedian.without_absent(
+    plain_or_fast("select_groups", group_nanmedian.select_groups, _grouped)
 )
-select_weighted = plain_or_fast("select_weighted", weighted.select_weighted, _summarised)
-select_grad = plain_or_fast("select_grad", slices.select_grad, _written)
-select_windows = plain_or_fast("select_windows", windows.select_windows, _windowed)
-select_windows_grad = windows.select_windows_grad
-summarise = plain_or_fast("summarise", summaries.summarise, _summarised)
-reals, keep_within, deviations = summaries.reals, summaries.keep_within, summaries.deviations
-nanmad_grad = summaries.on_threads(robust.nanmad_grad)
-trimmed_mean_grad = summaries.on_threads(robust.trimmed_mean_grad)
-sigma_clipped_stats_grad = summaries.on_threads(robust.sigma_clipped_stats_grad)
+select_weighted = plain_or_fast("select_weighted", weighted_quantile.select_weighted, _summarised)
+select_grad = plain_or_fast("select_grad", nanmedian.select_grad, _written)
+select_windows = plain_or_fast("select_windows", quantile_filter.select_windows, _windowed)
+select_windows_grad = quantile_filter.select_windows_grad
+summarise = plain_or_fast("summarise", robust.summarise, _summarised)
+reals, keep_within, deviations = robust.reals, robust.keep_within, robust.deviations
+nanmad_grad = robust.on_threads(robust.nanmad_grad)
+trimmed_mean_grad = robust.on_threads(robust.trimmed_mean_grad)
+sigma_clipped_stats_grad = robust.on_threads(robust.sigma_clipped_stats_grad)
 fill_empty, keep_unreached = elementwise.fill_empty, elementwise.keep_unreached
 mark_skipped = elementwise.mark_skipped
 mark_ties = plain_or_fast("mark_ties", elementwise.mark_ties, _written)

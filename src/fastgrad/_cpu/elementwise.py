@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fastgrad._core.backend import Sentinels
 from fastgrad._core.dtypes import FLOAT32, FLOAT64, INT64, is_half, is_time
-from fastgrad._core.sentinels import Sentinels, unequal
 from fastgrad._cpu.memory import in_native_order
+from fastgrad._inputs.sentinels import unequal
 
 
 def _rounded_to_odd(doubles: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ returns how many rows were bad.
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.positions import BAD, block_number
-from fastgrad._core.reducers import combine
+from fastgrad._math.positions import BAD, block_number, combine
 
 
 @njit(parallel=True)

@@ -1,11 +1,29 @@
 """`nanmedian` of each group. `x` is seen as (slices, n), with the entries sorted by label."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.order import ranks
-from fastgrad._core.quickselect import pair_at, stable_position
-from fastgrad._cpu.arithmetic import between
+from fastgrad._core.backend import Groups, Selected, Selection
+from fastgrad._core.dtypes import INT64, blank_of, is_time
+from fastgrad._core.sections import sandwich
+from fastgrad._cpu.elementwise import copy
+from fastgrad._cpu.lookups import as_int64
+from fastgrad._cpu.loops import run
+from fastgrad._cpu.slices import (
+    as_floats,
+    between,
+    blank_for,
+    entries,
+    outputs,
+    values_for,
+    without_nat,
+)
+from fastgrad._inputs.frames import by_strips
+from fastgrad._math.order import ranks
+from fastgrad._math.quickselect import pair_at, stable_position
 
 
 @njit(parallel=True)
@@ -58,3 +76,65 @@ def group_nanmedian(
                 index[nth, place, 0], index[nth, place, 1] = first, second
                 weights[nth, place] = weight
     return blanks
+
+
+_WORK = 16  # bytes that a copy moves while selection passes over one
+_FEW_GROUPS = 2**12
+
+
+@by_strips
+def select_groups(
+    out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection, groups: Groups
+) -> bool:
+    labels = as_int64(groups.labels)
+    order = np.argsort(labels, kind="stable")
+    starts = np.searchsorted(labels[order], np.arange(groups.number + 1))
+    if starts[-1] < len(labels):
+        raise groups.too_large(int(groups.labels.max()))
+    slices, kept = (array[:, order] for array in entries(x, where, selection))
+    if is_time(x.dtype):
+        kept, _ = without_nat(slices, kept, skip_nan=True)
+    shape, work = (len(selection.q), len(slices) * groups.number), np.empty_like(slices, order="C")
+    values, is_final = values_for(out.values, selection, shape)
+    layout = order, starts, sandwich(x.shape, selection.axes)[1][2]
+    request = as_floats(selection.q), selection.method, blank_for(out), id(work)
+    arguments = values, slices, kept, work, *layout, *outputs(out, shape), *request
+    blanks = run(group_nanmedian, _WORK * x.nbytes, *arguments)
+    if not is_final:
+        copy(out.values, values.reshape(out.values.shape))
+    return blanks > 0
+
+
+def without_absent(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel has several words of scratch for each group. Hide those that no label names."""
+
+    def run(
+        out: Selected, x: np.ndarray, where: object, selection: Selection, groups: Groups
+    ) -> bool:
+        if groups.number <= max(len(groups.labels) // 4, _FEW_GROUPS):
+            return kernel(out, x, where, selection, groups)
+        labels = np.maximum(as_int64(groups.labels), -1)
+        if labels.max() >= groups.number:
+            raise groups.too_large(int(groups.labels.max()))
+        is_named = np.zeros(groups.number + 1, bool)
+        is_named[labels] = is_named[0] = True
+        if 2 * np.count_nonzero(is_named) > groups.number:
+            return kernel(out, x, where, selection, groups)
+
+        named, numbers = np.flatnonzero(is_named[:-1]), np.empty(groups.number + 1, INT64)
+        numbers[named], numbers[-1] = np.arange(len(named)), -1
+        inner = sandwich(x.shape, selection.axes)[1][2]
+        wholes = {
+            name: array.reshape(-1, groups.number, inner * (2 if name == "pairs" else 1))
+            for name, array in out._asdict().items()
+            if array is not None
+        }
+        parts = {name: whole.take(named, 1) for name, whole in wholes.items()}
+        kernel(out._replace(**parts), x, where, selection, Groups(numbers[labels], len(named)))
+        blanks = Selected(blank_of(out.values.dtype), -1, 0, True)
+        for name, whole in wholes.items():
+            whole[...] = np.array(getattr(blanks, name), whole.dtype)
+            whole[:, named] = parts[name]
+        return True
+
+    return run

@@ -8,13 +8,13 @@ import numpy as np
 
 from fastgrad._core.backend import UNWRITE, Lookup, Shape
 from fastgrad._core.dtypes import FLOAT32, INT64, is_half
-from fastgrad._core.reducers import REDUCERS, WRITE
 from fastgrad._core.sections import Sections, lookup_sections
 from fastgrad._core.shapes import contiguous_strides
 from fastgrad._cpu.elementwise import as_numbers, copy, numbers
 from fastgrad._cpu.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cpu.loops import WORDS, as_array, run, words
 from fastgrad._cpu.take_along_axis import take_along_axis, take_along_axis_grad
+from fastgrad._math.positions import REDUCERS, WRITE
 
 
 def as_int64(index: np.ndarray) -> np.ndarray:

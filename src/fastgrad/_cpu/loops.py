@@ -9,10 +9,10 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from fastgrad._core import order, positions, quickselect, reducers, weights, windows
-from fastgrad._cpu import limits
-from fastgrad._cpu.cache import compile_cached
-from fastgrad._cpu.pool import run_parallel, threads_for
+from fastgrad._math import order, positions, quickselect, weights
+from fastgrad._runtime import limits
+from fastgrad._runtime.cache import compile_cached
+from fastgrad._runtime.pool import run_parallel, threads_for
 
 # `fastmath` is spelt out, or a user's own function would pass its setting down.
 EXACT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -23,8 +23,8 @@ for _step in (
     *(order.times, order.ranks, order.rank_for, order.interpolate),
     *(order.midpoint, order.wide_midpoint, order.time_between),
     *(positions.position, positions.block_number, positions.window_offsets),
-    *(quickselect.pair_at, quickselect.stable_position, reducers.combine),
-    *(windows.source, windows.cell_source),
+    *(quickselect.pair_at, quickselect.stable_position, positions.combine),
+    *(positions.source, positions.cell_source),
     *(weights.survey, weights.eased, weights.finest_unit),
     *(weights.count_in_units, weights.first_reaching),
 ):

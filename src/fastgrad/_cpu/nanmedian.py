@@ -6,9 +6,25 @@
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.order import ranks
-from fastgrad._core.quickselect import pair_at, stable_position
-from fastgrad._cpu.arithmetic import between, halve
+from fastgrad._core.backend import Selected, Selection, Shape
+from fastgrad._core.dtypes import FLOAT64, is_half, is_time
+from fastgrad._cpu.elementwise import copy, numbers
+from fastgrad._cpu.lookups import as_int64
+from fastgrad._cpu.loops import run
+from fastgrad._cpu.slices import (
+    as_floats,
+    between,
+    blank_for,
+    entries,
+    halve,
+    outputs,
+    rows_of,
+    values_for,
+    without_nat,
+)
+from fastgrad._inputs.frames import by_strips
+from fastgrad._math.order import ranks
+from fastgrad._math.quickselect import pair_at, stable_position
 
 
 @njit(parallel=True)
@@ -103,3 +119,47 @@ def nanquantile_grad(
             if share != 0:
                 x_grad[i, upper] += grad * share
     return bad
+
+
+@by_strips
+def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
+    slices, kept = entries(x, where, selection)
+    spoiled = None
+    if is_time(x.dtype):
+        kept, spoiled = without_nat(slices, kept, selection.skip_nan)
+    shape, work = (len(selection.q), len(slices)), np.empty(slices.shape, slices.dtype)
+    (values, is_final), found = values_for(out.values, selection, shape), outputs(out, shape)
+    request = as_floats(selection.q), selection.method, selection.skip_nan
+    arguments = values, slices, kept, work, *found, *request, blank_for(out), id(work)
+    blanks = run(nanmedian, _WORK * x.nbytes, *arguments)
+    if not is_final:
+        copy(out.values, values.reshape(out.values.shape))
+    if spoiled is not None and len(found.empty):
+        found.empty[spoiled] = False
+    return blanks > 0
+
+
+def select_grad(
+    x_grad: np.ndarray,
+    out_grad: np.ndarray,
+    index: np.ndarray,
+    weight: np.ndarray | None,
+    axes: Shape,
+) -> bool:
+    order, rows, _ = rows_of(x_grad.shape, axes)
+    target, grads, pairs = x_grad.transpose(order), numbers(out_grad), as_int64(index)
+    in_place = target.flags.c_contiguous and not is_half(x_grad.dtype)
+    dtype = FLOAT64 if is_half(x_grad.dtype) else x_grad.dtype
+    work = target.reshape(rows) if in_place else np.empty(rows, dtype)
+    if weight is None:
+        bad = run(nanmedian_grad, work.nbytes, work, grads.reshape(-1), pairs.reshape(-1, 2))
+    else:
+        shape = -1, rows[0]
+        terms = grads.reshape(shape), pairs.reshape((*shape, 2)), weight.reshape(shape)
+        bad = run(nanquantile_grad, work.nbytes, work, *terms)
+    if not in_place:
+        copy(target, work.reshape(target.shape))
+    return not bad
+
+
+_WORK = 16  # bytes that a copy moves while selection passes over one

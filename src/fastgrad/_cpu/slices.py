@@ -1,35 +1,80 @@
-"""Any selection and its gradient, on the plain loops of `nanmedian`."""
+"""What the plain loops of the medians share: their arithmetic, and seeing any array as slices."""
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from fastgrad._core.backend import Selected, Selection, Shape
-from fastgrad._core.dtypes import (
-    BOOL,
-    FLOAT64,
-    INT64,
-    NOT_A_TIME,
-    blank_of,
-    is_half,
-    is_time,
-    native,
+from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, NOT_A_TIME, blank_of, is_half, native
+from fastgrad._cpu.elementwise import as_numbers, numbers
+from fastgrad._cpu.loops import EXACT, helper
+from fastgrad._math.order import MIDPOINT, interpolate, midpoint, time_between, wide_midpoint
+
+Formula = Callable[..., Any]
+
+
+def _by_kind(**formulas: Formula) -> Formula:
+    """The formula for NumPy's kind of the first argument, whether compiled or not."""
+
+    def formula(*arguments: Any) -> Any:
+        return formulas[arguments[0].dtype.kind](*arguments)
+
+    @overload(formula, {"forceinline": True, **EXACT}, strict=False)
+    def choose(*types: Any) -> Formula:
+        return formulas[np.dtype(types[0].name).kind]
+
+    return formula
+
+
+def _halve_integer(grad: Any) -> Any:
+    """Toward zero."""
+    one = type(grad)(1)
+    return type(grad)(grad + one if grad < 0 else grad) >> one
+
+
+@helper
+def _key(unsigned: Any) -> Any:
+    return np.uint64(unsigned).view(np.int64) ^ np.int64(-(2**63))
+
+
+halve = _by_kind(
+    i=_halve_integer,
+    u=_halve_integer,
+    f=lambda grad: grad * 0.5,
+    c=lambda grad: complex(grad.real * 0.5, grad.imag * 0.5),
 )
-from fastgrad._core.frames import by_strips
-from fastgrad._cpu.elementwise import as_numbers, copy, numbers
-from fastgrad._cpu.lookups import as_int64
-from fastgrad._cpu.loops import run
-from fastgrad._cpu.nanmedian import nanmedian, nanmedian_grad, nanquantile_grad
+_midpoint = _by_kind(
+    i=lambda a, b: wide_midpoint(np.int64(a), np.int64(b), False),
+    u=lambda a, b: wide_midpoint(_key(a), _key(b), True),
+    f=lambda a, b: midpoint(np.float64(a), np.float64(b)),
+)
+
+
+def _as_float(like: Any, a: Any, b: Any, weight: float, method: int) -> float:
+    value = (
+        _midpoint(a, b) if method == MIDPOINT else interpolate(np.float64(a), np.float64(b), weight)
+    )
+    return value if value == value else math.nan  # whose sign would depend on the CPU
+
+
+# What lies between two values, in the kind of `like`. As integers, only times interpolate.
+between = _by_kind(
+    f=_as_float,
+    i=lambda like, a, b, weight, method: time_between(int(a), int(b), weight, method),
+    u=lambda like, a, b, weight, method: a,
+)
+
 
 _NO_PAIRS, _NO_WEIGHTS = np.empty((0, 0, 2), INT64), np.empty((0, 0), FLOAT64)
 _NO_FLAGS = np.empty(0, BOOL)
-_WORK = 16  # bytes that a copy moves while selection passes over one
 
 
 @functools.lru_cache(256)
-def _slicing(shape: Shape, axes: Shape) -> tuple[Shape, Shape, np.ndarray]:
+def rows_of(shape: Shape, axes: Shape) -> tuple[Shape, Shape, np.ndarray]:
     """The order that puts `axes` last, the shape (slices, n), and a mask that keeps all of it."""
     order = (*[axis for axis in range(len(shape)) if axis not in axes], *axes)
     length = math.prod(shape[axis] for axis in axes)
@@ -74,7 +119,7 @@ def values_for(out: np.ndarray, selection: Selection, shape: Shape) -> tuple[np.
 
 
 def as_rows(array: np.ndarray, axes: Shape) -> np.ndarray:
-    order, rows, _ = _slicing(array.shape, axes)
+    order, rows, _ = rows_of(array.shape, axes)
     return array if axes == (1,) and array.ndim == 2 else array.transpose(order).reshape(rows)
 
 
@@ -85,7 +130,7 @@ def entries(
     if where is not None or selection.nodata is not None:
         kept = as_rows(kept_entries(x, where, selection), selection.axes)
     else:
-        kept = _slicing(x.shape, selection.axes)[2]
+        kept = rows_of(x.shape, selection.axes)[2]
     return as_rows(numbers(x), selection.axes), kept
 
 
@@ -103,44 +148,3 @@ def outputs(out: Selected, shape: Shape) -> Outputs:
         return Outputs(_NO_PAIRS, _NO_WEIGHTS, empty)
     weights = np.empty(shape, FLOAT64) if out.weight is None else out.weight.reshape(shape)
     return Outputs(out.pairs.reshape((*shape, 2)), weights, empty)
-
-
-@by_strips
-def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
-    slices, kept = entries(x, where, selection)
-    spoiled = None
-    if is_time(x.dtype):
-        kept, spoiled = without_nat(slices, kept, selection.skip_nan)
-    shape, work = (len(selection.q), len(slices)), np.empty(slices.shape, slices.dtype)
-    (values, is_final), found = values_for(out.values, selection, shape), outputs(out, shape)
-    request = as_floats(selection.q), selection.method, selection.skip_nan
-    arguments = values, slices, kept, work, *found, *request, blank_for(out), id(work)
-    blanks = run(nanmedian, _WORK * x.nbytes, *arguments)
-    if not is_final:
-        copy(out.values, values.reshape(out.values.shape))
-    if spoiled is not None and len(found.empty):
-        found.empty[spoiled] = False
-    return blanks > 0
-
-
-def select_grad(
-    x_grad: np.ndarray,
-    out_grad: np.ndarray,
-    index: np.ndarray,
-    weight: np.ndarray | None,
-    axes: Shape,
-) -> bool:
-    order, rows, _ = _slicing(x_grad.shape, axes)
-    target, grads, pairs = x_grad.transpose(order), numbers(out_grad), as_int64(index)
-    in_place = target.flags.c_contiguous and not is_half(x_grad.dtype)
-    dtype = FLOAT64 if is_half(x_grad.dtype) else x_grad.dtype
-    work = target.reshape(rows) if in_place else np.empty(rows, dtype)
-    if weight is None:
-        bad = run(nanmedian_grad, work.nbytes, work, grads.reshape(-1), pairs.reshape(-1, 2))
-    else:
-        shape = -1, rows[0]
-        terms = grads.reshape(shape), pairs.reshape((*shape, 2)), weight.reshape(shape)
-        bad = run(nanquantile_grad, work.nbytes, work, *terms)
-    if not in_place:
-        copy(target, work.reshape(target.shape))
-    return not bad

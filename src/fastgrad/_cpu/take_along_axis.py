@@ -6,8 +6,7 @@ Arrays are seen as (outer, picked axis, inner). Each loop returns how many indic
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.positions import BAD, position
-from fastgrad._core.reducers import combine
+from fastgrad._math.positions import BAD, combine, position
 
 
 @njit(parallel=True)

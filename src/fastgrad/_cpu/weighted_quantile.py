@@ -3,8 +3,16 @@
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.weights import (
+from fastgrad._core.backend import Selected, Selection, bad_weight
+from fastgrad._core.dtypes import FLOAT64, INT64, NOT_A_TIME, is_time
+from fastgrad._core.sections import sandwich
+from fastgrad._cpu.elementwise import copy, numbers
+from fastgrad._cpu.loops import run
+from fastgrad._cpu.slices import as_floats, as_rows, blank_for, entries, values_for
+from fastgrad._inputs.frames import by_strips
+from fastgrad._math.weights import (
     EXACT_SUMS,
+    SPOILT,
     WEIGHTLESS,
     count_in_units,
     eased,
@@ -35,3 +43,62 @@ def weighted_quantile(
             found = order[i, first_reaching(sums, 0.0, total, share)]
             positions[nth, i] = found if total > 0 else WEIGHTLESS
     return bad
+
+
+_SORTED_AT_ONCE = 2**21  # Ctrl-C has to wait for each of NumPy's sorts
+
+
+def _stable_order(rows: np.ndarray) -> np.ndarray:
+    """Large ones by halves. NumPy merges two sorted runs in one pass."""
+    if rows.size <= _SORTED_AT_ONCE:
+        return np.argsort(rows, kind="stable")
+    if len(rows) > 1:
+        return np.vstack([_stable_order(half) for half in np.array_split(rows, 2)])
+    left, right = np.array_split(rows, 2, 1)
+    runs = np.hstack([_stable_order(left), _stable_order(right) + left.size])[0]
+    return runs[np.argsort(rows[0, runs], kind="stable")][None]
+
+
+def write_picks(out: Selected, x: np.ndarray, selection: Selection, positions: np.ndarray) -> bool:
+    """From a position for each `q` and slice. Returns whether a slice had no values."""
+    order, (outer, n, inner) = sandwich(x.shape, selection.axes)
+    places = np.maximum(positions, 0).reshape(-1, outer, 1, inner)
+    picked = np.take_along_axis(x.transpose(order).reshape(1, outer, n, inner), places, 2)
+    values, is_final = values_for(out.values, selection, positions.shape)
+    with np.errstate(invalid="ignore"):
+        values[...] = numbers(picked).reshape(positions.shape) + 0  # minus zero is read as zero
+    values[positions < 0] = blank_for(out)
+    if not is_final:
+        copy(out.values, values.reshape(out.values.shape))
+    if out.pairs is not None and out.weight is not None:
+        out.pairs.reshape(-1, 2).T[...], out.weight[...] = np.maximum(positions, -1).ravel(), 0
+    if out.empty is not None:
+        out.empty.reshape(-1)[...] = positions[0] == WEIGHTLESS
+    return bool((positions[0] == WEIGHTLESS).any())
+
+
+@by_strips
+def select_weighted(
+    out: Selected,
+    x: np.ndarray,
+    where: np.ndarray | None,
+    selection: Selection,
+    weights: np.ndarray,
+) -> bool:
+    slices, kept = entries(x, where, selection)
+    is_nan = kept & (slices == NOT_A_TIME if is_time(x.dtype) else slices != slices)
+    weights = as_rows(np.broadcast_to(numbers(weights), x.shape), selection.axes)
+    with np.errstate(invalid="ignore"):
+        weights = np.where(kept & ~is_nan if selection.skip_nan else kept, weights, 0).astype(
+            FLOAT64
+        )
+    if not 0 <= weights.min() <= weights.max() < np.inf:
+        raise bad_weight()
+    order, q = _stable_order(slices), as_floats(selection.q)
+    positions = np.empty((len(q), len(slices)), INT64)
+    weights = np.take_along_axis(weights, order, 1)
+    if run(weighted_quantile, weights.nbytes, positions, weights, order, q):
+        raise bad_weight()
+    if not selection.skip_nan:
+        positions[:, is_nan.any(1)] = SPOILT
+    return write_picks(out, x, selection, positions)

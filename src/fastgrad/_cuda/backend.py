@@ -17,13 +17,12 @@ from fastgrad._core.backend import (
     Recipe,
     Selected,
     Selection,
+    Sentinels,
     Shape,
     Summary,
     Windows,
 )
 from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
-from fastgrad._core.order import LOWER
-from fastgrad._core.reducers import REDUCERS
 from fastgrad._core.sections import (
     Sections,
     grid_sections,
@@ -31,7 +30,6 @@ from fastgrad._core.sections import (
     window_axes,
     window_steps,
 )
-from fastgrad._core.sentinels import Sentinels, bits_of, matchable
 from fastgrad._cuda import robust, tuning
 from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cuda.general import copy as copies
@@ -63,6 +61,9 @@ from fastgrad._cuda.runtime.arguments import Words
 from fastgrad._cuda.set_value import set_value, set_value_grad
 from fastgrad._cuda.take_along_axis import take_along_axis, take_along_axis_grad
 from fastgrad._cuda.views import View
+from fastgrad._inputs.sentinels import bits_of, matchable
+from fastgrad._math.order import LOWER
+from fastgrad._math.positions import REDUCERS
 
 _MOST_COORDINATES = 4
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from fastgrad._core.networks import sorting
-from fastgrad._core.rebinding import rebound
 from fastgrad._cuda.driver import SIMULATED, cuda
+from fastgrad._math.networks import sorting
+from fastgrad._runtime.rebinding import rebound
 
 if SIMULATED:
-    from fastgrad._core.order import times
+    from fastgrad._math.order import times
 
     device = cuda.jit(device=True)
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core import windows
-from fastgrad._core.windows import CONSTANT, OUTSIDE
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device_copy, times
 from fastgrad._cuda.nanmedian import between, pair_at, ranks, stable_position
 from fastgrad._cuda.walk import first_item, grid_step
+from fastgrad._math import positions
+from fastgrad._math.positions import CONSTANT, OUTSIDE
 
-cell_source = device_copy(windows.cell_source)
+cell_source = device_copy(positions.cell_source)
 
 
 @cuda.jit

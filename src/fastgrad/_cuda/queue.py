@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad import _host
+from fastgrad import _inputs
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import INT32, MOVABLE, check_dtype
-from fastgrad._core.origins import CUDA, PYTHON, is_instance, mixed, origin, unwrap
 from fastgrad._cuda import tuning
 from fastgrad._cuda.libraries import Lent, Library, borrow, cast
 from fastgrad._cuda.runtime import runtime
 from fastgrad._cuda.views import WIDEST_WORD, View
-from fastgrad._host.containers import would_drop
+from fastgrad._inputs.containers import would_drop
+from fastgrad._inputs.origins import CUDA, PYTHON, is_instance, mixed, origin, unwrap
 
 
 class Queue:
@@ -30,7 +30,7 @@ class Queue:
         value = unwrap(value)
         source = origin(value)
         if source == PYTHON:
-            array = _host.asarray(value, name, dtype)
+            array = _inputs.asarray(value, name, dtype)
             return self.from_host(array.astype(check_dtype(array.dtype, name, MOVABLE), order="C"))
         if source != CUDA:
             raise mixed(name, value, CUDA)

@@ -10,7 +10,7 @@ from numba.cuda import cgutils, models, types
 from numba.cuda.core.imputils import RefType, iternext_impl
 from numba.cuda.extending import intrinsic, lower_builtin, register_model
 
-from fastgrad._core.rebinding import with_builtins
+from fastgrad._runtime.rebinding import with_builtins
 
 
 class _Range(types.SimpleIteratorType):

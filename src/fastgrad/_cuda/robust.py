@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core import robust, shares
 from fastgrad._core.backend import Recipe
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device_copy
 from fastgrad._cuda.walk import first_item, grid_step, place_of, split
+from fastgrad._math import robust, shares
 
 _nanmad, _trimmed_mean = device_copy(robust.nanmad), device_copy(robust.trimmed_mean)
 _sigma_clipped_stats = device_copy(robust.sigma_clipped_stats)

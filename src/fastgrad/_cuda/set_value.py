@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fastgrad._core import positions
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device_copy
 from fastgrad._cuda.walk import first_item, grid_step
+from fastgrad._math import positions
 
 window_offsets = device_copy(positions.window_offsets)
 

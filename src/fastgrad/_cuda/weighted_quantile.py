@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from fastgrad._core import weights as steps
-from fastgrad._core.weights import EXACT_SUMS, WEIGHTLESS
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device_copy
 from fastgrad._cuda.walk import first_item, grid_step
+from fastgrad._math import weights as steps
+from fastgrad._math.weights import EXACT_SUMS, WEIGHTLESS
 
 survey, eased = device_copy(steps.survey), device_copy(steps.eased)
 finest_unit, count_in_units = device_copy(steps.finest_unit), device_copy(steps.count_in_units)

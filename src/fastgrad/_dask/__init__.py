@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 import dask.array as da
 
-from fastgrad._core.arguments import called_function
 from fastgrad._core.backend import ROWS
 from fastgrad._dask.groups import select_groups
 from fastgrad._dask.selection import select
@@ -13,6 +12,7 @@ from fastgrad._dask.summaries import summarise
 from fastgrad._dask.take_along_axis import take_along_axis
 from fastgrad._dask.weighted import select_weighted
 from fastgrad._dask.windows import select_windows
+from fastgrad._inputs.arguments import called_function
 from fastgrad._ops.primitive import Call, Primitive
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import dask.array as da
 
-from fastgrad import _host
+from fastgrad import _inputs
 from fastgrad._core.backend import Shape
-from fastgrad._core.origins import DASK, HOST, PYTHON, mixed, origin, unwrap
-from fastgrad._host.units import split_unit
+from fastgrad._inputs.origins import DASK, HOST, PYTHON, mixed, origin, unwrap
+from fastgrad._inputs.units import split_unit
 
 MERGED_BYTES = 2**24
 
@@ -17,7 +17,7 @@ MERGED_BYTES = 2**24
 def as_dask(value: Any, name: str) -> da.Array:
     value = unwrap(value)
     if origin(value) in (PYTHON, HOST):
-        return da.from_array(_host.asarray(value, name), chunks=-1, name=False)
+        return da.from_array(_inputs.asarray(value, name), chunks=-1, name=False)
     if origin(value) != DASK:
         raise mixed(name, value, DASK)
     if origin(value._meta) != HOST or split_unit(value._meta)[1]:

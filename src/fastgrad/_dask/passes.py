@@ -12,16 +12,16 @@ import numpy as np
 
 from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import native
-from fastgrad._core.sentinels import matchable, nans_among
 from fastgrad._core.shapes import contiguous_strides, reduced_shape
-from fastgrad._core.threads import serial
 from fastgrad._cpu.fast.select import digits
 from fastgrad._cpu.fast.select.digits import KEY, POSITION, Digit
 from fastgrad._dask.arrays import axis_names
+from fastgrad._inputs.sentinels import matchable, nans_among
 from fastgrad._ops import select
 from fastgrad._ops.libraries import backend_for
 from fastgrad._ops.missing import as_nodata, as_sentinels
 from fastgrad._ops.results import allocate, deliver, fitted
+from fastgrad._runtime.threads import serial
 
 backend = backend_for(np.empty(0))
 

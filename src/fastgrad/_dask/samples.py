@@ -11,20 +11,19 @@ from typing import Any, get_args
 import dask.array as da
 import numpy as np
 
-from fastgrad._core import robust
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._core.order import MIDPOINT
-from fastgrad._core.passes import Bounds, Passes, on_arrays, tally_from
 from fastgrad._core.sections import sandwich
 from fastgrad._core.shapes import reduced_shape
-from fastgrad._core.sums import WORDS
-from fastgrad._core.threads import serial
 from fastgrad._cpu.fast.robust.passes import LongSlices
-from fastgrad._cpu.summaries import write_summary
+from fastgrad._cpu.robust import write_summary
 from fastgrad._dask.arrays import axis_names
 from fastgrad._dask.copies import anew
 from fastgrad._dask.passes import as_declared, backend, select_in_passes
+from fastgrad._math import robust
+from fastgrad._math.order import MIDPOINT
+from fastgrad._math.passes import Bounds, Passes, on_arrays, tally_from
+from fastgrad._math.sums import WORDS
 from fastgrad._ops.samples import prepare_sample, real_for
 from fastgrad._ops.summaries import (
     allocate_summary,
@@ -33,6 +32,7 @@ from fastgrad._ops.summaries import (
     rounds_its_integers,
     summary_specs,
 )
+from fastgrad._runtime.threads import serial
 
 
 def _prepare(

@@ -9,11 +9,8 @@ import dask.array as da
 import numpy as np
 from dask.utils import parse_bytes
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import BOOLS, check_dtype
-from fastgrad._core.setup import load
-from fastgrad._core.threads import serial
 from fastgrad._dask.arrays import (
     as_dask,
     axis_names,
@@ -24,10 +21,13 @@ from fastgrad._dask.arrays import (
     with_whole_slices,
 )
 from fastgrad._dask.copies import anew
+from fastgrad._inputs.arguments import as_axes
 from fastgrad._ops import select as in_memory
 from fastgrad._ops.missing import check_where
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive, Quantiles
 from fastgrad._ops.results import Specs, fitted
+from fastgrad._runtime.setup import load
+from fastgrad._runtime.threads import serial
 
 _WORTH_COUNTING = 256  # entries of one slice in a chunk; fewer take less room than their counts
 _FEW_QUANTILES = 16  # each is counted for on its own
@@ -151,7 +151,7 @@ def select(primitive: Primitive, call: Call) -> tuple[da.Array | None, ...]:
     specs = in_memory.result_specs((), x.dtype, (), False, *asked, options["dtype"])
     fitted(options["fill_value"], specs[0].dtype, "fill_value")
     check_sized(x, "x", axes)
-    fits = slices_fit(x, axes, call.q) or not load("fastgrad._cpu.choice").engine_compiles()
+    fits = slices_fit(x, axes, call.q) or not load("fastgrad._cpu.backend").engine_compiles()
     if fits:
         x = with_whole_slices(x, axes)
     where = None if call.where is None else chunked_like(call.where, x)

@@ -3,9 +3,7 @@
 import dask.array as da
 import numpy as np
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Shape
-from fastgrad._core.setup import load
 from fastgrad._dask.arrays import as_dask, check_sized, with_whole_slices
 from fastgrad._dask.selection import (
     chunked_like,
@@ -15,8 +13,10 @@ from fastgrad._dask.selection import (
     slices_fit,
     unpacked,
 )
+from fastgrad._inputs.arguments import as_axes
 from fastgrad._ops.primitive import Call, Primitive
 from fastgrad._ops.summaries import in_order, summary_specs
+from fastgrad._runtime.setup import load
 
 _MOST_ROUNDS = 16  # in passes. Each is in the graph, and reads x, even once nothing is dropped.
 
@@ -24,7 +24,7 @@ _MOST_ROUNDS = 16  # in passes. Each is in the graph, and reads x, even once not
 def _are_joined(x: da.Array, axes: Shape, rounds: int) -> bool:
     if slices_fit(x, axes, 0.5) or rounds > _MOST_ROUNDS or (rounds and fits_a_worker(x, axes)):
         return True
-    return not load("fastgrad._cpu.choice").engine_compiles()
+    return not load("fastgrad._cpu.backend").engine_compiles()
 
 
 def summarise(primitive: Primitive, call: Call) -> da.Array | list[da.Array | None]:

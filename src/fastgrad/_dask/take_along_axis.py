@@ -3,10 +3,8 @@
 import dask.array as da
 import numpy as np
 
-from fastgrad._core.arguments import as_axis
 from fastgrad._core.backend import BROADCAST
 from fastgrad._core.dtypes import INTEGERS, MOVABLE, check_dtype
-from fastgrad._core.threads import serial
 from fastgrad._dask.arrays import (
     as_dask,
     check_sized,
@@ -15,10 +13,12 @@ from fastgrad._dask.arrays import (
     unsized_axes,
     with_whole_slices,
 )
-from fastgrad._host import asarray
+from fastgrad._inputs import asarray
+from fastgrad._inputs.arguments import as_axis
 from fastgrad._ops.gather import gather
 from fastgrad._ops.lookup import lookup_for
 from fastgrad._ops.primitive import Call
+from fastgrad._runtime.threads import serial
 
 
 def _take(x: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 import dask.array as da
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.dtypes import ORDERED, check_dtype
 from fastgrad._dask.arrays import MERGED_BYTES, as_dask, axis_names, check_sized, with_whole_slices
 from fastgrad._dask.selection import chunked_like, on_whole_slices, options_of, results_of
+from fastgrad._inputs.arguments import as_axes
 from fastgrad._ops import weighted as in_memory
 from fastgrad._ops.primitive import Call, Primitive, Spec
 from fastgrad._ops.results import fitted

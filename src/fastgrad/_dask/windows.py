@@ -9,15 +9,15 @@ from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
 
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import has_nan
-from fastgrad._core.origins import is_masked
-from fastgrad._core.setup import load
-from fastgrad._core.threads import serial
-from fastgrad._core.windows import WRAP
 from fastgrad._dask.arrays import as_dask, axis_names, check_sized
 from fastgrad._dask.selection import chunked_like, output_of
+from fastgrad._inputs.origins import is_masked
+from fastgrad._math.positions import WRAP
 from fastgrad._ops import windows as in_memory
 from fastgrad._ops.primitive import Call
 from fastgrad._ops.results import fitted
+from fastgrad._runtime.setup import load
+from fastgrad._runtime.threads import serial
 
 
 def _with_halos(array: da.Array, depths: dict[int, int], wraps: bool) -> da.Array:

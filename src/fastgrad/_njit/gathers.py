@@ -7,9 +7,9 @@ from numba import types
 from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.exceptions import AxisError
 
-from fastgrad._core.reducers import ADD
 from fastgrad._cpu import gather_nd as by_rows
 from fastgrad._cpu import take_along_axis as along_axis
+from fastgrad._math.positions import ADD
 from fastgrad._njit.blocks import BlocksType, blocks_of
 from fastgrad._njit.overloads import compiled, is_array_of, is_integer, supports
 from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad

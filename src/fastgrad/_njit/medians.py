@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from fastgrad._core.order import LINEAR, MIDPOINT, ranks
-from fastgrad._core.quickselect import pair_at
-from fastgrad._cpu.arithmetic import between
+from fastgrad._cpu.slices import between
+from fastgrad._math.order import LINEAR, MIDPOINT, ranks
+from fastgrad._math.quickselect import pair_at
 from fastgrad._njit.overloads import compiled, is_array_of, supports
 from fastgrad._ops.median import median, nanmedian
 from fastgrad._ops.quantile import nanquantile, quantile

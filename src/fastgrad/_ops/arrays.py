@@ -6,8 +6,8 @@ import numpy as np
 
 from fastgrad._core.backend import Array, Backend, Shape
 from fastgrad._core.dtypes import INT64, INTEGERS, SUMMABLE, Family, check_dtype, native
-from fastgrad._core.origins import PYTHON, origin
 from fastgrad._core.shapes import assigned_shape, overlaps_itself
+from fastgrad._inputs.origins import PYTHON, origin
 
 
 def clone(backend: Backend, array: Array, shape: Shape | None = None) -> Array:

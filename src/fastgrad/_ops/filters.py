@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad._core.arguments import as_flag, as_int, check_option
-from fastgrad._core.order import WINDOW_METHODS
-from fastgrad._core.windows import MODES
+from fastgrad._inputs.arguments import as_flag, as_int, check_option
+from fastgrad._inputs.options import as_number
+from fastgrad._math.order import WINDOW_METHODS
+from fastgrad._math.positions import MODES
 from fastgrad._ops.footprints import as_window
-from fastgrad._ops.options import as_number
 from fastgrad._ops.public import public
 from fastgrad._ops.quantile import as_q, check_weight
 from fastgrad._ops.results import as_float_name

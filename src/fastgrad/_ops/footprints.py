@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad import _host
-from fastgrad._core.arguments import as_axis, as_ints
+from fastgrad import _inputs
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import ORDERED, check_dtype
-from fastgrad._core.windows import spelt
+from fastgrad._inputs.arguments import as_axis, as_ints
+from fastgrad._inputs.options import on_host
+from fastgrad._math.positions import spelt
 from fastgrad._ops.libraries import untraced
-from fastgrad._ops.options import on_host
 
 
 def _for_each_axis(value: Any, name: str, count: int) -> Shape:
@@ -24,7 +24,7 @@ def _for_each_axis(value: Any, name: str, count: int) -> Shape:
 
 def _cells(footprint: Any, axes: Shape) -> tuple[Shape, str]:
     """Its shape, and its cells in the order of the axes of `x`. A full one needs none."""
-    array = _host.asarray(on_host(footprint, "footprint"), "footprint")
+    array = _inputs.asarray(on_host(footprint, "footprint"), "footprint")
     check_dtype(array.dtype, "footprint", ORDERED)
     if array.ndim != len(axes):
         raise ValueError(f"footprint has shape {array.shape}; expected {len(axes)} axes")

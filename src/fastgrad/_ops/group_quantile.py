@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad import _host
-from fastgrad._core.arguments import as_flag, as_int, as_shape, check_option
-from fastgrad._core.order import METHODS
-from fastgrad._core.origins import HOST, origin, unwrap
+from fastgrad import _inputs
+from fastgrad._inputs.arguments import as_flag, as_int, as_shape, check_option
+from fastgrad._inputs.options import as_number
+from fastgrad._inputs.origins import HOST, origin, unwrap
+from fastgrad._math.order import METHODS
 from fastgrad._ops.groups import select_groups, select_groups_grad
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.median import MODES
-from fastgrad._ops.options import as_number
 from fastgrad._ops.primitive import Quantiles
 from fastgrad._ops.public import public
 from fastgrad._ops.quantile import as_q, check_weight
@@ -160,7 +160,7 @@ def _grouped(
     return_index: Any,
 ) -> Any:
     if origin(unwrap(labels)) == HOST:
-        labels = _host.as_labels(labels)
+        labels = _inputs.as_labels(labels)
     locates, count = as_flag(return_index, "return_index"), _count_groups(labels, num_groups)
     x, where, nodata, unit = opened(x, where, nodata, method, dtype, axis)
     results = as_number(fill_value, "fill_value"), as_float_name(dtype), locates

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Groups, Shape
 from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64
 from fastgrad._core.shapes import reduced_shape
+from fastgrad._inputs.arguments import as_axes
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous, reshape
 from fastgrad._ops.primitive import (
     Axes,

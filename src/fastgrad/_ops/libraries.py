@@ -6,10 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastgrad._core.backend import Backend
-from fastgrad._core.interrupts import to_the_end
-from fastgrad._core.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_argument, origin
-from fastgrad._core.setup import load
+from fastgrad._inputs.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_argument, origin
 from fastgrad._ops.arrays import as_index
+from fastgrad._runtime.interrupts import to_the_end
+from fastgrad._runtime.setup import load
 
 # By name, since these modules are built from the operations, and import them.
 MODULES = {

@@ -7,8 +7,8 @@ import functools
 import math
 from typing import Any
 
-from fastgrad._core.arguments import as_axis, as_flag, as_int
 from fastgrad._core.backend import BROADCAST, EXACT, ROWS, Array, Backend, Lookup, Shape
+from fastgrad._inputs.arguments import as_axis, as_flag, as_int
 from fastgrad._ops.primitive import Call
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad._core.arguments import as_shape, check_option
-from fastgrad._core.order import LOWER, MIDPOINT
+from fastgrad._inputs.arguments import as_shape, check_option
+from fastgrad._math.order import LOWER, MIDPOINT
 from fastgrad._ops.public import public
 from fastgrad._ops.select_grad import select_grad
 from fastgrad._ops.statistic import statistic

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad._core.arguments import check_option
 from fastgrad._core.backend import Backend, Shape
 from fastgrad._core.dtypes import MOVABLE, check_dtype
+from fastgrad._inputs.arguments import check_option
 from fastgrad._ops.arrays import as_grad, sum_to
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.primitive import Call, Grad, Namespace, Operand, Primitive, Spec, batch_shape

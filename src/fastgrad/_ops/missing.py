@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from fastgrad._core.backend import Shape
-from fastgrad._core.sentinels import Sentinels, nans_among
+from fastgrad._core.backend import Sentinels, Shape
 from fastgrad._core.shapes import broadcasts_to
+from fastgrad._inputs.options import as_number, on_host
+from fastgrad._inputs.sentinels import nans_among
 from fastgrad._ops.libraries import library_for
-from fastgrad._ops.options import as_number, on_host
 
 
 class Compared(NamedTuple):

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol, TypeAlia
 import numpy as np
 
 from fastgrad._core.backend import Key, Shape
-from fastgrad._core.setup import load
 from fastgrad._ops.libraries import library_for
+from fastgrad._runtime.setup import load
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -9,11 +9,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fastgrad._core.origins import TORCH, is_labelled, origin
-from fastgrad._core.setup import load
-from fastgrad._host import tables
-from fastgrad._host.names import is_pandas, matched, matched_to_frames
+from fastgrad._inputs import tables
+from fastgrad._inputs.names import is_pandas, matched, matched_to_frames
+from fastgrad._inputs.origins import TORCH, is_labelled, origin
 from fastgrad._ops.libraries import untraced
+from fastgrad._runtime.setup import load
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

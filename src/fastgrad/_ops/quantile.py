@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastgrad import _host
-from fastgrad._core.arguments import as_shape, check_option
+from fastgrad import _inputs
 from fastgrad._core.dtypes import FLOAT64, ORDERED, check_dtype
-from fastgrad._core.order import METHODS
-from fastgrad._ops.options import on_host
+from fastgrad._inputs.arguments import as_shape, check_option
+from fastgrad._inputs.options import on_host
+from fastgrad._math.order import METHODS
 from fastgrad._ops.public import public
 from fastgrad._ops.select_grad import select_grad
 from fastgrad._ops.statistic import statistic
@@ -153,7 +153,7 @@ def as_q(q: Any) -> float | tuple[float, ...]:
     q = q if type(q) is float else on_host(q, "q")
     several = isinstance(q, (list, tuple))
     if not all(type(value) in (int, float) for value in (q if several else [q])):
-        array = _host.asarray(q, "q")
+        array = _inputs.asarray(q, "q")
         check_dtype(array.dtype, "q", ORDERED)
         if array.ndim > 1:
             raise ValueError(f"q has shape {array.shape}; expected a number or a 1-D sequence")

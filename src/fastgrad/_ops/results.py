@@ -7,9 +7,9 @@ import numpy as np
 
 from fastgrad._core.backend import Array, Backend, Selected
 from fastgrad._core.dtypes import FLOAT64, blank_of, has_nan, is_time
-from fastgrad._core.order import interpolates
-from fastgrad._core.origins import is_instance
-from fastgrad._core.sentinels import held_as
+from fastgrad._inputs.origins import is_instance
+from fastgrad._inputs.sentinels import held_as
+from fastgrad._math.order import interpolates
 from fastgrad._ops.primitive import Spec
 
 Specs: TypeAlias = tuple[Spec, Spec | None, Spec | None, Spec]  # those of `Selected`

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from fastgrad._core.arguments import as_flag, as_int, check_option
-from fastgrad._core.order import MIDPOINT
-from fastgrad._host.units import Unit, split_unit
+from fastgrad._inputs.arguments import as_flag, as_int, check_option
+from fastgrad._inputs.options import as_number
+from fastgrad._inputs.units import Unit, split_unit
+from fastgrad._math.order import MIDPOINT
 from fastgrad._ops import summaries, summaries_grad
-from fastgrad._ops.options import as_number
 from fastgrad._ops.public import public
 from fastgrad._ops.statistic import opened, with_units
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastgrad._core.backend import Array, Backend, Recipe, Selected, Selection
 from fastgrad._core.dtypes import FLOAT64, INT64, ORDERED, check_dtype, real_dtype
-from fastgrad._core.order import MIDPOINT
-from fastgrad._core.passes import selecting
+from fastgrad._math.order import MIDPOINT
+from fastgrad._math.passes import selecting
 from fastgrad._ops.primitive import Axes, Nodata
 from fastgrad._ops.select import prepare
 

@@ -2,17 +2,11 @@
 
 from typing import Any
 
-from fastgrad._core.arguments import as_flag, check_option
 from fastgrad._core.backend import Backend
 from fastgrad._core.dtypes import check_dtype
-from fastgrad._core.reducers import REDUCERS
-from fastgrad._ops.arrays import (
-    apart_from,
-    as_index,
-    as_out,
-    as_value,
-    is_same_view,
-)
+from fastgrad._inputs.arguments import as_flag, check_option
+from fastgrad._math.positions import REDUCERS
+from fastgrad._ops.arrays import apart_from, as_index, as_out, as_value, is_same_view
 from fastgrad._ops.indexing import scatter_into
 from fastgrad._ops.lookup import batched_lookup, check_index, lookup_for, lookup_rule
 from fastgrad._ops.primitive import (

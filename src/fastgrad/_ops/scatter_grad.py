@@ -5,25 +5,12 @@ from typing import Any
 
 from fastgrad._core.backend import UNWRITE, Array, Backend, Lookup
 from fastgrad._core.dtypes import FLOATS, INT32, INT64, SUMMABLE, check_dtype, native
-from fastgrad._core.reducers import REDUCERS
 from fastgrad._core.shapes import assigned_shape
-from fastgrad._ops.arrays import (
-    as_grad,
-    as_index,
-    check_shape,
-    clone,
-    contiguous,
-    sum_to,
-)
+from fastgrad._math.positions import REDUCERS
+from fastgrad._ops.arrays import as_grad, as_index, check_shape, clone, contiguous, sum_to
 from fastgrad._ops.indexing import count_terms, gathered, scatter_into, scattered
 from fastgrad._ops.lookup import lookup_for
-from fastgrad._ops.primitive import (
-    Fixed,
-    FixedValue,
-    Grad,
-    Operand,
-    Primitive,
-)
+from fastgrad._ops.primitive import Fixed, FixedValue, Grad, Operand, Primitive
 
 
 def _unwrite(backend: Backend, grad: Array, index: Array, lookup: Lookup) -> tuple[Array, Array]:

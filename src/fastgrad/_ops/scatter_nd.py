@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastgrad._core.arguments import as_flag
+from fastgrad._inputs.arguments import as_flag
 from fastgrad._ops.lookup import rows
 from fastgrad._ops.public import public
 from fastgrad._ops.scatter import scatters_for

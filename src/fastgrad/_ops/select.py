@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Selected, Selection, Shape
 from fastgrad._core.dtypes import BOOL, BOOLS, FLOAT64, INT64, RANKED, check_dtype
-from fastgrad._core.frames import Frames
-from fastgrad._core.origins import is_masked
-from fastgrad._core.sentinels import bits_of, matchable, nans_among
 from fastgrad._core.shapes import reduced_shape
-from fastgrad._host import as_where, split_mask
+from fastgrad._inputs import as_where, split_mask
+from fastgrad._inputs.arguments import as_axes
+from fastgrad._inputs.frames import Frames
+from fastgrad._inputs.origins import is_masked
+from fastgrad._inputs.sentinels import bits_of, matchable, nans_among
 from fastgrad._ops.missing import check_where
 from fastgrad._ops.primitive import (
     Axes,

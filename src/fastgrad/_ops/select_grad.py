@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import BROADCAST, Array, Backend, Shape
 from fastgrad._core.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, SUMMABLE, is_half
 from fastgrad._core.shapes import reduced_shape
+from fastgrad._inputs.arguments import as_axes
 from fastgrad._ops.arrays import as_grad, as_index, contiguous
 from fastgrad._ops.gather import gather
 from fastgrad._ops.primitive import (

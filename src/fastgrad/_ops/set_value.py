@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.arguments import as_int, as_shape
 from fastgrad._core.backend import Backend, Key, Shape
 from fastgrad._core.dtypes import MOVABLE, check_dtype
 from fastgrad._core.shapes import assigned_shape
+from fastgrad._inputs.arguments import as_int, as_shape
 from fastgrad._ops.arrays import apart_from, as_grad, as_out, as_value, is_same_view, sum_to
 from fastgrad._ops.primitive import (
     BasicIndex,

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.exceptions import AxisError
 
-from fastgrad._core.arguments import as_axis, as_ints, as_shape
+from fastgrad._inputs.arguments import as_axis, as_ints, as_shape
 
 
 def slice_key(

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad import _host
-from fastgrad._core.arguments import as_flag
-from fastgrad._core.frames import Frames
-from fastgrad._core.meanings import COUNT, MEANINGS, SPREAD
-from fastgrad._core.order import interpolates
-from fastgrad._core.origins import FRAMEWORKS, HOST, is_labelled, origin
-from fastgrad._core.sentinels import nans_among
-from fastgrad._host.containers import Reader
-from fastgrad._host.names import by_position
-from fastgrad._host.units import Unit
+from fastgrad import _inputs
+from fastgrad._inputs.arguments import as_flag
+from fastgrad._inputs.containers import Reader
+from fastgrad._inputs.frames import Frames
+from fastgrad._inputs.names import by_position
+from fastgrad._inputs.options import as_number
+from fastgrad._inputs.origins import FRAMEWORKS, HOST, is_labelled, origin
+from fastgrad._inputs.sentinels import nans_among
+from fastgrad._inputs.units import Unit
+from fastgrad._math.meanings import COUNT, MEANINGS, SPREAD
+from fastgrad._math.order import interpolates
 from fastgrad._ops.missing import Compared, as_nodata, as_sentinels, folded
-from fastgrad._ops.options import as_number
 from fastgrad._ops.primitive import Quantiles
 from fastgrad._ops.results import as_float_name
 from fastgrad._ops.select import select, select_as
@@ -43,7 +43,7 @@ def opened(
         if is_labelled(where):
             where = by_position(where, tuple(x.shape))
         if origin(where) == HOST:
-            where = _host.as_where(where)
+            where = _inputs.as_where(where)
     where, nodata = folded(where, compared) if compared else (where, as_nodata(sentinels))
     return x, where, nodata, unit
 

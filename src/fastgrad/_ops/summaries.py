@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Recipe, Selected, Selection, Shape, Summary
 from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, ORDERED, check_dtype, kind
-from fastgrad._core.frames import by_strips
-from fastgrad._core.order import MIDPOINT
 from fastgrad._core.shapes import reduced_shape
+from fastgrad._inputs.arguments import as_axes
+from fastgrad._inputs.frames import by_strips
+from fastgrad._math.order import MIDPOINT
 from fastgrad._ops.primitive import (
     Axes,
     Call,

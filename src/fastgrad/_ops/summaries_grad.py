@@ -6,13 +6,13 @@ Each finds again, by selection, where the entries that matter lie. A loop then g
 import math
 from typing import Any
 
-from fastgrad._core.arguments import as_axes
 from fastgrad._core.backend import Array, Backend, Recipe, Selected, Summary
 from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64, ORDERED, Family, check_dtype
-from fastgrad._core.order import CUT, MIDPOINT
-from fastgrad._core.passes import selecting
 from fastgrad._core.sections import sandwich
 from fastgrad._core.shapes import reduced_shape
+from fastgrad._inputs.arguments import as_axes
+from fastgrad._math.order import CUT, MIDPOINT
+from fastgrad._math.passes import selecting
 from fastgrad._ops.arrays import as_grad, clone
 from fastgrad._ops.primitive import (
     Axes,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastgrad._core.arguments import as_flag, as_shape
+from fastgrad._inputs.arguments import as_flag, as_shape
 from fastgrad._ops.gather import gather, gather_grad
 from fastgrad._ops.lookup import along
 from fastgrad._ops.public import public

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fastgrad._core.arguments import as_axes, listed_axes
 from fastgrad._core.backend import Backend, Shape
 from fastgrad._core.dtypes import ORDERED, check_dtype
-from fastgrad._core.order import INVERTED
+from fastgrad._inputs.arguments import as_axes, listed_axes
+from fastgrad._math.order import INVERTED
 from fastgrad._ops.primitive import (
     Axes,
     Call,

@@ -17,8 +17,8 @@ from fastgrad._core.dtypes import (
     check_dtype,
     is_half,
 )
-from fastgrad._core.sentinels import bits_of
-from fastgrad._core.windows import CONSTANT, SHRINK
+from fastgrad._inputs.sentinels import bits_of
+from fastgrad._math.positions import CONSTANT, SHRINK
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous
 from fastgrad._ops.gather import gather
 from fastgrad._ops.missing import check_where

@@ -1,15 +1,21 @@
-"""Making JAX's arrays, which have 32 bits at most unless `jax_enable_x64` is set."""
+"""Making JAX's arrays, and giving results their types and their devices.
 
+An array has 32 bits at most unless `jax_enable_x64` is set. Its type also says where it lies, and
+over which axes of a `shard_map` it varies.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.dtypes import canonicalize_dtype
+from jax.sharding import NamedSharding, PartitionSpec
 
-from fastgrad import _host
+from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE, check_dtype
-from fastgrad._core.origins import JAX, adopting, unwrap
 from fastgrad._frameworks import dtype_to_hold
+from fastgrad._inputs.origins import JAX, adopting, unwrap
 
 in_charge = adopting(jax.Array, JAX)
 
@@ -28,10 +34,37 @@ def as_array(value: Any, name: str, like: jax.Array | None = None) -> jax.Array:
     if isinstance(value, jax.Array):
         check_dtype(value.dtype, name, MOVABLE)
         return value if dtype is None else value.astype(dtype)
-    array = _host.asarray(value, name, dtype)
+    array = _inputs.asarray(value, name, dtype)
     native = dtype_to_hold(array, name, "a JAX array")
     return jax.numpy.asarray(narrowed(array, canonicalize_dtype(native), name))
 
 
 def as_arrays(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
     return [as_array(value, name) for name, value in arguments.items() if only in (None, name)]
+
+
+def _varying(array: Any) -> frozenset[Any]:
+    return jax.typeof(array).manual_axis_type.varying
+
+
+def varying_alike(arrays: list[Any]) -> list[Any]:
+    """The gradient of one that all shards share is then summed over them."""
+    axes = frozenset().union(*map(_varying, arrays))
+    return [jax.lax.pcast(a, tuple(axes - _varying(a)), to="varying") for a in arrays]
+
+
+def typed_like(arrays: Sequence[Any], shape: Any, dtype: Any) -> Any:
+    """The type of a result, which is whole on each device. `arrays` may be types themselves."""
+    types = [a if isinstance(a, jax.core.ShapedArray) else jax.typeof(a) for a in arrays]
+    like = next((each for each in types if not each.sharding.mesh.empty), types[0])
+    whole = NamedSharding(like.sharding.mesh, PartitionSpec())
+    return like.update(shape=shape, dtype=dtype, weak_type=False, sharding=whole)
+
+
+def place_of(arrays: Sequence[Any]) -> Any:
+    """The devices of the first array that was put on some, or else None."""
+    for array in arrays:
+        if getattr(array, "committed", False):
+            own = array.sharding
+            return NamedSharding(own.mesh, PartitionSpec()) if hasattr(own, "mesh") else own
+    return None

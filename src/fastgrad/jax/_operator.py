@@ -13,12 +13,10 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from fastgrad._core.float_mode import usual_float_mode
-from fastgrad._core.setup import load
 from fastgrad._frameworks import batched_results, result_specs, several
 from fastgrad._ops.primitive import Call, Primitive
-from fastgrad.jax._arrays import in_charge, narrowed
-from fastgrad.jax._sharding import place_of, typed_like, varying_alike
+from fastgrad._runtime.setup import load, usual_float_mode
+from fastgrad.jax._arrays import in_charge, narrowed, place_of, typed_like, varying_alike
 
 _NAMESPACE = SimpleNamespace(
     arange=lambda n, like: jnp.arange(n),

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from fastgrad._core.arguments import as_ints
 from fastgrad._frameworks import with_arrays
+from fastgrad._inputs.arguments import as_ints
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.primitive import PRIMITIVES, Axes, Primitive
 from fastgrad.jax._arrays import as_array, as_arrays

@@ -8,10 +8,10 @@ import numpy as np
 import paddle
 
 from fastgrad._core.backend import Shape
-from fastgrad._core.setup import load
 from fastgrad._frameworks import check_out, several, with_arrays
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.primitive import Call, Primitive
+from fastgrad._runtime.setup import load
 from fastgrad.paddle._tensors import as_tensor, as_tensors, in_charge, to_array, to_tensor
 
 

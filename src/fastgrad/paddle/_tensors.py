@@ -6,10 +6,10 @@ import ml_dtypes
 import numpy as np
 import paddle
 
-from fastgrad import _host
+from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE
-from fastgrad._core.origins import PADDLE, adopting, unwrap
 from fastgrad._frameworks import dtype_to_hold
+from fastgrad._inputs.origins import PADDLE, adopting, unwrap
 
 in_charge = adopting(paddle.Tensor, PADDLE)
 
@@ -33,7 +33,7 @@ def as_tensor(value: Any, name: str, like: paddle.Tensor | None = None) -> paddl
     """The argument `name`, in the dtype of `like`."""
     value = unwrap(value)
     if not isinstance(value, paddle.Tensor):
-        array = _host.asarray(value, name, None if like is None else to_array(like).dtype)
+        array = _inputs.asarray(value, name, None if like is None else to_array(like).dtype)
         native = dtype_to_hold(array, name, "a tensor")
         if native == np.uint16:  # Paddle takes uint16 for bfloat16
             raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")

@@ -1,5 +1,7 @@
 """CUDA tensors, for the CUDA back end: on PyTorch's current stream, and from its memory pool."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,12 +9,13 @@ from torch import Tensor
 from fastgrad._core.backend import Shape
 from fastgrad._cuda.libraries import Library
 from fastgrad._cuda.views import View
-from fastgrad.torch._layout import interface_of, numpy_dtype, torch_dtype
 
 
 class Torch(Library):
     def empty(self, shape: Shape, dtype: np.dtype) -> View:
-        tensor = torch.empty(shape, dtype=torch_dtype(dtype), device=self.main.tensor.device)
+        tensor = torch.empty(
+            shape, dtype=getattr(torch, dtype.name), device=self.main.tensor.device
+        )
         return View(tensor, tensor.data_ptr(), shape, None, dtype)
 
     def export(self, view: View) -> Tensor:
@@ -25,8 +28,8 @@ class CudaTensor:
 
     fastgrad_library = Torch
 
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor, self.shape, self.dtype = tensor, tuple(tensor.shape), numpy_dtype(tensor.dtype)
+    def __init__(self, tensor: Tensor, dtype: np.dtype, interface: dict[str, Any]) -> None:
+        self.tensor, self.shape, self.dtype = tensor, tuple(tensor.shape), dtype
         self.fastgrad_device = tensor.device.index or 0
         stream = torch.cuda.current_stream(tensor.device).cuda_stream or 1
-        self.__cuda_array_interface__ = {**interface_of(tensor), "stream": stream}
+        self.__cuda_array_interface__ = {**interface, "stream": stream}

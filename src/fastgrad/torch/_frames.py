@@ -7,13 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastgrad._core.origins import HOST, PYTHON, origin, unwrap
-from fastgrad._core.threads import limited_to
 from fastgrad._frameworks import Function, tuple_like
+from fastgrad._inputs.origins import HOST, PYTHON, origin, unwrap
 from fastgrad._ops.public import FUNCTIONS, SEQUENCES, holds_tensors
-from fastgrad.torch._layout import DTYPES
+from fastgrad._runtime.threads import limited_to
 from fastgrad.torch._operators import is_watched
-from fastgrad.torch._tensors import to_array, to_tensor
+from fastgrad.torch._tensors import DTYPES, to_array, to_tensor
 
 
 def _is_on_host(value: Any) -> bool:

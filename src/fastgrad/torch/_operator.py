@@ -12,13 +12,12 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from fastgrad._core.threads import limited_to
 from fastgrad._frameworks import batched_results, result_specs, several
 from fastgrad._ops.libraries import backend_for
 from fastgrad._ops.primitive import Call, Primitive
-from fastgrad.torch._layout import numpy_dtype, torch_dtype
+from fastgrad._runtime.threads import limited_to
 from fastgrad.torch._schema import Schema
-from fastgrad.torch._tensors import to_array, to_tensor
+from fastgrad.torch._tensors import numpy_dtype, to_array, to_tensor, torch_dtype
 
 _LIBRARY = torch.library.Library("fastgrad", "FRAGMENT")
 _VMAP = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchBatched)

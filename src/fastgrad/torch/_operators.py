@@ -10,14 +10,13 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from fastgrad._core.dtypes import INTEGERS, check_dtype
-from fastgrad._core.interrupts import to_the_end
 from fastgrad._frameworks import check_out, with_arrays
 from fastgrad._ops.arrays import check_distinct
 from fastgrad._ops.missing import Compared, folded
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
-from fastgrad.torch._layout import numpy_dtype
+from fastgrad._runtime.interrupts import to_the_end
 from fastgrad.torch._operator import Operator
-from fastgrad.torch._tensors import TENSORS, as_tensor, as_tensors, device_of
+from fastgrad.torch._tensors import TENSORS, as_tensor, as_tensors, device_of, numpy_dtype
 
 _OPERATORS = {primitive.name: Operator(primitive) for primitive in PRIMITIVES}
 

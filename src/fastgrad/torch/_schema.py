@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fastgrad._core.arguments import as_ints
 from fastgrad._core.backend import Key, Shape
+from fastgrad._inputs.arguments import as_ints
 from fastgrad._ops.primitive import (
     Axes,
     BasicIndex,

@@ -8,12 +8,38 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from fastgrad import _host
+from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE
-from fastgrad._core.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
 from fastgrad._frameworks import Arrays, dtype_to_hold
+from fastgrad._inputs.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
 from fastgrad._ops.libraries import untraced
-from fastgrad.torch._layout import DTYPES, interface_of, numpy_dtype, torch_dtype
+
+_NAMES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
+_NAMES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
+
+
+def numpy_dtype(dtype: torch.dtype) -> np.dtype:
+    if dtype == torch.bfloat16:
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return DTYPES[dtype]
+
+
+def torch_dtype(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
+
+
+def interface_of(tensor: Tensor) -> dict[str, Any]:
+    size = tensor.element_size()
+    return {
+        "shape": tuple(tensor.shape),
+        "strides": tuple([size * stride for stride in tensor.stride()]),
+        "typestr": "<i2" if tensor.dtype == torch.bfloat16 else DTYPES[tensor.dtype].str,
+        "data": (tensor.data_ptr(), False),
+        "version": 3,
+    }
 
 
 class _HostTensor:
@@ -29,11 +55,11 @@ def to_array(tensor: Tensor | None) -> Any:
     tensor = tensor.resolve_conj().resolve_neg()
     if tensor._is_zerotensor():  # autograd's lazy zeros have no memory
         tensor = torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
+    dtype = numpy_dtype(tensor.dtype)
     if tensor.is_cuda:
         from fastgrad.torch._cuda import CudaTensor
 
-        return CudaTensor(tensor)
-    dtype = numpy_dtype(tensor.dtype)
+        return CudaTensor(tensor, dtype, interface_of(tensor))
     if not tensor.data_ptr():  # it is empty
         return np.zeros(tuple(tensor.shape), dtype)
     return np.asarray(_HostTensor(tensor)).view(dtype)
@@ -58,7 +84,7 @@ def as_tensor(
             return torch.as_tensor(value, dtype=dtype, device=device)
         if origin(value) != PYTHON and (origin(value), device.type) != (HOST, "cpu"):
             raise mixed(name, value, f"{TORCH} on {device}")
-        array = _host.asarray(value, name, dtype and numpy_dtype(dtype))
+        array = _inputs.asarray(value, name, dtype and numpy_dtype(dtype))
         tensor = to_tensor(
             np.require(array, dtype_to_hold(array, name, "a tensor"), ["C", "A", "W"])
         )

@@ -6,14 +6,13 @@ from typing import Any
 import xarray as xr
 
 from fastgrad._core.dtypes import ORDERED, RANKED, kind
-from fastgrad._core.meanings import MEANINGS
-from fastgrad._core.order import LINEAR, METHODS, MIDPOINT, interpolates
 from fastgrad._frameworks import Function, tuple_like
+from fastgrad._math.meanings import MEANINGS
+from fastgrad._math.order import LINEAR, METHODS, MIDPOINT, interpolates
 from fastgrad._ops.median import MODES
 from fastgrad.xarray._attributes import Packed, read, result_attrs, with_numpy_dtype
-from fastgrad.xarray._beside import flags_of, weights_of
 from fastgrad.xarray._layouts import Layout
-from fastgrad.xarray._matching import Labelled, aligned, for_variable, spread
+from fastgrad.xarray._matching import Labelled, aligned, flags_of, for_variable, spread, weights_of
 
 _BESIDE = ("where", "weights")
 _PAIR = "end"  # the last dimension of the positions

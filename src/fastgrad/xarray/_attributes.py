@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from fastgrad._core.backend import Sentinels
 from fastgrad._core.dtypes import has_nan, kind
-from fastgrad._core.meanings import COUNT, SPREAD
-from fastgrad._core.sentinels import Sentinels, matchable, unequal
-from fastgrad._host.containers import Reader
+from fastgrad._inputs.containers import Reader
+from fastgrad._inputs.options import as_number
+from fastgrad._inputs.sentinels import matchable, unequal
+from fastgrad._math.meanings import COUNT, SPREAD
 from fastgrad._ops.missing import as_sentinels
-from fastgrad._ops.options import as_number
 
 SENTINELS = ("_FillValue", "missing_value", "nodata")
 _ECHOES = ("fill_value", "nodatavals")  # other readers repeat the sentinel under these names

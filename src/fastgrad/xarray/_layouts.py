@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fastgrad._core.arguments import as_flag
+from fastgrad._inputs.arguments import as_flag
 from fastgrad._ops.quantile import as_q
-from fastgrad.xarray._beside import numbered
-from fastgrad.xarray._matching import Dims, Labelled, aligned, as_dims, spread
+from fastgrad.xarray._matching import Dims, Labelled, aligned, as_dims, numbered, spread
 
 
 class Layout(NamedTuple):

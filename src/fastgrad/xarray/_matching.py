@@ -1,9 +1,17 @@
-"""Matching dimensions and other arguments to `x`, by name and by coordinate."""
+"""The arguments that go with `x`. They are matched to it by name and by coordinate.
+
+Each array is read with its own attributes, and an entry that one of them lacks is skipped.
+"""
 
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
 
+import numpy as np
+import pandas as pd
 import xarray as xr
+
+from fastgrad._core.dtypes import ORDERED, kind
+from fastgrad.xarray._attributes import SENTINELS, declares_gaps, read, without_packing
 
 Dims: TypeAlias = tuple[Hashable, ...]
 Labelled: TypeAlias = Any  # a DataArray or a Dataset
@@ -55,3 +63,57 @@ def for_variable(other: Any, name: str, variable: Hashable) -> Any:
 def spread(variable: xr.Variable, dims: Dims, sizes: Any) -> xr.Variable:
     """Over these dimensions and in their order, as a view."""
     return variable.set_dims({dim: sizes[dim] for dim in dims})
+
+
+def _as_flags(numbers: np.ndarray, present: np.ndarray) -> np.ndarray:
+    if (present & (numbers != 0) & (numbers != 1)).any():
+        raise TypeError(f"where has dtype {numbers.dtype}; expected bools, or only 0 and 1")
+    return present & (numbers == 1)
+
+
+def flags_of(where: xr.Variable) -> xr.Variable:
+    """A file holds flags that may be missing as numbers."""
+    if where.dtype == bool or not (declares_gaps(where) or where.attrs.get("dtype") == "bool"):
+        return where
+    packed = read(where, "where")
+    arrays = packed.decoded(), packed.present()
+    return xr.apply_ufunc(_as_flags, *arrays, dask="parallelized", output_dtypes=[bool])
+
+
+def weights_of(weights: xr.Variable) -> tuple[xr.Variable, xr.Variable | None]:
+    """And which of them are present, if any may not be."""
+    packed = read(weights, "weights")
+    present = packed.present() if declares_gaps(weights) else None
+    # A scale alone changes no pick, and would only round whole weights.
+    is_scaled = not packed.number("add_offset", 0) and packed.number("scale_factor", 1) > 0
+    return packed.variable if is_scaled else packed.decoded(), present
+
+
+def _listed(labels: xr.Variable) -> tuple[Any, Any]:
+    """Them all in a row, in a form that keeps their type; and which are present."""
+    if labels.ndim == 1 and isinstance(index := labels.to_index(), pd.MultiIndex):
+        return index, np.all([codes >= 0 for codes in index.codes], 0)
+    if not isinstance(labels.dtype, np.dtype):
+        return pd.Index(labels.data), ~pd.Index(labels.data).isin(_marks(labels))
+    if kind(labels.dtype) not in ORDERED.kinds:
+        return labels.values.ravel(), ~pd.Index(labels.values.ravel()).isin(_marks(labels))
+    packed = read(labels, "labels")
+    return packed.decoded().values.ravel(), packed.present().values.ravel()
+
+
+def _marks(labels: xr.Variable) -> list[Any]:
+    """Those of labels that may be no numbers."""
+    given = [labels.attrs.get(name, ()) for name in SENTINELS]
+    return [mark for some in given for mark in np.ravel(some)]
+
+
+def numbered(labels: xr.DataArray, name: Hashable) -> tuple[xr.Variable, xr.Coordinates]:
+    """Each label's place among the sorted labels, or -1 if it is missing; and those labels."""
+    listed, present = _listed(labels.variable.compute())
+    codes = np.full(labels.size, -1, np.int64)
+    codes[present], values = pd.factorize(listed[present], sort=True)
+    if isinstance(values, pd.MultiIndex):
+        coords = xr.Coordinates.from_pandas_multiindex(values.set_names(listed.names), name)
+    else:
+        coords = xr.Coordinates({name: xr.Variable([name], values, without_packing(labels.attrs))})
+    return xr.Variable(labels.dims, codes.reshape(labels.shape)), coords

@@ -1,4 +1,4 @@
-"""Kernels and their helpers, compiled on first use."""
+"""Kernels and their helpers, compiled on first use. The formulas of `_math` are helpers too."""
 
 import functools
 import inspect
@@ -7,7 +7,6 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numba
 
-from fastgrad._cpu.cache import compile_cached
 from fastgrad._cpu.fast.pipeline import KernelCompiler, translate
 from fastgrad._cpu.fast.vector.builtins import with_own_builtins
 from fastgrad._cpu.fast.vector.pointers import PointerType
@@ -20,6 +19,9 @@ from fastgrad._cpu.fast.vector.structs import (
     kind_of,
     numba_type,
 )
+from fastgrad._math import order, weights
+from fastgrad._runtime.cache import compile_cached
+from fastgrad._runtime.rebinding import rebound
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -81,3 +83,16 @@ class kernel:
             )
         chosen = {name: maker(choices[name]) for name, maker in undecided.items()}
         return list({**self._parameters, **chosen}.values())
+
+
+ranks, midpoint, wide_midpoint, interpolate, time_between = (
+    rebound(formula, inline)
+    for formula in (
+        order.ranks,
+        order.midpoint,
+        order.wide_midpoint,
+        order.interpolate,
+        order.time_between,
+    )
+)
+eased, finest_unit = rebound(weights.eased, inline), rebound(weights.finest_unit, inline)

@@ -1,23 +1,32 @@
-"""Running a kernel over a range of units, on one thread or on all."""
+"""Running a kernel over a range of units, on one thread or on all, each with its own scratch."""
 
 import ctypes
 import functools
+import itertools
 import struct
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import llvmlite.binding
 import numpy as np
 
-from fastgrad._core.interrupts import rounds
-from fastgrad._cpu import limits
-from fastgrad._cpu.cache import CannotCompile
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, fetch_add, integers, opaque, ticks
+from fastgrad._cpu.fast.vector.pointers import (
+    VECTOR_BYTES,
+    Bytes,
+    Integers,
+    fetch_add,
+    integers,
+    opaque,
+    ticks,
+)
 from fastgrad._cpu.fast.vector.simd import fence
 from fastgrad._cpu.fast.vector.structs import Compiled, FunctionType, Packed, StructType, call
 from fastgrad._cpu.memory import LINE, address
-from fastgrad._cpu.pool import run_parallel, threads_for
+from fastgrad._runtime import limits
+from fastgrad._runtime.cache import CannotCompile
+from fastgrad._runtime.interrupts import rounds
+from fastgrad._runtime.pool import run_parallel, threads_for
 
 _ARRAYS = 7  # the most that a kernel takes. As C allows, it is called with that many.
 _Body = FunctionType(("integer", "integer", "pointer", *["integer"] * (1 + _ARRAYS)))
@@ -188,3 +197,20 @@ class Launch:
             memory = np.empty(self._scratch + LINE, np.uint8)
             space = (address(memory) + LINE - 1) & -LINE
         return _serial()(self._task(first, units, 1, 1, space, *arrays)) != 0
+
+
+Areas = TypeVar("Areas", bound=tuple[Any, ...])
+
+
+def odd_lines(size: int) -> int:
+    """Round up to an odd number of cache lines: rows that far apart do not evict each other."""
+    return ((size + VECTOR_BYTES) // LINE + 1 | 1) * LINE
+
+
+def lay_out(sizes: Areas) -> tuple[Areas, int]:
+    """From a NamedTuple of each area's bytes to one of where each starts, and the bytes in all.
+
+    Every area starts on a cache line, and has at least a vector's room to spare.
+    """
+    *starts, total = itertools.accumulate(map(odd_lines, sizes), initial=0)
+    return type(sizes)(*starts), total

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastgrad._core.backend import Key
 from fastgrad._core.dtypes import number_format, word_format
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
 from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda
@@ -17,6 +16,7 @@ from fastgrad._cuda.intrinsics import move
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import WIDEST_WORD, Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, walk
+from fastgrad._runtime.plans import planner
 
 
 @cuda.jit

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
 from fastgrad._core.dtypes import word_format
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, lookup_dims
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.copy import in_words
@@ -14,6 +13,7 @@ from fastgrad._cuda.intrinsics import device, move
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, padded, walk
+from fastgrad._runtime.plans import planner
 
 # For each coordinate: its axis's length, what to add to a negative, its stride in x, and its offset
 # in a row of the index. A length of -1 ends them.

@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core import sums
 from fastgrad._core.backend import Selected
 from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._core.passes import Bounds, Passes, selecting, tally_from
-from fastgrad._core.sums import WORDS
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.reals import deviations, keep_within
@@ -17,6 +14,9 @@ from fastgrad._cuda.intrinsics import device_copy
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
 from fastgrad._cuda.walk import first_item, grid_step, split
+from fastgrad._math import sums
+from fastgrad._math.passes import Bounds, Passes, selecting, tally_from
+from fastgrad._math.sums import WORDS
 
 _with_entry = device_copy(sums.with_entry)
 

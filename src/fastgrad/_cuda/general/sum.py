@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.dtypes import kind, part_dtype, sum_format
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
 from fastgrad._cuda import tuning
 from fastgrad._cuda.decorators import variants
@@ -20,6 +19,7 @@ from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.tuning import MOST_THREADS
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, offsets, power_of_two, seat, split, walk
+from fastgrad._runtime.plans import planner
 
 _WIDE = {"i": np.dtype("u8"), "u": np.dtype("u8"), "f": np.dtype("f8"), "c": np.dtype("c16")}
 

@@ -7,10 +7,7 @@ import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, bad_weight
 from fastgrad._core.dtypes import BOOL, FLOAT64, INT64
-from fastgrad._core.order import MIDPOINT
-from fastgrad._core.passes import selecting
 from fastgrad._core.shapes import broadcast_strides
-from fastgrad._core.weights import EXACT_SUMS, WEIGHTLESS
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.entries import Entries, by_key, entries_of, slices_last
@@ -29,6 +26,9 @@ from fastgrad._cuda.weighted_quantile import (
     survey,
     weighted_quantile,
 )
+from fastgrad._math.order import MIDPOINT
+from fastgrad._math.passes import selecting
+from fastgrad._math.weights import EXACT_SUMS, WEIGHTLESS
 
 
 @cuda.jit

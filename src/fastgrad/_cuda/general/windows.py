@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core import windows as cells
 from fastgrad._core.backend import Selected, Selection, Windows
 from fastgrad._core.dtypes import BOOL, INT64
 from fastgrad._core.sections import window_axes
-from fastgrad._core.windows import CONSTANT, OUTSIDE
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.entries import entries_of
@@ -21,8 +19,10 @@ from fastgrad._cuda.intrinsics import device_copy, times
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets
+from fastgrad._math import positions
+from fastgrad._math.positions import CONSTANT, OUTSIDE
 
-cell_source = device_copy(cells.cell_source)
+cell_source = device_copy(positions.cell_source)
 
 
 class _Batch(NamedTuple):

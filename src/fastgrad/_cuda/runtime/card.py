@@ -10,10 +10,10 @@ from cuda.bindings import driver as bindings
 from numba.cuda.cudadrv.driver import driver
 
 from fastgrad._core.backend import Shape
-from fastgrad._core.setup import undisturbed
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.runtime.arguments import flatten
 from fastgrad._cuda.runtime.compiler import compile_kernel
+from fastgrad._runtime.setup import undisturbed
 
 _FILLS = {1: "cuMemsetD8Async", 2: "cuMemsetD16Async", 4: "cuMemsetD32Async"}
 

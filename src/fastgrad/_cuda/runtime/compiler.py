@@ -7,10 +7,10 @@ from numba.cuda import types
 from numba.cuda.dispatcher import CUDACache
 from numba.cuda.np.numpy_support import from_dtype
 
-from fastgrad._core.cache import through_files
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.ranges import with_own_range
 from fastgrad._cuda.runtime.arguments import Words
+from fastgrad._runtime.cache import through_files
 
 
 class _Files(CUDACache):

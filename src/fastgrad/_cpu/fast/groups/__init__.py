@@ -7,15 +7,15 @@ is `short`, and to a quickselect if it is `long`. Otherwise each slice is dealt 
 import numpy as np
 
 from fastgrad._core.backend import Groups, Selected, Selection
-from fastgrad._core.frames import by_strips
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.groups import long, short
 from fastgrad._cpu.fast.groups.buckets import Buckets
 from fastgrad._cpu.fast.groups.tiles import Grouped
 from fastgrad._cpu.fast.select import select
-from fastgrad._cpu.fast.sheets import FEW_COLUMNS, Sheets
+from fastgrad._cpu.fast.select.slicing import FEW_COLUMNS, Sheets
 from fastgrad._cpu.memory import address, optional_address
-from fastgrad._cpu.pool import threads_for
+from fastgrad._inputs.frames import by_strips
+from fastgrad._runtime.pool import threads_for
 
 
 def _by_columns(out: Selected, grouped: Grouped) -> bool:

@@ -11,7 +11,7 @@ from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
 from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, prefetch, shift
 from fastgrad._cpu.memory import LINE, address, empty
-from fastgrad._cpu.pool import threads_for
+from fastgrad._runtime.pool import threads_for
 
 _AHEAD = 24
 _CACHED_GROUPS = 2**11  # up to here, the next line of each stays in cache until it is needed

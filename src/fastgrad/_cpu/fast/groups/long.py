@@ -15,14 +15,13 @@ from fastgrad._cpu.fast.groups.tiles import (
     tiles_of,
     to_positions,
 )
-from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
 from fastgrad._cpu.fast.move.listed import tile_bytes
-from fastgrad._cpu.fast.scratch import lay_out, odd_lines
 from fastgrad._cpu.fast.select.rows import Selecting, select_in_run, selecting
 from fastgrad._cpu.fast.select.runs import key_size
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Pointer, as_bytes
 from fastgrad._cpu.memory import LINE
-from fastgrad._cpu.pool import threads_for
+from fastgrad._runtime.pool import threads_for
 
 
 class Staged(NamedTuple):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.plans import planner
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Constant, kernel
 from fastgrad._cpu.fast.groups.tiles import (
@@ -38,6 +37,7 @@ from fastgrad._cpu.fast.vector.pointers import (
     shift,
 )
 from fastgrad._cpu.fast.vector.simd import splat, store
+from fastgrad._runtime.plans import planner
 
 _GRAIN = 4  # lengths that share a network
 

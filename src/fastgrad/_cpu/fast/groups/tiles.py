@@ -9,8 +9,7 @@ from fastgrad._core.dtypes import BOOL
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed
 from fastgrad._cpu.fast.select.finish import Results
-from fastgrad._cpu.fast.select.slicing import Slicing, slicing_of
-from fastgrad._cpu.fast.sheets import Steps
+from fastgrad._cpu.fast.select.slicing import Slicing, Steps, slicing_of
 from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Table
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import split

@@ -8,15 +8,8 @@ import numpy as np
 from fastgrad._core.backend import UNWRITE
 from fastgrad._core.dtypes import number_format, sum_format, word_format
 from fastgrad._cpu.fast.compiler import inline
-from fastgrad._cpu.fast.move.runs import copy_bytes, prefetch_bytes, stream_line
-from fastgrad._cpu.fast.vector.pointers import (
-    Bytes,
-    Pointer,
-    as_bytes,
-    opaque,
-    prefetch,
-    shift,
-)
+from fastgrad._cpu.fast.move.blocks import copy_bytes, prefetch_bytes, stream_line
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, as_bytes, opaque, prefetch, shift
 from fastgrad._cpu.fast.vector.simd import extreme, load, load_as, splat, store
 from fastgrad._cpu.memory import LINE
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Shape
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
@@ -16,6 +15,7 @@ from fastgrad._cpu.fast.move.blocks import Block, CopyAxis, block, copy_block
 from fastgrad._cpu.fast.vector.pointers import Bytes
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling
 from fastgrad._cpu.memory import LINE, address
+from fastgrad._runtime.plans import planner
 
 Copier = Callable[[int, int], object]  # on the addresses of out and source
 

@@ -1,4 +1,4 @@
-"""The gather: `take_along_axis`, `gather_nd`, and the gradients of the scatters."""
+"""The gather, and two passes that follow an index alone: checking its rows, and numbering them."""
 
 import math
 from typing import NamedTuple
@@ -7,28 +7,30 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
 from fastgrad._core.dtypes import number_format, word_format
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import contiguous_strides, lookup_dims, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.move.actions import GATHER, STREAM, LookupAxis
+from fastgrad._cpu.fast.move.actions import CHECK, GATHER, NUMBER, STREAM, LookupAxis
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
-from fastgrad._cpu.fast.move.suits import lie_far_apart, narrow_width, strip_width
 from fastgrad._cpu.fast.move.visit import (
     SCRATCH_BYTES,
     AnyVisit,
     Visit,
+    lie_far_apart,
+    narrow_width,
+    strip_width,
     visit,
     visit_along,
     visit_blocks,
     visit_elements,
     visit_narrow,
 )
-from fastgrad._cpu.fast.vector.pointers import Bytes
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling
 from fastgrad._cpu.memory import address, in_native_order
+from fastgrad._runtime.plans import planner
 
 
 class Gather(NamedTuple):
@@ -115,3 +117,41 @@ def gather(out: np.ndarray, x: np.ndarray, index: np.ndarray, lookup: Lookup) ->
     if not x.dtype.isnative:
         out.byteswap(inplace=True)
     return not bad
+
+
+@planner
+def _plan_numbers(
+    shape: Shape, strides: Shape, dtype: np.dtype, bounds: Shape, size: int
+) -> Launch:
+    """Writes numbers of `size` bytes, or none. They are offsets in an `x` of bytes at address 0."""
+    k = len(bounds)
+    rows_shape = shape[:-1] if k > 1 else shape
+    places = zip(rows_shape, strides, contiguous_strides(rows_shape, size), strict=False)
+    outer, rows, columns = last_two(merge((n, 0, stride, step) for n, stride, step in places))
+    width = min(columns[0], tuning.TILE_BYTES)
+    tiles = tiling(outer, rows, columns, tuning.TILE_BYTES // width, width)
+    lookup = Lookup(shape, bounds, tuple(range(k)), (), ())
+    formats = {"x": "u1", "index": number_format(dtype), "values": f"i{size or 1}"}
+    body = visit_elements.compile(**formats, action=NUMBER if size else CHECK, k=k)
+    job = Gather(tiles, visit(rows, columns, lookup, contiguous_strides(bounds, 1), strides), body)
+    return Launch(gather_tiles.compile(), job, tiles.tiles, math.prod(shape) * dtype.itemsize)
+
+
+def in_range(index: np.ndarray, bounds: Shape) -> bool:
+    index = in_native_order(index)
+    return not _plan_numbers(index.shape, index.strides, index.dtype, bounds, 0)(
+        0, address(index), 0
+    )
+
+
+def number_blocks(index: np.ndarray, bounds: Shape) -> np.ndarray | None:
+    """The flat position that each row names, or None on a bad one. Broadcast axes stay so."""
+    shape = index.shape[:-1] if len(bounds) > 1 else index.shape
+    distinct = index[tuple(slice(None if step else 1) for step in index.strides[: len(shape)])]
+    dtype = np.dtype(np.int32 if math.prod(bounds) < 2**31 else np.int64)
+    rows = distinct.shape[: len(shape)]
+    numbers = np.empty(math.prod(rows) + VECTOR_BYTES, dtype)  # the last vector is read whole
+    launch = _plan_numbers(distinct.shape, distinct.strides, index.dtype, bounds, dtype.itemsize)
+    if launch(0, address(distinct), address(numbers)):
+        return None
+    return np.broadcast_to(numbers[:-VECTOR_BYTES].reshape(rows), shape)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import kernel
-from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
-from fastgrad._cpu.fast.move.runs import prefetch_bytes
-from fastgrad._cpu.fast.scratch import odd_lines
+from fastgrad._cpu.fast.launch import odd_lines
+from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
 from fastgrad._cpu.fast.vector.pointers import Bytes, Table
 
 ROWS_AHEAD = 8  # a table is read so far past the last row that is copied

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Key, Shape
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Window, broadcast_strides, window_of
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
@@ -16,6 +15,7 @@ from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.vector.pointers import Bytes, Table
 from fastgrad._cpu.fast.walk import Tiling, split, tile_at, tiling
 from fastgrad._cpu.memory import address, constant
+from fastgrad._runtime.plans import planner
 
 
 class Span(NamedTuple):

@@ -10,7 +10,6 @@ import numpy as np
 
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import kind, sum_format
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import Dim, broadcast_strides, contiguous_strides, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
@@ -30,6 +29,7 @@ from fastgrad._cpu.fast.walk import (
     walk,
 )
 from fastgrad._cpu.memory import address
+from fastgrad._runtime.plans import planner
 
 _SHORT = 32  # a shorter axis does not fill the vectors
 _WIDE = 2048

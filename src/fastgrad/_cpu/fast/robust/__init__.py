@@ -12,7 +12,6 @@ import numpy as np
 
 from fastgrad._core.backend import Recipe, Selection, Shape, Summary
 from fastgrad._core.dtypes import FLOAT64
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.frames import start_of, taking_frames
@@ -20,8 +19,9 @@ from fastgrad._cpu.fast.robust import digests, histograms, lanes, passes, rows
 from fastgrad._cpu.fast.select import suits_brackets, suits_lanes
 from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.memory import address, optional_address
-from fastgrad._cpu.pool import threads_for
-from fastgrad._cpu.summaries import write_summary
+from fastgrad._cpu.robust import write_summary
+from fastgrad._runtime.plans import planner
+from fastgrad._runtime.pool import threads_for
 
 
 @planner

@@ -13,9 +13,6 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._core.order import MIDPOINT, midpoint
-from fastgrad._core.passes import words_of
-from fastgrad._core.plans import planner
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.robust.passes import Layout, LongSlices, values_of
 from fastgrad._cpu.fast.select.bracket_steps import (
@@ -33,6 +30,9 @@ from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import runs_of
 from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.memory import address, optional_address
+from fastgrad._math.order import MIDPOINT, midpoint
+from fastgrad._math.passes import words_of
+from fastgrad._runtime.plans import planner
 
 
 @planner

@@ -7,22 +7,21 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import INT64, native
-from fastgrad._core.order import midpoint, ranks
-from fastgrad._core.passes import Bounds, Passes, tally_from, words_of
-from fastgrad._core.plans import planner
-from fastgrad._core.sums import Tally
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
-from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.robust.passes import Layout, layout_of, values_of
-from fastgrad._cpu.fast.scratch import lay_out
 from fastgrad._cpu.fast.select.encode import SLACK
 from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
 from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
 from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, as_bytes, shift
 from fastgrad._cpu.memory import optional_address
-from fastgrad._cpu.pool import threads_for
+from fastgrad._math.order import midpoint, ranks
+from fastgrad._math.passes import Bounds, Passes, tally_from, words_of
+from fastgrad._math.sums import Tally
+from fastgrad._runtime.plans import planner
+from fastgrad._runtime.pool import threads_for
 
 
 class Areas(NamedTuple):

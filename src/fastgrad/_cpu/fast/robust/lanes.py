@@ -8,20 +8,18 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core import robust
 from fastgrad._core.backend import Recipe
-from fastgrad._core.keys import Code
-from fastgrad._core.sums import unit_for
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.robust.results import LINES, Writing, writing
+from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
 from fastgrad._cpu.fast.robust.steps import (
+    LINES,
+    Writing,
     for_engine,
     sum_entries,
     tally_of,
+    writing,
 )
-from fastgrad._cpu.fast.scratch import lay_out, odd_lines
 from fastgrad._cpu.fast.select.encode import encode_column, encoder
 from fastgrad._cpu.fast.select.lanes import panel_width
 from fastgrad._cpu.fast.select.load import (
@@ -68,6 +66,9 @@ from fastgrad._cpu.fast.vector.simd import (
 )
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
+from fastgrad._math import robust
+from fastgrad._math.keys import Code
+from fastgrad._math.sums import unit_for
 
 _dropped_from_each_end = for_engine(robust.dropped_from_each_end)
 

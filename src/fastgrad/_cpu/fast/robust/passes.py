@@ -7,18 +7,12 @@ import numpy as np
 
 from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import FLOAT64, INT64, kind
-from fastgrad._core.keys import code_for
-from fastgrad._core.order import CUT, MIDPOINT
-from fastgrad._core.passes import Bounds, Passes, tally_from
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides, reduced_shape
-from fastgrad._core.sums import WORDS, Tally, unit_for
 from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
-from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.robust.steps import tallier, tally_run
-from fastgrad._cpu.fast.scratch import lay_out
 from fastgrad._cpu.fast.select.brackets import Brackets
 from fastgrad._cpu.fast.select.encode import SLACK
 from fastgrad._cpu.fast.select.load import Staging, group_size, stage, staged, staging
@@ -38,6 +32,11 @@ from fastgrad._cpu.fast.vector.pointers import (
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets, split
 from fastgrad._cpu.memory import address, optional_address
+from fastgrad._math.keys import code_for
+from fastgrad._math.order import CUT, MIDPOINT
+from fastgrad._math.passes import Bounds, Passes, tally_from
+from fastgrad._math.sums import WORDS, Tally, unit_for
+from fastgrad._runtime.plans import planner
 
 Layout = tuple[Shape, Shape, np.dtype, Shape | None]  # of x, and the strides of where
 

@@ -5,17 +5,19 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core import robust
 from fastgrad._core.backend import Recipe
-from fastgrad._core.order import CUT
-from fastgrad._core.sums import WORDS, unit_for
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.compiler import Choice, inline, kernel
-from fastgrad._cpu.fast.formulas import midpoint, ranks
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.robust.results import LINES, Writing, writing
-from fastgrad._cpu.fast.robust.steps import for_engine, tallier, tally_of, tally_run
-from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.compiler import Choice, inline, kernel, midpoint, ranks
+from fastgrad._cpu.fast.launch import Launch, lay_out
+from fastgrad._cpu.fast.robust.steps import (
+    LINES,
+    Writing,
+    for_engine,
+    tallier,
+    tally_of,
+    tally_run,
+    writing,
+)
 from fastgrad._cpu.fast.select.load import (
     Staging,
     group_size,
@@ -53,6 +55,9 @@ from fastgrad._cpu.fast.vector.pointers import (
 )
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
+from fastgrad._math import robust
+from fastgrad._math.order import CUT
+from fastgrad._math.sums import WORDS, unit_for
 
 
 class Areas(NamedTuple):

@@ -10,14 +10,14 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Shape
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.frames import start_of, taking_frames
 from fastgrad._cpu.fast.select import brackets, lanes, rows
 from fastgrad._cpu.fast.select.slicing import Slicing, slicing_of
 from fastgrad._cpu.memory import optional_address
-from fastgrad._cpu.pool import threads_for
+from fastgrad._runtime.plans import planner
+from fastgrad._runtime.pool import threads_for
 
 
 def suits_lanes(slicing: Slicing) -> bool:

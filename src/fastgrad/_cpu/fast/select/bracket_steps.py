@@ -5,9 +5,8 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._cpu.fast.compiler import Constant, inline, kernel
-from fastgrad._cpu.fast.formulas import ranks
-from fastgrad._cpu.fast.move.runs import copy_bytes
+from fastgrad._cpu.fast.compiler import Constant, inline, kernel, ranks
+from fastgrad._cpu.fast.move.blocks import copy_bytes
 from fastgrad._cpu.fast.select.encode import SPOILED
 from fastgrad._cpu.fast.select.load import Staging, stage, staged
 from fastgrad._cpu.fast.select.quickselect import found_keys, smaller_counts, split_keys

@@ -11,10 +11,8 @@ import secrets
 
 import numpy as np
 
-from fastgrad._core.order import CUT
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.bracket_steps import (
     AT_ONCE,
     COUNT,
@@ -34,6 +32,7 @@ from fastgrad._cpu.fast.select.runs import Runs, key_size, runs_of
 from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector.structs import Compiled
 from fastgrad._cpu.memory import LINE, address
+from fastgrad._math.order import CUT
 
 
 class Attempt:

@@ -10,8 +10,7 @@ import numpy as np
 
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
 from fastgrad._cpu.fast.select.locate import SCAN_BYTES, find, position_slot
 from fastgrad._cpu.fast.select.runs import Runs, key_size, write_results

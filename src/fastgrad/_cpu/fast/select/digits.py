@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Shape
-from fastgrad._core.order import MIDPOINT, ranks
 from fastgrad._core.shapes import broadcast_strides, reduced_shape
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.conclude import Conclusion
 from fastgrad._cpu.fast.select.encode import SLACK, SPOILED
 from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
@@ -23,6 +21,7 @@ from fastgrad._cpu.fast.select.slicing import slicing_of
 from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, as_bytes, shift
 from fastgrad._cpu.fast.walk import Walk, offsets, walk
 from fastgrad._cpu.memory import address, optional_address
+from fastgrad._math.order import MIDPOINT, ranks
 
 # The words of a search. MATCHING is how many entries have the digits that are settled.
 KEY, POSITION, RANK, COUNT, MATCHING, _WORDS = range(6)

@@ -8,10 +8,18 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import NOT_A_TIME, has_nan, is_time, kind, number_format
-from fastgrad._core.order import LINEAR, MIDPOINT, interpolates
-from fastgrad._cpu.fast.compiler import Choice, inline, kernel
-from fastgrad._cpu.fast.formulas import interpolate, midpoint, ranks, time_between, wide_midpoint
+from fastgrad._cpu.fast.compiler import (
+    Choice,
+    inline,
+    interpolate,
+    kernel,
+    midpoint,
+    ranks,
+    time_between,
+    wide_midpoint,
+)
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, from_bits, opaque
+from fastgrad._math.order import LINEAR, MIDPOINT, interpolates
 
 
 class Results(NamedTuple):

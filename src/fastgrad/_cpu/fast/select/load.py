@@ -7,10 +7,9 @@ import numpy as np
 from fastgrad._core.dtypes import BOOL
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
+from fastgrad._cpu.fast.launch import odd_lines
+from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed, tile_bytes
-from fastgrad._cpu.fast.move.runs import prefetch_bytes
-from fastgrad._cpu.fast.scratch import odd_lines
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
 from fastgrad._cpu.fast.vector.pointers import Bytes, Table, integers, pointer_to
 from fastgrad._cpu.fast.vector.structs import Compiled, call

@@ -8,10 +8,10 @@ import functools
 
 import numpy as np
 
-from fastgrad._core.networks import cleaning, merging, sorting
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Pointer, Table
 from fastgrad._cpu.fast.vector.simd import Vector, blend, load, network, splat
+from fastgrad._math.networks import cleaning, merging, sorting
 
 SORT4, SORT8, SORT12, SORT16, MERGE2, MERGE4, MERGE8, MERGE16, CLEAN16 = range(9)
 _HALVES = (2, 4, 6, 8, 1, 2, 4, 8, 8)  # half the rows that each of those takes

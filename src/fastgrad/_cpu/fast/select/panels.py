@@ -5,23 +5,17 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.keys import Code
-from fastgrad._core.order import ranks
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.scratch import lay_out, odd_lines
+from fastgrad._cpu.fast.launch import lay_out, odd_lines
 from fastgrad._cpu.fast.select.encode import encode_column, encoder
 from fastgrad._cpu.fast.select.finish import Finishing, finishing
 from fastgrad._cpu.fast.select.network import pick, sort_column
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Pointer,
-    Table,
-    as_bytes,
-    shift,
-)
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Pointer, Table, as_bytes, shift
 from fastgrad._cpu.fast.vector.simd import largest, load, smallest, splat, store
 from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._math.keys import Code
+from fastgrad._math.order import ranks
 
 
 class Areas(NamedTuple):

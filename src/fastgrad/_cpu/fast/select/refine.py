@@ -7,12 +7,7 @@ from typing import Any
 
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.select.slicing import Slices
-from fastgrad._cpu.fast.vector.doubles import (
-    as_mask,
-    in_each_lane,
-    key_of,
-    value_of,
-)
+from fastgrad._cpu.fast.vector.doubles import as_mask, in_each_lane, key_of, value_of
 from fastgrad._cpu.fast.vector.pointers import Floats, Pointer, integers, lower_to
 from fastgrad._cpu.fast.vector.simd import (
     Vector,

@@ -2,10 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.formulas import ranks
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.compiler import inline, kernel, ranks
+from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.load import (
     Staging,
     group_size,

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, NamedTuple
 
-from fastgrad._core.keys import Code
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.select.encode import encode_run, encoder
@@ -12,6 +11,7 @@ from fastgrad._cpu.fast.select.slicing import Slices, Slicing
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
+from fastgrad._math.keys import Code
 
 
 class Runs(NamedTuple):

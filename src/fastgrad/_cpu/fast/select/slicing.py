@@ -6,12 +6,12 @@ import numpy as np
 
 from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import is_time, kind
-from fastgrad._core.keys import Code, code_for
-from fastgrad._core.sections import slice_axes
+from fastgrad._core.sections import sandwich, slice_axes
 from fastgrad._core.shapes import Dim
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.frames import FRAME_STRIDE
 from fastgrad._cpu.fast.walk import Walk, last_axis, walk
+from fastgrad._math.keys import Code, code_for
 
 
 class SliceAxis(NamedTuple):
@@ -96,3 +96,36 @@ def slicing_of(
     masked, framed = where_strides is not None, along.x == FRAME_STRIDE
     slices = Slices(walk(kept), walk(within), between, along, dtype.itemsize, masked, framed)
     return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, locates, real)
+
+
+FEW_COLUMNS = 8
+
+
+class Steps(NamedTuple):
+    """Along each of the three axes."""
+
+    layer: int = 0
+    along: int = 0
+    column: int = 0
+
+
+class Sheets(NamedTuple):
+    """The columns are the axes after the reduced ones, or else, where those are few, before."""
+
+    x_shape: Shape
+    axes: Shape
+
+    def _turned(self, three: Shape) -> Shape:
+        _, (outer, _, inner) = sandwich(self.x_shape, self.axes)
+        return three[::-1] if inner < min(outer, FEW_COLUMNS) else three
+
+    def of(self, array: np.ndarray) -> np.ndarray:
+        """For an array that broadcasts to `x`. It is copied only if its axes cannot be merged."""
+        order, shape = sandwich(self.x_shape, self.axes)
+        merged = np.broadcast_to(array, self.x_shape).transpose(order).reshape(shape)
+        return merged.transpose(self._turned((0, 1, 2)))
+
+    def result_steps(self, length: int) -> Steps:
+        """In elements, where `length` results take the place of each slice."""
+        inner = sandwich(self.x_shape, self.axes)[1][2]
+        return Steps(*self._turned((length * inner, inner, 1)))

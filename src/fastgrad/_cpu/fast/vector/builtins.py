@@ -10,7 +10,6 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from fastgrad._core.rebinding import with_builtins
 from fastgrad._cpu.fast.vector.primitives import (
     I64,
     Builder,
@@ -19,6 +18,7 @@ from fastgrad._cpu.fast.vector.primitives import (
     primitive,
     variadic,
 )
+from fastgrad._runtime.rebinding import with_builtins
 
 
 def _extremum(symbol: str) -> Any:

@@ -8,15 +8,15 @@ import numpy as np
 
 from fastgrad._core.backend import Selected, Selection
 from fastgrad._core.dtypes import INT64
-from fastgrad._core.frames import by_strips
-from fastgrad._cpu import weighted as plain
+from fastgrad._cpu import weighted_quantile as plain
 from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.sheets import Sheets, Steps
+from fastgrad._cpu.fast.select.slicing import Sheets, Steps
 from fastgrad._cpu.fast.weighted import narrow
 from fastgrad._cpu.fast.weighted.entries import Layout
 from fastgrad._cpu.fast.weighted.shared import LongSlice
 from fastgrad._cpu.memory import address, optional_address
+from fastgrad._inputs.frames import by_strips
 
 
 def _positions(

@@ -6,14 +6,11 @@ import numpy as np
 
 from fastgrad._core.backend import Selection, Shape
 from fastgrad._core.dtypes import BOOL, FLOAT64, kind
-from fastgrad._core.keys import Code
-from fastgrad._core.weights import SLIGHT
 from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.launch import lay_out
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
-from fastgrad._cpu.fast.scratch import lay_out
 from fastgrad._cpu.fast.select.encode import SLACK, SPOILED, encode_run, encoder
-from fastgrad._cpu.fast.select.slicing import slicing_of
-from fastgrad._cpu.fast.sheets import Steps
+from fastgrad._cpu.fast.select.slicing import Steps, slicing_of
 from fastgrad._cpu.fast.vector.doubles import (
     as_word,
     choose,
@@ -37,6 +34,8 @@ from fastgrad._cpu.fast.vector.simd import (
     total,
 )
 from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._math.keys import Code
+from fastgrad._math.weights import SLIGHT
 
 LARGEST = 2**63 - 1
 _INFINITY = 0x7FF << 52

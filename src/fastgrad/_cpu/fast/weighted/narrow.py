@@ -7,13 +7,10 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.plans import planner
-from fastgrad._core.weights import EXACT_SUMS, SPOILT, WEIGHTLESS
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.formulas import eased, finest_unit
+from fastgrad._cpu.fast.compiler import eased, finest_unit, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.sheets import Steps
+from fastgrad._cpu.fast.select.slicing import Steps
 from fastgrad._cpu.fast.vector.bits import bit_length
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, floats, integers, opaque
 from fastgrad._cpu.fast.vector.structs import call
@@ -34,6 +31,8 @@ from fastgrad._cpu.fast.weighted.entries import (
     weights_of,
 )
 from fastgrad._cpu.memory import LINE
+from fastgrad._math.weights import EXACT_SUMS, SPOILT, WEIGHTLESS
+from fastgrad._runtime.plans import planner
 
 _LEAST_BITS, _MOST_BITS = 3, 11
 

@@ -12,8 +12,6 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._core.plans import planner
-from fastgrad._core.weights import EXACT_SUMS, SLIGHT, SPOILT, WEIGHTLESS, eased, finest_unit
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
@@ -37,6 +35,8 @@ from fastgrad._cpu.fast.weighted.entries import (
     weights_of,
 )
 from fastgrad._cpu.memory import address
+from fastgrad._math.weights import EXACT_SUMS, SLIGHT, SPOILT, WEIGHTLESS, eased, finest_unit
+from fastgrad._runtime.plans import planner
 
 _BITS = 11
 _BINS = 2**_BITS + 2  # with one for what is under the window, and one for what is over it

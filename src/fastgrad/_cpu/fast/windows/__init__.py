@@ -10,12 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection, Shape, Windows
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides
-from fastgrad._cpu import windows as plain
+from fastgrad._cpu import quantile_filter as plain
 from fastgrad._cpu.fast.windows import histograms, networks, sliding
 from fastgrad._cpu.fast.windows.tiles import Request
 from fastgrad._cpu.memory import address, optional_address
+from fastgrad._runtime.plans import planner
 
 _MOST_AXES = 3  # that a tile's windows span
 

@@ -8,10 +8,8 @@ import math
 from typing import NamedTuple
 
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.formulas import ranks
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.scratch import lay_out
+from fastgrad._cpu.fast.compiler import inline, kernel, ranks
+from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, opaque, shift
 from fastgrad._cpu.fast.vector.simd import lane_numbers, load, splat, store, total
 from fastgrad._cpu.fast.vector.structs import call

@@ -10,12 +10,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.dtypes import has_nan
-from fastgrad._core.keys import Code
-from fastgrad._core.order import interpolates, ranks
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.scratch import lay_out, odd_lines
+from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
 from fastgrad._cpu.fast.vector.pointers import (
     VECTOR_BYTES,
     Bytes,
@@ -36,10 +33,10 @@ from fastgrad._cpu.fast.vector.simd import (
 )
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.windows import squares
-from fastgrad._cpu.fast.windows.graphs import Graph
 from fastgrad._cpu.fast.windows.programs import (
     OPERAND,
     Buffers,
+    Graph,
     Program,
     operand,
     program_for,
@@ -54,6 +51,8 @@ from fastgrad._cpu.fast.windows.tiles import (
     tiling,
 )
 from fastgrad._cpu.memory import LINE
+from fastgrad._math.keys import Code
+from fastgrad._math.order import interpolates, ranks
 
 
 @kernel

@@ -1,14 +1,126 @@
-"""A graph as a list of steps on buffers, so that no window needs a kernel of its own."""
+"""Sorting networks for a run of neighbouring windows, as graphs that share what they can.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+A value is one number for each column of the run. Neighbouring windows need the same values at a
+shift, such as a sorted column of the window or two of them merged, so each is made once.
+
+A window that is a single column shares nothing that way. A `group` of them, one below the other,
+instead sorts their common cells once, drops what cannot reach the wanted ranks, and merges in the
+rest by halves. So can a group of windows that are a single row, once that row's cells have been
+dealt out to as many lines as the group has windows.
+
+A graph runs as a program, a list of steps on buffers, so that no window needs a kernel of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.vector.pointers import Pointer, Table, shift
 from fastgrad._cpu.fast.vector.simd import larger, load, smaller, store
-from fastgrad._cpu.fast.windows.graphs import ADD, MAX, MIN, READ, Graph, Value
+
+READ, MIN, MAX, ADD = range(4)
+
+Value: TypeAlias = tuple[int, int]  # a node, and how many columns to the right it is read
+Join: TypeAlias = Callable[[list[Value], list[Value]], list[Value]]
+
+
+class Node(NamedTuple):
+    kind: int
+    operands: tuple[Value, ...] = ()
+    line: int = 0  # of the window, to READ
+
+
+def _tree(join: Join, parts: list[list[Value]], evenly: bool = True) -> list[Value]:
+    """Or else by powers of two, whose halves are the same values at a shift."""
+    if len(parts) == 1:
+        return parts[0]
+    cut = (len(parts) + 1) // 2 if evenly else 1 << (len(parts) - 1).bit_length() - 1
+    return join(_tree(join, parts[:cut], evenly), _tree(join, parts[cut:], evenly))
+
+
+class Graph:
+    """`group` is a power of two, and over 1 only for a full column or row that is as long."""
+
+    def __init__(self, footprint: np.ndarray, group: int = 1) -> None:
+        self.nodes: list[Node] = []
+        self._numbers: dict[Node, int] = {}
+        self._lines, self.group = footprint.reshape(-1, footprint.shape[-1]), group
+        self.deals = group > 1 and len(self._lines) == 1
+
+    def _number(self, node: Node) -> int:
+        if node not in self._numbers:
+            self._numbers[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._numbers[node]
+
+    def cell(self, line: int, column: int = 0) -> Value:
+        if self.deals:
+            column, line = divmod(line, self.group)
+        return self._number(Node(READ, line=line)), column
+
+    def _apply(self, kind: int, a: Value, b: Value) -> Value:
+        column = min(a[1], b[1])
+        operands = sorted([(a[0], a[1] - column), (b[0], b[1] - column)])
+        return self._number(Node(kind, tuple(operands))), column
+
+    def merge(self, a: list[Value], b: list[Value]) -> list[Value]:
+        """Batcher's odd-even merge, for any lengths."""
+        if not a or not b:
+            return a + b
+        if len(a) == len(b) == 1:
+            return [self._apply(MIN, a[0], b[0]), self._apply(MAX, a[0], b[0])]
+        even, odd = self.merge(a[::2], b[::2]), self.merge(a[1::2], b[1::2])
+        pairs = list(zip(odd, even[1:], strict=False))
+        ordered = [self._apply(kind, *pair) for pair in pairs for kind in (MIN, MAX)]
+        return [even[0], *ordered, *odd[len(pairs) :], *even[1 + len(pairs) :]]
+
+    def _add(self, a: list[Value], b: list[Value]) -> list[Value]:
+        return [self._apply(ADD, a[0], b[0])]
+
+    def joined(self, join: Join, lines: Sequence[int], column: int = 0) -> list[Value]:
+        return _tree(join, [[self.cell(line, column)] for line in lines])
+
+    def _windows(self, join: Join, low: int, high: int) -> list[list[Value]]:
+        """For each window of the group, places `low` to `high` of what its cells join to."""
+        if self.group == 1:
+            columns = [(j, np.flatnonzero(cells).tolist()) for j, cells in enumerate(self._lines.T)]
+            parts = [self.joined(join, lines, j) for j, lines in columns if lines]
+            return [_tree(join, parts, evenly=False)[low : high + 1]]
+        height = self._lines.size
+
+        def split(common: list[Value], dropped: int, first: int, count: int) -> list[list[Value]]:
+            drops = max(low - (count - 1) - dropped, 0)
+            common, dropped, half = common[drops : high + 1 - dropped], dropped + drops, count // 2
+            if count == 1:
+                return [common]
+            above = self.joined(join, range(first + half - 1, first + count - 1))
+            below = self.joined(join, range(first + height, first + height + half))
+            upper = split(join(common, above), dropped, first, half)
+            return upper + split(join(common, below), dropped, first + half, half)
+
+        return split(self.joined(join, range(self.group - 1, height)), 0, 0, self.group)
+
+    def ranks(self, wanted: Sequence[int]) -> list[Value]:
+        """The keys at these ranks, for each window of the group in turn."""
+        low = min(wanted)
+        windows = self._windows(self.merge, low, max(wanted))
+        return [keys[rank - low] for keys in windows for rank in wanted]
+
+    def totals(self) -> list[Value]:
+        return [total for (total,) in self._windows(self._add, 0, 0)]
+
+    def needed(self, outputs: Sequence[Value]) -> dict[int, int]:
+        """The nodes that `outputs` depend on, in order, each with its columns beyond the run's."""
+        extra: dict[int, int] = {}
+        for node, column in outputs:
+            extra[node] = max(extra.get(node, 0), column)
+        for node in reversed(range(len(self.nodes))):
+            for operand, column in self.nodes[node].operands if node in extra else ():
+                extra[operand] = max(extra.get(operand, 0), extra[node] + column)
+        return dict(sorted(extra.items()))
+
 
 # An operand is two words: an offset in scratch, and -1 if it moves with the run, or else 0.
 OPERAND = 2

@@ -11,7 +11,7 @@ from fastgrad._cpu.fast.vector.pointers import Pointer, PointerType, shift
 from fastgrad._cpu.fast.vector.primitives import I64, Builder, Definition, primitive
 from fastgrad._cpu.fast.vector.simd import larger, load, smaller, store
 from fastgrad._cpu.fast.vector.structs import Compiled
-from fastgrad._cpu.fast.windows.graphs import MIN, Graph, Value
+from fastgrad._cpu.fast.windows.programs import MIN, Graph, Value
 
 SIDES = (3, 5)
 

@@ -10,15 +10,11 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core import windows as cells
 from fastgrad._core.backend import Selection, Shape, Windows
-from fastgrad._core.keys import Code, code_for
-from fastgrad._core.rebinding import rebound
 from fastgrad._core.shapes import contiguous_strides
-from fastgrad._core.windows import CONSTANT, OUTSIDE, spelt
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
-from fastgrad._cpu.fast.move.runs import copy_bytes
-from fastgrad._cpu.fast.scratch import odd_lines
+from fastgrad._cpu.fast.launch import odd_lines
+from fastgrad._cpu.fast.move.blocks import copy_bytes
 from fastgrad._cpu.fast.select.encode import read_vector, traits_of
 from fastgrad._cpu.fast.select.finish import Finishing, finishing
 from fastgrad._cpu.fast.vector.pointers import (
@@ -34,8 +30,12 @@ from fastgrad._cpu.fast.vector.pointers import (
 from fastgrad._cpu.fast.vector.simd import blend, count_true, lane_numbers, splat, store
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Walk, offsets, split, walk
+from fastgrad._math import positions
+from fastgrad._math.keys import Code, code_for
+from fastgrad._math.positions import CONSTANT, OUTSIDE, spelt
+from fastgrad._runtime.rebinding import rebound
 
-source = rebound(cells.source, inline)
+source = rebound(positions.source, inline)
 
 
 class Request(NamedTuple):

@@ -10,9 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Lookup
-from fastgrad._core.keys import code_for
-from fastgrad._core.plans import planner
-from fastgrad._core.reducers import ADD, MIN, REDUCERS
 from fastgrad._core.shapes import broadcast_strides, lookup_dims
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.gather import Picked, picked_in, picked_offset, readable
@@ -21,6 +18,9 @@ from fastgrad._cuda.intrinsics import device, load, store
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, walk
+from fastgrad._math.keys import code_for
+from fastgrad._math.positions import ADD, MIN, REDUCERS
+from fastgrad._runtime.plans import planner
 
 _TERMS = 2**50  # float64 leaves room for twice as many keys beyond its infinity
 _SIGN = -(2**63)

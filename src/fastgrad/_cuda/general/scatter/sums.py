@@ -6,7 +6,6 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup
 from fastgrad._core.dtypes import INT64, part_dtype, sum_format
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides, lookup_dims
 from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda
@@ -17,6 +16,7 @@ from fastgrad._cuda.intrinsics import device
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, split, walk
+from fastgrad._runtime.plans import planner
 
 _AHEAD = 16  # terms that a thread reads before it adds them, so that their waits overlap
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastgrad._core.backend import Lookup
 from fastgrad._core.dtypes import word_format
-from fastgrad._core.plans import planner
 from fastgrad._core.shapes import broadcast_strides, contiguous_strides, lookup_dims
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.gather import (
@@ -21,6 +20,7 @@ from fastgrad._cuda.intrinsics import move
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, walk
+from fastgrad._runtime.plans import planner
 
 
 @cuda.jit

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core import order
 from fastgrad._core.backend import Selected, Selection
 from fastgrad._core.dtypes import NOT_A_TIME
-from fastgrad._core.order import MIDPOINT
 from fastgrad._cuda.general.formats import Number, float_from, number_of, store_float
 from fastgrad._cuda.general.select.slicing import Rules, ordinal
 from fastgrad._cuda.intrinsics import device, device_copy, store
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
+from fastgrad._math import order
+from fastgrad._math.order import MIDPOINT
 
 MOST_Q = 16  # in one launch
 

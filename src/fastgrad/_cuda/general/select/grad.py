@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastgrad._core.backend import Shape
-from fastgrad._core.plans import planner
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.formats import Number, float_from, load_float, number_of, store_float
 from fastgrad._cuda.intrinsics import device, load, store, times
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, split, walk
+from fastgrad._runtime.plans import planner
 
 
 @device

@@ -6,14 +6,14 @@ import numpy as np
 
 from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import BOOL, NOT_A_TIME, is_time
-from fastgrad._core.keys import code_for
-from fastgrad._core.plans import planner
 from fastgrad._core.sections import slice_axes
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda import tuning
 from fastgrad._cuda.intrinsics import device
 from fastgrad._cuda.views import Layout
 from fastgrad._cuda.walk import Walk, inner_walk, offsets, power_of_two, walk
+from fastgrad._math.keys import code_for
+from fastgrad._runtime.plans import planner
 
 PRESENT, SKIPPED, SPOILS = range(3)
 SPOILED = -1  # the count of a slice that holds a NaN which nothing skips

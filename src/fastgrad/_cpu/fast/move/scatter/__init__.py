@@ -17,15 +17,21 @@ from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.move.actions import BY_REDUCE, TAKE, WRITE, Action
 from fastgrad._cpu.fast.move.copy import copy
-from fastgrad._cpu.fast.move.indices import number_blocks
+from fastgrad._cpu.fast.move.gather import number_blocks
 from fastgrad._cpu.fast.move.scatter import strips
-from fastgrad._cpu.fast.move.scatter.axes import CONSTANT, IN_PLACE, TWIN, RowList, sort_axes
-from fastgrad._cpu.fast.move.scatter.cut import leave_threads_idle
+from fastgrad._cpu.fast.move.scatter.cut import (
+    CONSTANT,
+    IN_PLACE,
+    TWIN,
+    RowList,
+    Sample,
+    leave_threads_idle,
+    sort_axes,
+)
 from fastgrad._cpu.fast.move.scatter.overwrite import overwrite
-from fastgrad._cpu.fast.move.scatter.owners import Sample
 from fastgrad._cpu.fast.move.scatter.segments import reduce_segments
 from fastgrad._cpu.memory import address, in_native_order, optional_address
-from fastgrad._cpu.pool import threads_for
+from fastgrad._runtime.pool import threads_for
 
 
 def _pays_by_destination(rows: RowList, action: Action, start_from: int) -> bool:

@@ -1,14 +1,71 @@
-"""How the general scatter is cut up. A `Cut` is a plain value: print one to see the path."""
+"""How a scatter is cut up among threads. A `Cut` is a plain value: print one to see the path.
 
+The cut affects only the time, since any division gives the same bits.
+"""
+
+import functools
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.shapes import lookup_dims, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.move.actions import LookupAxis
-from fastgrad._cpu.fast.move.scatter.axes import NO_AXIS, Axes
-from fastgrad._cpu.fast.move.suits import lie_far_apart, narrow_width, strip_width
+from fastgrad._cpu.fast.move.blocks import CopyAxis
+from fastgrad._cpu.fast.move.visit import lie_far_apart, narrow_width, strip_width
 from fastgrad._cpu.memory import LINE
+from fastgrad._runtime.plans import planner
+
+# Where destinations get their first values from. A twin is laid out as out is.
+IN_PLACE, CONSTANT, TWIN = range(3)
+NO_AXIS = LookupAxis(1)
+
+
+class RowList(NamedTuple):
+    """A list of dense rows of values, for the blocks of a dense out."""
+
+    rows: int
+    pitch: int  # between rows
+    columns: LookupAxis
+    blocks: int
+    block_bytes: int
+
+    @property
+    def streams(self) -> bool:
+        return self.blocks * self.block_bytes >= tuning.STREAM_BYTES
+
+
+class Axes(NamedTuple):
+    """Free axes move through `out`; the others, the turns, can meet one destination again."""
+
+    outer: list[LookupAxis]
+    free: LookupAxis
+    turns: list[LookupAxis]
+    turn: LookupAxis
+    turn_is_last: bool
+    depth: CopyAxis  # the picked axes as one; of length 0 if they are not
+    row_list: RowList | None  # if the scatter is that simple, and could reach all of out
+
+
+@planner
+def sort_axes(
+    lookup: Lookup, strides: tuple[Shape, Shape, Shape], size: int, value_size: int
+) -> Axes:
+    """For the strides of out, the index and the values."""
+    axes = [LookupAxis(*dim) for dim in merge(lookup_dims(lookup, *strides))]
+    *outer, free = [NO_AXIS, *(axis for axis in axes if axis.x)]
+    *turns, turn = [NO_AXIS, *(axis for axis in axes if not axis.x)]
+    picked = merge((lookup.x_shape[axis], strides[0][axis]) for axis in lookup.picked) or [(1, 0)]
+    depth = CopyAxis(*picked[0]) if len(picked) == 1 else CopyAxis(0)
+
+    one_list = outer == turns == [NO_AXIS] and turn.index != 0
+    dense = free[1:] == (size, 0, value_size) and depth.out == free.length * size
+    row_list = None
+    if one_list and dense and depth.length * free.length == math.prod(lookup.x_shape):
+        row_list = RowList(turn.length, turn.values, free, depth.length, depth.out)
+    return Axes(outer, free, turns, turn, bool(axes) and not axes[-1].x, depth, row_list)
 
 
 class Cut(NamedTuple):
@@ -74,3 +131,35 @@ def cut_for(
     if axes.free.index:
         return Cut("columns", axes.outer, axes.free, strip)
     return of_blocks(axes.outer, axes.free, strip)
+
+
+_SAMPLE = 256
+_upto = functools.partial(np.arange, dtype=np.int64)
+
+
+class Sample:
+    """Some of the numbers of the destinations, of which there are `depth`."""
+
+    def __init__(self, numbers: np.ndarray, depth: int) -> None:
+        self.depth, self.rows = depth, numbers.size
+        spread = _upto(min(self.rows, _SAMPLE)) * (int(0.618 * self.rows) | 1) % self.rows
+        self.positions = np.sort(numbers.squeeze().flat[spread])  # `flat` takes 32 axes
+
+    def crowding(self, threads: int, bits: int = 0) -> int:
+        """How many threads' worth of terms go to the hottest destination: a power of two.
+
+        Each `2**bits` neighbours count as one.
+        """
+        crowd, n, positions = 1, len(self.positions), self.positions >> bits
+        while 3 * crowd < 2 * threads:
+            span = 3 * n * crowd // (2 * threads)
+            if not (positions[span:] == positions[: n - span]).any():
+                break
+            crowd *= 2
+        return crowd
+
+    def cuts(self, owners: int) -> np.ndarray:
+        """Where each owner's range starts, and then the end. Clearing costs two terms a block."""
+        cleared = max(1, min(2 * len(self.positions) * self.depth // self.rows, 8 * _SAMPLE))
+        work = np.sort(np.append(self.positions, _upto(cleared) * self.depth // cleared))
+        return np.append(work[_upto(owners) * len(work) // owners], self.depth)

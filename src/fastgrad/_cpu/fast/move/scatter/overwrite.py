@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgrad._core.dtypes import number_format
-from fastgrad._core.plans import planner
 from fastgrad._cpu.fast.compiler import Choice, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.actions import GATHER, STREAM, LookupAxis, act_on_block, blocks_ahead
-from fastgrad._cpu.fast.move.scatter.axes import RowList
+from fastgrad._cpu.fast.move.scatter.cut import RowList
 from fastgrad._cpu.fast.move.visit import LIST_LENGTH, OWNED_BATCH, SCRATCH_BYTES, list_owned
 from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, pointer_to
 from fastgrad._cpu.memory import address
+from fastgrad._runtime.plans import planner
 
 
 class Overwrite(NamedTuple):

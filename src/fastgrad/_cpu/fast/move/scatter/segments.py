@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.plans import planner
-from fastgrad._cpu import limits
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.actions import Action, act_on_block, blocks_ahead, formats_for
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
-from fastgrad._cpu.fast.move.scatter.axes import RowList
-from fastgrad._cpu.fast.move.scatter.owners import Sample
+from fastgrad._cpu.fast.move.scatter.cut import RowList, Sample
 from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, as_bytes, shift
 from fastgrad._cpu.memory import address
+from fastgrad._runtime import limits
+from fastgrad._runtime.plans import planner
 
 
 class Sorting(NamedTuple):

@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Lookup, Shape
-from fastgrad._core.plans import planner
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.actions import Action, formats_for
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
-from fastgrad._cpu.fast.move.scatter.axes import CONSTANT, IN_PLACE, sort_axes
-from fastgrad._cpu.fast.move.scatter.cut import Cut, cut_for
+from fastgrad._cpu.fast.move.scatter.cut import CONSTANT, IN_PLACE, Cut, cut_for, sort_axes
 from fastgrad._cpu.fast.move.visit import (
     SCRATCH_BYTES,
     AnyVisit,
@@ -27,6 +25,7 @@ from fastgrad._cpu.fast.move.visit import (
 from fastgrad._cpu.fast.vector.pointers import Bytes, Integers
 from fastgrad._cpu.fast.vector.structs import Compiled, call
 from fastgrad._cpu.fast.walk import Tiling, Walk, offsets, split, tile_at, tiling, walk
+from fastgrad._runtime.plans import planner
 
 
 class Scatter(NamedTuple):

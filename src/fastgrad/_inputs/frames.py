@@ -1,0 +1,116 @@
+"""Arrays of one shape that stand for their stack, which is never made whole."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Key, Selection, Sentinels, Shape
+from fastgrad._inputs.origins import is_masked
+from fastgrad._inputs.sentinels import unequal
+from fastgrad._inputs.units import Unit
+
+LEAST_FRAME = 2**8  # elements. Smaller ones take less to stack than to keep track of.
+LEAST_STRIP, MOST_STRIP = 2**16, 2**22  # bytes
+
+
+class Frame(NamedTuple):
+    data: np.ndarray
+    mask: np.ndarray | None = None
+    convert: Callable[[np.ndarray], np.ndarray] | None = None  # any part of it, to another unit
+
+
+class Frames:
+    """On the CPU, `select` and `summarise` take one as `x`, to reduce its axis 0 alone."""
+
+    def __init__(
+        self, frames: Sequence[Frame], dtype: np.dtype, masked: bool, nodata: Sentinels = ()
+    ) -> None:
+        """`nodata` is what a kernel cannot skip: several values, or any where the dtypes differ."""
+        self.frames, self.dtype, self.masked, self.nodata = frames, dtype, masked, nodata
+        self.shape: Shape = (len(frames), *frames[0].data.shape)
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        self.nbytes = self.size * dtype.itemsize
+
+    def read(self, key: Key) -> tuple[np.ndarray, np.ndarray | None]:
+        """The stack of this part of each frame, and that of their masks if any has one."""
+        shape = len(self.frames), *self.frames[0].data[key].shape
+        has_masks = self.nodata or any(frame.mask is not None for frame in self.frames)
+        stack, masks = np.empty(shape, self.dtype), np.zeros(shape, bool) if has_masks else None
+        for nth, (data, mask, convert) in enumerate(self.frames):
+            stack[nth] = part = convert(data[key]) if convert else data[key]
+            if masks is not None and mask is not None:
+                masks[nth] = mask[key]
+            if masks is not None and self.nodata:
+                masks[nth] |= ~unequal(part, self.nodata)
+        return stack, masks
+
+
+def _strips(x: Frames) -> Iterator[Key]:
+    """Parts of a frame that follow each other in C order."""
+    shape, size = x.shape[1:], min(max(x.nbytes // 64, LEAST_STRIP), MOST_STRIP)
+    elements = max(size // (len(x.frames) * x.dtype.itemsize), 1)
+    axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= elements)
+    step = elements // math.prod(shape[axis + 1 :])
+    for outer in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], step):
+            yield *outer, slice(start, start + step)
+
+
+def _beside(option: Any, x: Frames, key: Key) -> Any:
+    is_array = isinstance(option, np.ndarray)
+    return np.broadcast_to(option, x.shape)[(slice(None), *key)] if is_array else option
+
+
+def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Let `kernel(out, x, where, selection, ...)` take `Frames`, by stacking a strip at a time.
+
+    Any further array broadcasts to `x`, as `where` does.
+    """
+
+    def run(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
+        if type(x) is not Frames:
+            return kernel(out, x, where, selection, *options)
+        slices, done, flagged = x.size // len(x.frames), 0, False
+        wholes = {
+            name: array.reshape(-1, slices, 2 if name == "pairs" else 1)
+            for name, array in out._asdict().items()
+            if array is not None
+        }
+        for key in _strips(x):
+            stack, masks = x.read(key)
+            kept, *more = (_beside(option, x, key) for option in (where, *options))
+            if masks is not None:
+                kept = ~masks if kept is None else ~masks & kept
+            places = {name: a[:, done : done + stack[0].size] for name, a in wholes.items()}
+            parts = {name: np.empty(place.shape, place.dtype) for name, place in places.items()}
+            flagged |= bool(kernel(out._replace(**parts), stack, kept, selection, *more))
+            for name, place in places.items():
+                place[...] = parts[name]
+            done += stack[0].size
+        return flagged
+
+    return run
+
+
+def _as_frame(array: Any, own: Any, unit: Any) -> Frame:
+    has_mask = is_masked(array) and array.mask is not np.ma.nomask
+    convert = functools.partial(own.convert, to=unit) if own and own.unit != unit.unit else None
+    return Frame(np.asarray(array), array.mask if has_mask else None, convert)
+
+
+def as_frames(
+    arrays: Sequence[Any], units: Sequence[Unit | None], nodata: Sentinels
+) -> Frames | None:
+    """In the first one's unit. None for what only stacking can judge, as shapes that differ."""
+    if len({array.shape for array in arrays}) > 1:
+        return None
+    frames = [_as_frame(array, own, units[0]) for array, own in zip(arrays, units, strict=True)]
+    dtypes = {(convert(data[:0]) if convert else data).dtype for data, _, convert in frames}
+    if len(dtypes) > 1 and any(dtype.kind not in "biuf" for dtype in dtypes):
+        return None
+    own = nodata if len(dtypes) > 1 or len(nodata) > 1 else ()
+    dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(*dtypes)
+    return Frames(frames, dtype, any(map(is_masked, arrays)), own)

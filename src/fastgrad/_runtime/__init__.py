@@ -1,0 +1,1 @@
+"""What a running process needs: the cache, threads, set-up, and other libraries' internals."""
