@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 
 import fastgrad
-from fastgrad._dask import groups, selection, summaries
+from fastgrad._dask import groups, slices
 from tests.arrays import Maker, assert_same
 from tests.devices import Host
 from tests.processes import run
@@ -33,13 +33,13 @@ class Chunked(Host):
 
 @pytest.fixture(params=["whole slices", "passes"])
 def strategy(request, monkeypatch):
-    monkeypatch.setattr(selection, "_WORTH_COUNTING", 0 if request.param == "passes" else 2**60)
-    monkeypatch.setattr(selection, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(slices, "_WORTH_COUNTING", 0 if request.param == "passes" else 2**60)
+    monkeypatch.setattr(slices, "_SMALL_BYTES", 0)
 
 
 @pytest.fixture
 def nothing_is_small(monkeypatch):
-    monkeypatch.setattr(selection, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(slices, "_SMALL_BYTES", 0)
 
 
 @pytest.mark.parametrize("name", ["median", "nanquantile"])
@@ -144,7 +144,7 @@ def test_robust_statistics_on_the_table(name):
 
 @pytest.mark.parametrize("dtype", ["u2", ">f4", "i8"])
 def test_robust_statistics_in_passes(nothing_is_small, nothing_fits_a_worker, monkeypatch, dtype):
-    monkeypatch.setattr(summaries, "with_whole_slices", None)
+    monkeypatch.setattr(slices, "with_whole_slices", None)
     make = Maker(np.dtype(dtype).newbyteorder("="))
     plain, odd = noisy(make, 40, 2, 900).astype(dtype), make.ordered(40, 2, 900).astype(dtype)
     plain[:, 1] = 0
@@ -231,7 +231,7 @@ def test_nodata_is_rounded_to_the_dtype_of_the_chunks(strategy):
 def test_packed_chunks_are_never_truncated(monkeypatch):
     x = declared_as("i2", np.arange(1001) / 8)
     assert fastgrad.nanmedian(x, mode="min").compute() == 62.5
-    monkeypatch.setattr(selection, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(slices, "_SMALL_BYTES", 0)
     with pytest.raises(TypeError, match=r'pass x.astype\("float64"\)'):
         fastgrad.nanmedian(x).compute()
     assert fastgrad.nanmedian(x.astype("float64")).compute() == 62.5

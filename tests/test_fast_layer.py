@@ -11,8 +11,8 @@ from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.scatter import strips
 from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import Packed, call
-from fastgrad._cpu.memory import address
 from fastgrad._runtime.cache import CannotCompile
+from fastgrad._runtime.internals import address
 
 
 class Scale(NamedTuple):

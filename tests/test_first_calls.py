@@ -52,5 +52,5 @@ def test_a_first_call_returns(door):
 
 
 def test_a_step_of_set_up_may_start_another():
-    code = "from fastgrad._runtime.setup import *; print(undisturbed(lambda: load('math').pi))"
+    code = "from fastgrad._runtime.setup import *; print(uninterrupted(lambda: load('math').pi))"
     assert run(code, timeout=60).startswith("3.14")

@@ -15,9 +15,10 @@ PACKAGE = Path(fastgrad.__file__).parent
 LAYERS = [
     {"__main__"},
     {"_jobs"},
-    {"__init__"},
-    {"numpy", "xarray", "torch", "jax", "paddle", "_dask", "_njit", "_warmup"},
+    {"numpy", "xarray", "torch", "jax", "paddle", "_dask", "_njit"},
     {"_frameworks"},
+    {"__init__"},
+    {"_api"},
     {"_ops"},
     {"_cpu", "_cuda"},
     {"_inputs"},

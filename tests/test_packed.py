@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastgrad.xarray as fx
-from fastgrad._math.meanings import MEANINGS
 
 pytestmark = pytest.mark.filterwarnings("ignore::xarray.SerializationWarning")
 CDF = {"method": "inverted_cdf"}
@@ -71,10 +70,6 @@ def packed_variables(draw):
     x = xr.DataArray(values, dims=("t", "x"), attrs=attrs)
     x[:, 0] = attrs.get("_FillValue", attrs.get("nodata", 1))
     return x.chunk(x=6) if draw(st.integers(0, 9)) == 9 else x
-
-
-def test_every_statistic_says_what_its_results_are():
-    assert set(MEANINGS) == set(fx.__all__)
 
 
 @settings(max_examples=120)

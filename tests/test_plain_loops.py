@@ -11,7 +11,7 @@ from fastgrad._cpu import loops
 from tests.arrays import Maker
 from tests.devices import Host
 from tests.processes import output, run, start
-from tests.table import BY_NAME, ROBUST_ROWS
+from tests.table import BY_NAME
 
 PACKAGE = Path(fastgrad.__file__).parent
 OPERATIONS = [
@@ -40,7 +40,7 @@ print([str(warning.message) for warning in caught])
 
 
 def decorated(file, decorator):
-    return re.findall(rf"@{re.escape(decorator)}\ndef (\w+)", (PACKAGE / file).read_text())
+    return re.findall(rf"@{re.escape(decorator)}\s+def (\w+)", (PACKAGE / file).read_text())
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
@@ -51,9 +51,8 @@ def test_each_operation_and_gradient_has_a_loop_and_a_twin(operation):
 
 
 def test_each_robust_loop_has_a_twin():
-    names = [row.name for row in ROBUST_ROWS]
-    assert set(names) <= set(decorated("_cpu/robust.py", "njit(parallel=True)"))
-    assert names == decorated("_cuda/robust.py", "cuda.jit")
+    names = decorated("_cpu/robust.py", "njit(parallel=True)")
+    assert names == decorated("_cuda/robust.py", "cuda.jit") != []
 
 
 @pytest.mark.parametrize("name", ["group_nanmedian", "quantile_filter", "weighted_quantile"])

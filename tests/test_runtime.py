@@ -73,10 +73,10 @@ def test_an_edit_recompiles_only_the_kernels_that_can_see_it(tmp_path):
         run(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "kernels"))
         return {path.name.split(".")[0] for path in {*tmp_path.rglob("*.nbc")} - before}
 
-    assert compiled_after("_ops/gather_nd.py") == {"gather_nd", "meshgrid"}
+    assert compiled_after("_api/gathers.py") == {"gather_nd", "meshgrid"}
     assert compiled_after("_cpu/meshgrid.py") == {"meshgrid"}
     assert compiled_after("_cpu/fast/move/gather.py") == set()
-    assert "gather_nd" in compiled_after("_core/positions.py")
+    assert "gather_nd" in compiled_after("_math/positions.py")
 
 
 # Runs `disturb` once, on whichever thread first comes to import the module, and then dawdles.

@@ -282,10 +282,10 @@ def test_other_arguments_follow_a_tensor():
 
 
 def test_the_deterministic_setting_reaches_the_kernels(monkeypatch):
-    from fastgrad._ops import gather
+    from fastgrad._ops import gathers
 
-    seen, scatter = [], gather.scatter_into
-    monkeypatch.setattr(gather, "scatter_into", lambda *a: seen.append(a[-1]) or scatter(*a))
+    seen, scatter = [], gathers.scatter_into
+    monkeypatch.setattr(gathers, "scatter_into", lambda *a: seen.append(a[-1]) or scatter(*a))
     for setting in (True, False):
         torch.use_deterministic_algorithms(setting)
         CALLS["gather_nd"](leaf()).sum().backward()
@@ -346,9 +346,9 @@ def test_operators_that_wait_stay_out_of_cuda_graphs():
     from fastgrad._ops.primitive import PRIMITIVES
 
     fastgrad.median(torch.ones(1))
-    tags = {p.name: getattr(torch.ops.fastgrad, p.name).default.tags for p in PRIMITIVES}
+    tags = {name: getattr(torch.ops.fastgrad, name).default.tags for name in PRIMITIVES}
     safe = {name for name in tags if torch.Tag.cudagraph_unsafe not in tags[name]}
-    assert safe == {"assign", "assign_grad", "contract", "expand"}
+    assert safe == {"set_value", "set_value_grad", "meshgrid", "meshgrid_grad"}
 
 
 def test_a_compiled_filter_sees_its_footprint_change():

@@ -1,4 +1,4 @@
-"""Exported programs hold the operators' names and schemas, so those can never change."""
+"""Exported programs hold the operators' schemas, so those can only grow at their ends."""
 
 from pathlib import Path
 
@@ -21,32 +21,56 @@ def results_and_grad(model):
     return results, torch.autograd.grad(sum(result.square().sum() for result in results), x)
 
 
-def test_the_released_schemas_stand():
-    schemas = (FOLDER / "schemas.txt").read_text().splitlines()
-    names = [schema.removeprefix("fastgrad::").split("(")[0] for schema in schemas]
-    assert len(names) >= 23
-    assert [str(getattr(torch.ops.fastgrad, name).default._schema) for name in names] == schemas
+RELEASED = [
+    torch._C.parse_schema(line) for line in (FOLDER / "schemas.txt").read_text().splitlines()
+]
+needs_archives = pytest.mark.skipif(torch.__version__ < "2.13", reason="PyTorch 2.13 wrote them")
 
 
-@pytest.mark.skipif(torch.__version__ < "2.13", reason="PyTorch 2.13 wrote the archives")
+def operators_in(program):
+    targets = [str(node.target) for node in program.graph.nodes]
+    return {target.split(".")[1] for target in targets if target.startswith("fastgrad.")}
+
+
+def load(release):
+    return torch.export.load(FOLDER / f"{release}.pt2")
+
+
+@pytest.mark.parametrize("old", RELEASED, ids=lambda schema: schema.name)
+def test_a_released_schema_has_only_gained_defaults_and_results(old):
+    now = getattr(torch.ops.fastgrad, old.name.removeprefix("fastgrad::")).default._schema
+    (before, results), (after, results_now) = (str(each).split(") -> ") for each in (old, now))
+    assert after == before or after.startswith(f"{before}, ")
+    assert all(each.has_default_value() for each in now.arguments[len(old.arguments) :])
+    assert results_now == results or results_now.startswith(results.replace(")", ", "))
+
+
+@needs_archives
+def test_the_last_archive_holds_every_released_operator():
+    assert operators_in(load("0.2.0")) == {old.name.removeprefix("fastgrad::") for old in RELEASED}
+    assert len(RELEASED) == 24
+
+
+@needs_archives
 @pytest.mark.parametrize("release", exported.RELEASES)
-def test_a_program_exported_with_a_release_runs(release):
-    got = results_and_grad(torch.export.load(FOLDER / f"{release}.pt2").module())
-    assert_close(got, results_and_grad(exported.RELEASES[release]()), rtol=0, atol=0)
+def test_a_program_exported_with_a_release_runs(release, tmp_path):
+    want, program = results_and_grad(exported.RELEASES[release]()), load(release)
+    torch.export.save(program, tmp_path / "again.pt2")
+    for each in (program, program.run_decompositions(), torch.export.load(tmp_path / "again.pt2")):
+        assert_close(results_and_grad(each.module()), want, rtol=0, atol=0)
 
 
 def test_a_program_exported_now_holds_the_operators(tmp_path):
     model = exported.LaterModel()
     program = torch.export.export(model, exported.inputs())
-    assert all(
-        f"torch.ops.fastgrad.{each.name}.default" in str(program.graph) for each in PRIMITIVES
-    )
+    assert operators_in(program) == set(PRIMITIVES)
     torch.export.save(program, tmp_path / "now.pt2")
     got = results_and_grad(torch.export.load(tmp_path / "now.pt2").module())
     assert_close(got, results_and_grad(model), rtol=0, atol=0)
 
 
-def test_transforms_of_an_exported_program():
+@pytest.mark.parametrize("release", ["now", pytest.param("0.2.0", marks=needs_archives)])
+def test_transforms_of_an_exported_program(release):
     x, index = exported.inputs()
     model = exported.LaterModel()
 
@@ -62,7 +86,8 @@ def test_transforms_of_an_exported_program():
         loss = grad(lambda x: sum(result.square().sum() for result in call(x)))
         return duals, jvp(call, (x,), (x * x,)), loss(x), vmap(call)(torch.stack([x, 1 - x]))
 
-    assert_close(transforms(torch.export.export(model, (x, index)).module()), transforms(model))
+    program = torch.export.export(model, (x, index)) if release == "now" else load(release)
+    assert_close(transforms(program.module()), transforms(model))
 
 
 def test_forward_mode_through_a_bare_operator():

@@ -1,19 +1,24 @@
 """Fast, exact array kernels and their gradients, for CPU and CUDA."""
 
-from fastgrad._ops.filters import (
+from fastgrad._api.filters import (
     median_filter,
     move_median,
     move_quantile,
     quantile_filter,
     quantile_filter_grad,
 )
-from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad
-from fastgrad._ops.group_quantile import group_nanmedian, group_nanquantile, group_nanquantile_grad
-from fastgrad._ops.median import median, nanmedian, nanmedian_grad
-from fastgrad._ops.meshgrid import meshgrid, meshgrid_grad
-from fastgrad._ops.put_along_axis import put_along_axis, put_along_axis_grad
-from fastgrad._ops.quantile import nanquantile, nanquantile_grad, quantile
-from fastgrad._ops.robust import (
+from fastgrad._api.gathers import gather_nd, gather_nd_grad, take_along_axis, take_along_axis_grad
+from fastgrad._api.groups import group_nanmedian, group_nanquantile, group_nanquantile_grad
+from fastgrad._api.medians import (
+    median,
+    nanmedian,
+    nanmedian_grad,
+    nanquantile,
+    nanquantile_grad,
+    quantile,
+)
+from fastgrad._api.meshgrid import meshgrid, meshgrid_grad
+from fastgrad._api.robust import (
     nanmad,
     nanmad_grad,
     sigma_clipped_stats,
@@ -21,11 +26,9 @@ from fastgrad._ops.robust import (
     trimmed_mean,
     trimmed_mean_grad,
 )
-from fastgrad._ops.scatter_nd import scatter_nd, scatter_nd_grad
-from fastgrad._ops.set_value import set_value, set_value_grad
-from fastgrad._ops.slice_key import slice_key
-from fastgrad._ops.take_along_axis import take_along_axis, take_along_axis_grad
-from fastgrad._warmup import warmup
+from fastgrad._api.scatters import put_along_axis, put_along_axis_grad, scatter_nd, scatter_nd_grad
+from fastgrad._api.set_value import set_value, set_value_grad, slice_key
+from fastgrad._api.warmup import warmup
 
 __version__ = "0.3.0"
 

@@ -2,25 +2,26 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+import fastgrad
 from fastgrad import _inputs
-from fastgrad._core.backend import Sentinels
-from fastgrad._core.dtypes import MOVABLE, check_dtype, is_time
+from fastgrad._api import FUNCTIONS, SEQUENCES, matching
+from fastgrad._core.dtypes import MOVABLE, check_dtype, dtype_named, is_time
+from fastgrad._core.records import Sentinels, Shape, Source, Spec
+from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.containers import Reader
+from fastgrad._inputs.options import as_sentinels
 from fastgrad._inputs.origins import unwrap
 from fastgrad._inputs.sentinels import matchable, unequal
-from fastgrad._ops.libraries import untraced
-from fastgrad._ops.missing import Compared, as_sentinels
-from fastgrad._ops.primitive import Call, Namespace, Primitive, Spec
-from fastgrad._ops.public import FUNCTIONS, SEQUENCES, matching
-from fastgrad._ops.results import float_named
+from fastgrad._inputs.sources import keeping
+from fastgrad._ops.primitive import Call, Namespace, Primitive
+from fastgrad._runtime.internals import untraced
 
 Function = Callable[..., Any]
-FORWARD = [function for function in FUNCTIONS if not function.__name__.endswith("_grad")]
 
 
 def _dtype_name(array: Any) -> str:
@@ -29,47 +30,101 @@ def _dtype_name(array: Any) -> str:
 
 @untraced
 def _matchable_numbers(sentinels: Sentinels, dtype: str) -> list[Any]:
-    own = float_named(dtype) if "float" in dtype else np.dtype(dtype)
-    return list(as_sentinels(matchable(sentinels, own)))
+    return list(as_sentinels(matchable(sentinels, dtype_named(dtype))))
 
 
-class Arrays(NamedTuple):
-    """How to make a framework's arrays."""
+@untraced
+def _common_dtype(names: tuple[str, ...]) -> str:
+    """Promote as NumPy does, since PyTorch would put int32 into float16."""
+    return np.result_type(*["float32" if name == "bfloat16" else name for name in names]).name
 
+
+class Framework:
+    """How to make a framework's arrays. It is also the `Namespace` that the rules are given."""
+
+    module: Any
     own: type
-    stack: Function
-    convert: Function  # of named arguments, or `only` one of them, to a list
-    full: Function  # an array with no axes, from a number and an array whose dtype it takes
-    known: Function = lambda number: number  # a number that a compiler has made symbolic, as itself
+
+    def as_array(self, value: Any, name: str, like: Any = None, device: Any = None) -> Any:
+        """Convert the argument `name`, and cast it to the dtype of `like`."""
+        raise NotImplementedError
+
+    def device_of(self, values: Iterable[Any]) -> Any:
+        return None
+
+    def constant(self, number: Any, like: Any) -> Any:
+        return self.as_array(number, "nodata", like)
+
+    def known(self, number: Any) -> Any:
+        """Return a number that a compiler has made symbolic as itself."""
+        return number
+
+    def arange(self, n: int, like: Any) -> Any:
+        return self.module.arange(n)
+
+    def astype(self, array: Any, dtype: Any) -> Any:
+        return array.astype(dtype.name if isinstance(dtype, np.dtype) else dtype)
+
+    def broadcast_to(self, array: Any, shape: Shape) -> Any:
+        return self.module.broadcast_to(array, shape)
+
+    def moveaxis(self, array: Any, source: Any, destination: Any) -> Any:
+        return self.module.moveaxis(array, source, destination)
+
+    def ones(self, shape: Shape, like: Any) -> Any:
+        return self.module.ones(shape, like.dtype)
+
+    def sum(self, array: Any, axes: Shape) -> Any:
+        return array.sum(axes).reshape(reduced_shape(array.shape, axes, True)) if axes else array
+
+    def where(self, condition: Any, chosen: Any, other: Any) -> Any:
+        return self.module.where(condition, chosen, other)
+
+    def stack(self, arrays: list[Any]) -> Any:
+        if any(array.dtype != arrays[0].dtype for array in arrays):
+            dtype = _common_dtype(tuple([_dtype_name(array) for array in arrays]))
+            arrays = [self.astype(array, getattr(self.module, dtype)) for array in arrays]
+        return self.module.stack(arrays)
+
+    def asarrays(self, arguments: dict[str, Any]) -> list[Any]:
+        """Convert the named arguments, on the device of the first that has one. None stays None."""
+        device = self.device_of(arguments.values())
+        return [v if v is None else self.as_array(v, n, None, device) for n, v in arguments.items()]
+
+    def with_arrays(self, primitive: Primitive, arguments: Sequence[Any]) -> dict[str, Any]:
+        """Return a primitive's arguments by name, with each array converted as its role says."""
+        named = dict(zip(primitive.parameters, arguments, strict=True))
+        device = self.device_of([named[name] for name in primitive.arrays])
+        for name, role in primitive.arrays.items():
+            if named[name] is not None or not role.optional:
+                like = named[role.cast_to] if role.cast_to else None
+                named[name] = self.as_array(named[name], role.label or name, like, device)
+        return named
 
     def _holds_any(self, value: Any) -> bool:
         if isinstance(value, SEQUENCES):
             return any(self._holds_any(item) for item in value)
         return isinstance(value, self.own)
 
-    def stacked(self, value: Any) -> Any:
-        """A sequence that holds some, however deeply, as one. Anything else is left alone."""
+    def _stacked(self, value: Any) -> Any:
+        """Stack a sequence that holds some, however deeply. Anything else is left alone."""
         if isinstance(value, self.own) or not self._holds_any(value):
             return value
-        return self.stack(self.each("item", value))
+        return self.stack(self._each("item", value))
 
-    def each(self, name: str, values: Any) -> list[Any]:
-        return self.convert({f"{name}[{i}]": self.stacked(value) for i, value in enumerate(values)})
-
-    def unequal(self, array: Any, sentinels: Sentinels) -> Any:
-        """As `sentinels.unequal`, by the framework's own operators."""
-        kept = (array == array) | (array != array)
-        for number in _matchable_numbers(tuple(map(self.known, sentinels)), _dtype_name(array)):
-            kept = kept & (array != self.full(number, array))
-        return kept
+    def _each(self, name: str, values: Any) -> list[Any]:
+        return self.asarrays({f"{name}[{i}]": self._stacked(v) for i, v in enumerate(values)})
 
     def _apart(self, value: Any, sentinels: Sentinels) -> tuple[Any, Any]:
-        """`value` as one array, and which entries were no sentinel in the dtype that they had."""
+        """Return `value` as one array, and which entries were no sentinel in their own dtype."""
         if isinstance(value, self.own):
-            return value, self.unequal(value, sentinels)
+            kept: Any = (value == value) | (value != value)
+            for number in _matchable_numbers(tuple(map(self.known, sentinels)), _dtype_name(value)):
+                kept = kept & (value != self.constant(number, value))
+            return value, kept
         if self._holds_any(value):
             items = zip(*[self._apart(item, sentinels) for item in value], strict=True)
-            arrays, kept = [self.stack(self.each("item", each)) for each in items]
+            arrays, kept = [self.stack(self._each("item", each)) for each in items]
             return arrays, kept
         array, unit, kept = Reader("x", nodata=sentinels).unpack(value)
         array = _inputs.asarray(value if unit else array, "x")  # which refuses a unit or a mask
@@ -83,46 +138,63 @@ class Arrays(NamedTuple):
         is_narrow = type(value) is np.ndarray and value.itemsize < 8
         return {_dtype_name(value) if is_narrow or isinstance(value, self.own) else None}
 
-    def compare(self, named: dict[str, Any]) -> None:
-        """Look for `nodata` at once, if making one array of `x` would change a dtype."""
-        x, sentinels = unwrap(named["x"]), as_sentinels(named["nodata"])
-        if sentinels and (None in (dtypes := self._dtypes(x)) or len(dtypes) > 1):
-            named["x"], kept = self._apart(x, sentinels)
-            (kept,) = self.convert({"x": named["x"], "kept": kept}, only="kept")
-            named["nodata"] = Compared(kept, sentinels)
+    def skip_nodata(self, named: dict[str, Any]) -> None:
+        """Move `nodata` into `where`, by the framework's own operators."""
+        x, kept = self._apart(unwrap(named["x"]), as_sentinels(named["nodata"]))
+        device = self.device_of([x, named.get("where")])
+        kept = self.as_array(kept, "kept", None, device)
+
+        def convert(where: Any, name: str) -> Any:
+            return self.as_array(self._stacked(where), name, None, device)
+
+        source = keeping(Source(x, named.get("where"), named["nodata"]), kept, convert)
+        named.update({"x": x, "where": source.where, "nodata": source.nodata})
+
+    def converting(self, function: Function) -> Function:
+        """Wrap a public function, so that its main argument is always one of these arrays."""
+        parameters = list(inspect.signature(function).parameters)
+        names = FUNCTIONS[function].arrays
+        first, variadic, nested = names[0].strip("*[]"), names[0][0] == "*", names[0][0] == "["
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if variadic:
+                return function(*self._each(first, args), **kwargs)
+            leading = dict(zip(parameters, args, strict=False))
+            named = {**leading, **kwargs}
+            if first in named and nested:
+                named[first] = self._each(first, named[first])
+            elif first in named:
+                if "x" in named and as_sentinels(named.get("nodata")):
+                    dtypes = self._dtypes(unwrap(named["x"]))
+                    if None in dtypes or len(dtypes) > 1:  # making one array would change a dtype
+                        self.skip_nodata(named)
+                given = {name: self._stacked(named[name]) for name in names if name in named}
+                # The primitive converts the others, and knows which to cast.
+                main = self.as_array(given[first], first, None, self.device_of(given.values()))
+                named.update({**given, first: main})
+            positional = [*[named[name] for name in leading], *args[len(leading) :]]
+            return function(
+                *positional, **{n: named[n] for n in named if n in kwargs or n not in leading}
+            )
+
+        return matching(call)
 
 
-def converting(function: Function, arrays: Arrays) -> Function:
-    """The public function, with its main argument always made one of these arrays."""
-    parameters, names = list(inspect.signature(function).parameters), FUNCTIONS[function]
-    first, variadic, nested = names[0].strip("*[]"), names[0][0] == "*", names[0][0] == "["
+def adapter(module: str, adapt: Callable[[Function], Function]) -> Any:
+    """Return what makes a module's version of a public function, where pickle will find it."""
 
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if variadic:
-            return function(*arrays.each(first, args), **kwargs)
-        leading = dict(zip(parameters, args, strict=False))
-        named = {**leading, **kwargs}
-        if first in named and nested:
-            named[first] = arrays.each(first, named[first])
-        elif first in named:
-            if named.get("nodata") is not None:
-                arrays.compare(named)
-            given = {name: arrays.stacked(named[name]) for name in names if name in named}
-            # The primitive converts the others, and knows which to cast.
-            named.update({**given, first: arrays.convert(given, only=first)[0]})
-        positional = [*[named[name] for name in leading], *args[len(leading) :]]
-        return function(*positional, **{name: named[name] for name in kwargs})
+    def adapted(public: Any) -> Function:
+        function = adapt(public.__wrapped__)
+        function.__module__ = module
+        return function
 
-    return matching(call)
+    return adapted
 
 
-def publish(namespace: dict[str, Any], functions: list[Function]) -> list[str]:
-    """Put them in a module, where pickle and `help` will look for them, and return their names."""
-    for function in functions:
-        function.__module__ = namespace["__name__"]
-        namespace[function.__name__] = function
-    return sorted(function.__name__ for function in functions)
+def names_in(namespace: dict[str, Any]) -> list[str]:
+    """Return the `__all__` of a framework's module."""
+    return [name for name in fastgrad.__all__ if name in namespace]
 
 
 def dtype_to_hold(array: np.ndarray, name: str, holder: str) -> np.dtype:
@@ -133,36 +205,19 @@ def dtype_to_hold(array: np.ndarray, name: str, holder: str) -> np.dtype:
     return native
 
 
-def with_arrays(
-    primitive: Primitive, arguments: Sequence[Any], convert: Function
-) -> dict[str, Any]:
-    """The arguments by name. `convert(value, name, like)` casts an array to the dtype of `like`."""
-    named = dict(zip(primitive.parameters, arguments, strict=True))
-    for name, role in primitive.arrays.items():
-        if named[name] is not None or not role.optional:
-            like = named[role.cast_to] if role.cast_to else None
-            named[name] = convert(named[name], role.label or name, like)
-    return named
-
-
 def check_out(out: Any, x: Any) -> None:
-    """Of two tensors."""
+    """Check that the tensor `out` can hold a result that is like the tensor `x`."""
     if out.dtype != x.dtype:
         raise TypeError(f"out has dtype {out.dtype}; expected x's, {x.dtype}")
     if out.shape != x.shape:
         raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(x.shape)}")
 
 
-def tuple_like(found: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
-    """A named tuple stays one."""
-    return getattr(type(found), "_make", tuple)(items)
-
-
-def several(results: Any) -> tuple[Any, ...]:
+def as_tuple(results: Any) -> tuple[Any, ...]:
     return tuple(results) if type(results) in (tuple, list) else (results,)
 
 
-def result_specs(
+def specs_of_call(
     primitive: Primitive, arguments: dict[str, Any], dtype_of: Function, batch_axes: int = 0
 ) -> tuple[Spec | None, ...]:
     arrays = {
@@ -170,7 +225,7 @@ def result_specs(
         for name in primitive.arrays
         if (array := arguments[name]) is not None
     }
-    return several(primitive.results(Call(**{**arguments, **arrays})))
+    return as_tuple(primitive.results(Call(**{**arguments, **arrays})))
 
 
 def batched_results(
@@ -178,6 +233,6 @@ def batched_results(
 ) -> list[Any]:
     """Every array has the batch as its first axis, and so has every result that is not None."""
     size = arguments[primitive.operands[0]].shape[0]
-    specs = result_specs(primitive, arguments, dtype_of, batch_axes=1)
-    found = zip(several(primitive.batched(xp, Call(**arguments))), specs, strict=True)
+    specs = specs_of_call(primitive, arguments, dtype_of, batch_axes=1)
+    found = zip(as_tuple(primitive.batched(xp, Call(**arguments))), specs, strict=True)
     return [spec and result.reshape((size, *spec.shape)) for result, spec in found]

@@ -82,14 +82,14 @@ def jobs(side: int) -> Iterator[Job]:
     x, grad = rng.integers(0, 1000, (2, side, side)).astype(np.float32)
     zeros, line = np.zeros_like(x), x[0]
     frames = rng.integers(0, 1000, (25, side * side // 8)).astype(np.float32)
-    holed = np.where(rng.random(frames.shape) < 0.1, np.nan, frames)
-    few = holed[:, : side * 4]
+    has_gaps = np.where(rng.random(frames.shape) < 0.1, np.nan, frames)
+    few = has_gaps[:, : side * 4]
     slices, pixel_grad = np.arange(frames.shape[1]), frames[0]
     pairs = np.stack([slices % 12, 12 + slices % 13], -1)
     places, weight = (pairs.T, slices), np.full(len(slices), 0.25)
     blank = np.zeros_like(frames)
 
-    yield Job("nanmedian", (holed, 0), lambda: np.nanmedian(holed, 0))
+    yield Job("nanmedian", (has_gaps, 0), lambda: np.nanmedian(has_gaps, 0))
     yield Job("median", (frames, 0), lambda: np.median(frames, 0))
     yield Job("nanquantile", (few, 0.25, 0), lambda: np.nanquantile(few, 0.25, 0))
     yield Job("quantile", (frames, [0.25, 0.75], 0), lambda: np.quantile(frames, [0.25, 0.75], 0))

@@ -12,20 +12,22 @@ gets every call that the kernels do not take, which includes every call that is 
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from fastgrad._api.statistic import run
+from fastgrad._core.records import CLOSEST, LINEAR, LOWER, MIDPOINT, Quantiles, Source
 from fastgrad._inputs.arguments import as_axes
+from fastgrad._inputs.options import as_request
 from fastgrad._inputs.origins import is_instance
 from fastgrad._inputs.units import Unit, split_unit
-from fastgrad._math.order import CLOSEST, LINEAR, LOWER, METHODS, MIDPOINT, interpolates
-from fastgrad._ops.primitive import Quantiles
-from fastgrad._ops.quantile import as_q
-from fastgrad._ops.statistic import statistic
+from fastgrad._math.order import METHODS, interpolates
+from fastgrad._ops.medians import select
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _NOT_GIVEN = vars(np)["_NoValue"]
 _TIES_TO_ODD = np.lib.NumpyVersion(np.__version__) < "2.1.0"  # in its "closest_observation"
 _FEW = 2**13  # entries, on which a call is mostly overhead
@@ -91,8 +93,9 @@ def _select(
 ) -> Any:
     if not a.ndim:  # NumPy has rules of its own for these
         raise _LeftToNumPy
-    options = axis, keepdims is not _NOT_GIVEN and keepdims, method, False, None, None, None, dtype
-    found = statistic(a, q, *options, skip_nan=original.skips_nan, weighted=False, weights=weights)
+    keepdims = keepdims is not _NOT_GIVEN and keepdims
+    request = as_request(axis=axis, keepdims=keepdims, q=q, method=method, dtype=dtype)
+    found = run(select, Source(a, skip_nan=original.skips_nan, weights=weights), request)
     if original.skips_nan or weights is not None:
         is_nan = found != found
         if is_nan.any() if is_nan.ndim else is_nan:
@@ -175,7 +178,7 @@ def _quantile(
         dtype = _float_of(out)
 
     asked = dtype if interpolates(code) and dtype != a.dtype else None
-    found = _select(original, a, as_q(shares.tolist()), axis, keepdims, code, asked, weights)
+    found = _select(original, a, shares.tolist(), axis, keepdims, code, asked, weights)
     # A NaN has the dtype of `a`, and NumPy gives all slices the dtype of the first.
     copies_nan = out is None and (original.skips_nan or (is_whole and not shares.ndim))
     if copies_nan and dtype.itemsize > a.itemsize and np.isnan(found.flat[0]):
@@ -193,8 +196,9 @@ def _is_trivial(a: Any) -> bool:
     return type(first) is bool or (first != first and not np.count_nonzero(a == a))
 
 
-def _in_place_of(name: str, with_kernels: Callable[..., Any]) -> Callable[..., Any]:
-    original = _Original(getattr(np, name), name.startswith("nan"), name.endswith("percentile"))
+def _in_place_of(numpys: _Function, with_kernels: Callable[..., Any]) -> _Function:
+    name = numpys.__name__
+    original = _Original(numpys, name.startswith("nan"), name.endswith("percentile"))
 
     @functools.wraps(original.function)
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -206,13 +210,13 @@ def _in_place_of(name: str, with_kernels: Callable[..., Any]) -> Callable[..., A
         return original.function(*args, **kwargs)
 
     function.__module__ = __name__
-    function.__doc__ = f"`numpy.{name}`, on fastgrad's kernels wherever they take the arguments."
-    return function
+    function.__doc__ = f"Do what `numpy.{name}` does, on fastgrad's kernels wherever they can."
+    return cast(_Function, function)
 
 
-median = _in_place_of("median", _median)
-nanmedian = _in_place_of("nanmedian", _median)
-quantile = _in_place_of("quantile", _quantile)
-nanquantile = _in_place_of("nanquantile", _quantile)
-percentile = _in_place_of("percentile", _quantile)
-nanpercentile = _in_place_of("nanpercentile", _quantile)
+median = _in_place_of(np.median, _median)
+nanmedian = _in_place_of(np.nanmedian, _median)
+quantile = _in_place_of(np.quantile, _quantile)
+nanquantile = _in_place_of(np.nanquantile, _quantile)
+percentile = _in_place_of(np.percentile, _quantile)
+nanpercentile = _in_place_of(np.nanpercentile, _quantile)

@@ -1,19 +1,21 @@
 """What the operations ask of a back end: the `_cpu` package, or a `_cuda.Backend`."""
 
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastgrad._core.dtypes import has_nan
-
-Shape: TypeAlias = tuple[int, ...]
-Key: TypeAlias = tuple[Any, ...]
-Sentinels: TypeAlias = tuple[Any, ...]  # Python numbers, or NumPy's times
-
-# A back end's own array. Operations use only `shape`, `strides` (in bytes), `ndim`, `size`,
-# `dtype`, `flags.c_contiguous`, `flags.writeable`, basic indexing, `transpose`, and a `reshape`
-# that needs no copy: of a contiguous array, or one that adds and drops axes of length 1.
-Array: TypeAlias = Any
+from fastgrad._core.records import (
+    MIDPOINT,
+    Array,
+    Key,
+    Recipe,
+    Sentinels,
+    Shape,
+    Statistic,
+    Windows,
+)
 
 # How an index picks: along an axis, broadcasting against x or not, or by rows of coordinates.
 BROADCAST, EXACT, ROWS = "broadcast", "exact", "rows"
@@ -39,32 +41,17 @@ class Lookup(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Which order statistics to take from each slice."""
+    """A `Source` and a `Request`, less their arrays, in the form that kernels are planned for."""
 
     axes: tuple[int, ...]  # ascending
-    q: tuple[float, ...]
-    method: int  # a constant of `_core.order`
-    skip_nan: bool
-    nodata: int | None  # the bits of the value to skip, unsigned and in native byte order
-    keep: bool  # the value of `where` that keeps an entry: false for the mask of a masked array
+    q: tuple[float, ...] = (0.5,)
+    method: int = MIDPOINT
+    skip_nan: bool = True
+    nodata: int | None = None  # the bits of the value to skip, unsigned and in native byte order
+    keep: bool = True  # the value of `where` that keeps an entry: false for a masked array's mask
     dtype: np.dtype | None = None  # a float dtype for the results, if one was asked for
-
-
-class Windows(NamedTuple):
-    """The window of each element, in place of a slice. Both shapes have an entry for each axis."""
-
-    size: Shape
-    before: Shape  # how far before its element a window starts
-    footprint: str  # "1" or "0" for each cell in C order; empty where all belong
-    mode: int  # a constant of `_core.windows`
-    cval: int  # its bits, as those of `nodata`
-    min_count: int
-
-    @property
-    def cells(self) -> np.ndarray:
-        if not self.footprint:
-            return np.ones(self.size, bool)
-        return (np.frombuffer(self.footprint.encode(), np.uint8) == ord("1")).reshape(self.size)
+    exact_counts: bool = False  # `Selected.counts` is int64
+    min_count: int = 1  # for windows, whose kernels apply it themselves
 
 
 class Groups(NamedTuple):
@@ -87,42 +74,31 @@ def bad_weight() -> ValueError:
     )
 
 
+SPOILED = -1  # the count of a slice that holds a NaN which nothing skips
+MOST_COUNTED = 127  # a count that is not exact is an int8, and stops here
+
+
 class Selected(NamedTuple):
-    """Contiguous arrays for `select` to fill; one that is not wanted is None."""
+    """Contiguous arrays for `select` to fill. One that is not wanted is None."""
 
     values: Array  # (q, slices); zero for an empty slice where the dtype has no NaN
-    pairs: Array | None  # (q, slices, 2) int64
-    weight: Array | None  # (q, slices) float64
-    empty: Array | None  # (slices,) bool: no entry remained, not even a NaN
+    index: Array = None  # (q, slices, 2) int64
+    weight: Array = None  # (q, slices) float64
+    counts: Array = None  # (slices,): how many values each has, or `SPOILED`
 
     @property
     def shows_gaps(self) -> bool:
-        """Whether a NaN, a mask or a `fill_value` will tell of a slice with no values."""
-        return self.empty is not None or has_nan(self.values.dtype)
+        """Whether a NaN or a count will tell of a slice with no values."""
+        return self.counts is not None or has_nan(self.values.dtype)
 
 
-class Recipe(NamedTuple):
-    """The options of a robust statistic. A kernel takes them most easily if all are floats."""
+class Terms(NamedTuple):
+    """What a step of `map_entries` or `map_slices` knows of each slice. All are contiguous."""
 
-    scale: float = 1.0
-    trim: float = 0.0  # the q of a `CUT`
-    sigma_lower: float = 0.0
-    sigma_upper: float = 0.0
-    maxiters: float = 0.0  # with no round at all, the results are of every finite entry
-    by_mean: float = 0.0  # flags: the centre is not the median,
-    by_mad: float = 0.0  # and the spread is not the std
-
-
-class Summary(NamedTuple):
-    """Contiguous arrays for `summarise` to fill, an element for each slice. Any may be None."""
-
-    count: Array = None  # int64
-    value: Array = None  # the MAD or the mean. This and the next two have one float dtype.
-    median: Array = None
-    std: Array = None
-    lower: Array = None  # float64
-    upper: Array = None
-    empty: Array = None  # bool: the count is 0
+    numbers: Array  # (any, slices) float64
+    counts: Array  # (slices,) int64
+    index: Array  # (any, slices, 2) int64
+    recipe: Recipe
 
 
 class Backend(Protocol):
@@ -188,8 +164,8 @@ class Backend(Protocol):
         output of that very shape.
         """
 
-    def mark_skipped(self, x: Array, where: Array | None, keep: bool, nodata: Sentinels) -> Array:
-        """Bools in the shape of `x`: where it holds any `nodata`, or `where` is not `keep`."""
+    def mark_kept(self, x: Array, where: Array | None, keep: bool, nodata: Sentinels) -> Array:
+        """Return bools in the shape of `x`: where it holds no `nodata`, and `where` is `keep`."""
 
     def select(self, out: Selected, x: Array, where: Array | None, selection: Selection) -> bool:
         """Take order statistics of `x`, not empty and of any byte order.
@@ -203,7 +179,7 @@ class Backend(Protocol):
     ) -> bool:
         """As `select`, with a result for each group of each slice. Raises `Groups.too_large`.
 
-        The results lie in the three axes of `sections.sandwich`, with the groups in the middle.
+        The results lie in the three axes of `sections.three_axes`, with the groups in the middle.
         """
 
     def select_weighted(
@@ -236,55 +212,36 @@ class Backend(Protocol):
 
     def summarise(
         self,
-        out: Summary,
+        out: Sequence[Array | None],
         x: Array,
         where: Array | None,
         selection: Selection,
-        statistic: str,
+        statistic: Statistic,
         recipe: Recipe,
     ) -> None:
-        """A statistic of `_core.robust`, of `x` and `where` as `select` takes them.
+        """Fill each contiguous array with one of the numbers that the statistic's formula returns.
 
-        It is worked in `selection.dtype`: float64, or float32 where that holds every value.
+        An int8 stops at `MOST_COUNTED`, on the CPU alone. The formula is worked in `selection.dtype`:
+        float64, or float32 where that holds every value.
         """
 
     def reals(self, x: Array, where: Array | None, selection: Selection) -> Array:
-        """What `summarise` works on, with NaN for what is skipped. Only to be read.
+        """Return what `summarise` works on, with NaN for what is skipped. It is only to be read.
 
-        It is contiguous, in the three axes of `sections.sandwich`, as are `x` and `x_grad` below.
-        Their other arrays are contiguous too, and hold float64 or int64 for each slice.
+        It is contiguous, in the shape of `sections.three_axes`, as are `out` and `x` below.
         """
 
-    def keep_within(self, out: Array, x: Array, lower: Array, upper: Array) -> None:
-        """Copy `x`, with NaN for what is infinite or lies outside the bounds."""
+    def map_entries(self, out: Array, x: Array, step: Callable[..., Any], terms: Terms) -> None:
+        """Write `step(value, j, i, terms)` for each entry `j` of slice `i`. `out` may be `x`."""
 
-    def deviations(self, out: Array, x: Array, centre: Array) -> None:
-        """`abs(x - centre)`, with `centre` in the dtype of `x`."""
+    def map_slices(self, out: Array, x: Array, step: Callable[..., Any], terms: Terms) -> None:
+        """Call `step(out_slice, x_slice, i, terms)` for each slice `i`."""
 
-    def nanmad_grad(
-        self,
-        x_grad: Array,
-        x: Array,
-        grad: Array,
-        scale: float,
-        centre: Array,
-        middle: Array,
-        pairs: Array,
-    ) -> None:
-        """Add to zeros. `centre` has the dtype of `x`, and lies at `middle`; the MAD at `pairs`."""
+    def fill_short(self, array: Array, counts: Array, least: int, fill: np.ndarray) -> None:
+        """Write `fill` over the results of each slice with under `least` values and no NaN.
 
-    def trimmed_mean_grad(
-        self, x_grad: Array, x: Array, grad: Array, count: Array, cuts: Array, pairs: Array
-    ) -> None:
-        """`cuts` and `pairs` are what `select` finds for the two `CUT`s."""
-
-    def sigma_clipped_stats_grad(
-        self, x: Array, grads: Array, count: Array, moments: Array, pairs: Array
-    ) -> None:
-        """Turn `x`, of survivors alone, into its gradient. `moments` holds their mean and std."""
-
-    def fill_empty(self, values: Array, empty: Array, fill: np.ndarray) -> None:
-        """Write `fill`, of their dtype, over the results of each empty slice of a `Selected`."""
+        `array` is contiguous and (any, slices, any), and `fill` has its dtype.
+        """
 
     def mark_ties(self, out: Array, a: Array, b: Array) -> None:
         """`out = a == b`, where NaNs are equal. All are contiguous; `out` is int32 or int64."""

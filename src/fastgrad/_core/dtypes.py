@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i4", "i8", "f4", "f8"))
+BOOL, INT8, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i1", "i4", "i8", "f4", "f8"))
 NOT_A_TIME = -(2**63)  # NaT, as the int64 that it is stored as
 
 
@@ -88,3 +88,12 @@ def word_format(size: int) -> str:
 def sum_format(dtype: np.dtype) -> str:
     """The format to add in: signed integers wrap just as unsigned ones do."""
     return word_format(dtype.itemsize) if dtype.kind == "i" else number_format(dtype)
+
+
+@functools.cache
+def dtype_named(name: str) -> np.dtype:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)

@@ -4,7 +4,8 @@ import functools
 import math
 from typing import NamedTuple
 
-from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.backend import Lookup
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import Dim, broadcast_strides, contiguous_strides, merge, reduced_shape
 
 
@@ -13,7 +14,7 @@ def around(shape: Shape, first: int, stop: int) -> Shape:
     return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
 
 
-def sandwich(shape: Shape, axes: Shape) -> tuple[Shape, Shape]:
+def three_axes(shape: Shape, axes: Shape) -> tuple[Shape, Shape]:
     """An order of the axes in which `axes` are neighbours, and three axes with those in the middle.
 
     Slices keep their order, and so do the entries of each.
@@ -75,7 +76,7 @@ def window_steps(shape: Shape, strides: Shape, itemsize: int, value_shape: Shape
 
 
 def slice_axes(
-    shape: Shape, strides: Shape, where_strides: Shape, axes: Shape, locates: bool
+    shape: Shape, strides: Shape, where_strides: Shape, axes: Shape, return_index: bool
 ) -> tuple[list[Dim], list[Dim]]:
     """The axes between slices, and those within one, in the order to walk them.
 
@@ -86,7 +87,7 @@ def slice_axes(
     kept: list[Dim] = [dim for axis, dim in enumerate(dims) if axis not in axes]
     within: list[Dim] = [dims[axis][:3] for axis in axes]
     # Positions count in C order, but values do not care.
-    for unordered in [kept] if locates else [kept, within]:
+    for unordered in [kept] if return_index else [kept, within]:
         unordered.sort(key=lambda dim: -abs(dim[1]))
     return merge(kept), merge(within)
 

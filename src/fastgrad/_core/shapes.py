@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgrad._core.backend import Key, Lookup, Shape
+from fastgrad._core.backend import Lookup
+from fastgrad._core.records import Key, Shape
 
 # One axis of a loop: its length, then the stride of each array that the loop walks.
 Dim: TypeAlias = tuple[int, ...]

@@ -13,7 +13,8 @@ from typing import Any
 import numba
 from numpy import ndarray
 
-from fastgrad._core.backend import Lookup, Selected, Selection, Windows
+from fastgrad._core.backend import Lookup, Selected, Selection
+from fastgrad._core.records import Windows
 from fastgrad._cpu import (
     elementwise,
     group_nanmedian,
@@ -25,11 +26,12 @@ from fastgrad._cpu import (
 )
 from fastgrad._cpu import meshgrid as grids
 from fastgrad._cpu import set_value as writes
-from fastgrad._cpu.memory import address, constant, empty, export, may_overlap, to_host
+from fastgrad._cpu.memory import constant, empty, export, may_overlap, to_host
 from fastgrad._inputs import asarray
 from fastgrad._inputs.arguments import warn
 from fastgrad._runtime import limits
 from fastgrad._runtime.cache import CannotCompile
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.setup import load
 
 _usable = not numba.config.DISABLE_JIT
@@ -144,13 +146,12 @@ select_weighted = plain_or_fast("select_weighted", weighted_quantile.select_weig
 select_grad = plain_or_fast("select_grad", nanmedian.select_grad, _written)
 select_windows = plain_or_fast("select_windows", quantile_filter.select_windows, _windowed)
 select_windows_grad = quantile_filter.select_windows_grad
-summarise = plain_or_fast("summarise", robust.summarise, _summarised)
-reals, keep_within, deviations = robust.reals, robust.keep_within, robust.deviations
-nanmad_grad = robust.on_threads(robust.nanmad_grad)
-trimmed_mean_grad = robust.on_threads(robust.trimmed_mean_grad)
-sigma_clipped_stats_grad = robust.on_threads(robust.sigma_clipped_stats_grad)
-fill_empty, keep_unreached = elementwise.fill_empty, elementwise.keep_unreached
-mark_skipped = elementwise.mark_skipped
+summarise = plain_or_fast("summarise", robust.run_summarise, _summarised)
+reals = robust.reals
+map_entries = functools.partial(robust.run_map, robust.map_entries)
+map_slices = functools.partial(robust.run_map, robust.map_slices)
+fill_short, keep_unreached = elementwise.fill_short, elementwise.keep_unreached
+mark_kept = elementwise.mark_kept
 mark_ties = plain_or_fast("mark_ties", elementwise.mark_ties, _written)
 divide = plain_or_fast("divide", elementwise.divide, _written)
 keep_ties = plain_or_fast("keep_ties", elementwise.keep_ties, _written)

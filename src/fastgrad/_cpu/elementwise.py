@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastgrad._core.backend import Sentinels
 from fastgrad._core.dtypes import FLOAT32, FLOAT64, INT64, is_half, is_time
+from fastgrad._core.records import Sentinels
 from fastgrad._cpu.memory import in_native_order
 from fastgrad._inputs.sentinels import unequal
 
@@ -76,14 +76,13 @@ def keep_ties(grad: np.ndarray, ties: np.ndarray) -> None:
     np.copyto(grad, np.zeros((), grad.dtype), where=ties == 0)
 
 
-def fill_empty(values: np.ndarray, empty: np.ndarray, fill: np.ndarray) -> None:
-    np.copyto(values, fill, where=empty)
+def fill_short(array: np.ndarray, counts: np.ndarray, least: int, fill: np.ndarray) -> None:
+    unsigned = counts.view(f"u{counts.itemsize}")  # so that `SPOILED` is not under `least`
+    np.copyto(array, fill, where=(unsigned < least).reshape(-1, 1))
 
 
-def mark_skipped(
-    x: np.ndarray, where: np.ndarray | None, keep: bool, nodata: Sentinels
-) -> np.ndarray:
+def mark_kept(x: np.ndarray, where: np.ndarray | None, keep: bool, nodata: Sentinels) -> np.ndarray:
     kept = unequal(x, nodata)
     if where is not None:
         kept &= where if keep else ~where
-    return np.logical_not(kept, out=kept)
+    return kept

@@ -8,8 +8,7 @@ from numba import njit, prange
 
 from fastgrad._core.backend import Groups, Selected, Selection
 from fastgrad._core.dtypes import INT64, blank_of, is_time
-from fastgrad._core.sections import sandwich
-from fastgrad._cpu.elementwise import copy
+from fastgrad._core.sections import three_axes
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import run
 from fastgrad._cpu.slices import (
@@ -17,11 +16,11 @@ from fastgrad._cpu.slices import (
     between,
     blank_for,
     entries,
-    outputs,
-    values_for,
+    for_loop,
     without_nat,
+    write_back,
 )
-from fastgrad._inputs.frames import by_strips
+from fastgrad._inputs.frames import by_strips, in_parts
 from fastgrad._math.order import ranks
 from fastgrad._math.quickselect import pair_at, stable_position
 
@@ -37,7 +36,7 @@ def group_nanmedian(
     inner: int,
     index: np.ndarray,
     weights: np.ndarray,
-    empty: np.ndarray,
+    counts: np.ndarray,
     q: np.ndarray,
     method: int,
     blank: float,
@@ -57,8 +56,8 @@ def group_nanmedian(
         for j in range(stop - start):
             values[count] = value = own[i, j]
             count += is_kept[i, j] & (value == value)
-        if len(empty):
-            empty[place] = count == 0
+        if len(counts):
+            counts[place] = count
         blanks += count == 0
         for nth in range(len(q)):
             out[nth, place], weight, first, second = blank, 0.0, -1, -1
@@ -94,14 +93,13 @@ def select_groups(
     slices, kept = (array[:, order] for array in entries(x, where, selection))
     if is_time(x.dtype):
         kept, _ = without_nat(slices, kept, skip_nan=True)
-    shape, work = (len(selection.q), len(slices) * groups.number), np.empty_like(slices, order="C")
-    values, is_final = values_for(out.values, selection, shape)
-    layout = order, starts, sandwich(x.shape, selection.axes)[1][2]
+    found = for_loop(out, selection, (len(selection.q), len(slices) * groups.number))
+    work = np.empty_like(slices, order="C")
+    layout = order, starts, three_axes(x.shape, selection.axes)[1][2]
     request = as_floats(selection.q), selection.method, blank_for(out), id(work)
-    arguments = values, slices, kept, work, *layout, *outputs(out, shape), *request
+    arguments = found.values, slices, kept, work, *layout, *found[1:], *request
     blanks = run(group_nanmedian, _WORK * x.nbytes, *arguments)
-    if not is_final:
-        copy(out.values, values.reshape(out.values.shape))
+    write_back(out, found)
     return blanks > 0
 
 
@@ -123,18 +121,15 @@ def without_absent(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
         named, numbers = np.flatnonzero(is_named[:-1]), np.empty(groups.number + 1, INT64)
         numbers[named], numbers[-1] = np.arange(len(named)), -1
-        inner = sandwich(x.shape, selection.axes)[1][2]
-        wholes = {
-            name: array.reshape(-1, groups.number, inner * (2 if name == "pairs" else 1))
-            for name, array in out._asdict().items()
-            if array is not None
-        }
-        parts = {name: whole.take(named, 1) for name, whole in wholes.items()}
-        kernel(out._replace(**parts), x, where, selection, Groups(numbers[labels], len(named)))
-        blanks = Selected(blank_of(out.values.dtype), -1, 0, True)
-        for name, whole in wholes.items():
-            whole[...] = np.array(getattr(blanks, name), whole.dtype)
-            whole[:, named] = parts[name]
+        wholes = in_parts(out, groups.number, three_axes(x.shape, selection.axes)[1][2])
+        parts = Selected(*[whole if whole is None else whole.take(named, 1) for whole in wholes])
+        kernel(parts, x, where, selection, Groups(numbers[labels], len(named)))
+        for whole, part, blank in zip(
+            wholes, parts, (blank_of(out.values.dtype), -1, 0, 0), strict=True
+        ):
+            if whole is not None:
+                whole[...] = np.array(blank, whole.dtype)
+                whole[:, named] = part
         return True
 
     return run

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import UNWRITE, Lookup, Shape
+from fastgrad._core.backend import UNWRITE, Lookup
 from fastgrad._core.dtypes import FLOAT32, INT64, is_half
+from fastgrad._core.records import Shape
 from fastgrad._core.sections import Sections, lookup_sections
 from fastgrad._core.shapes import contiguous_strides
 from fastgrad._cpu.elementwise import as_numbers, copy, numbers

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -13,6 +14,7 @@ from fastgrad._math import order, positions, quickselect, weights
 from fastgrad._runtime import limits
 from fastgrad._runtime.cache import compile_cached
 from fastgrad._runtime.pool import run_parallel, threads_for
+from fastgrad._runtime.rebinding import rebound
 
 # `fastmath` is spelt out, or a user's own function would pass its setting down.
 EXACT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -35,6 +37,20 @@ WORDS = {dtype.itemsize: dtype for dtype in map(np.dtype, ("u1", "u2", "f4", "f8
 _COMPILES = not numba.config.DISABLE_JIT
 _variants: dict[tuple[Any, ...], Callable[..., int]] = {}
 _quickest: dict[tuple[Any, ...], float] = {}  # seconds a byte, by the loop and the size of its job
+
+
+def step(*arguments: Any) -> Any:
+    """In a loop that serves many functions, this name stands for the one given to `with_step`."""
+    raise NotImplementedError
+
+
+@functools.cache
+def with_step(loop: Any, function: Callable[..., Any]) -> Any:
+    """Return a copy of the loop that calls `function` wherever its source calls `step`."""
+    source = getattr(loop, "py_func", loop)
+    names = {**source.__globals__, "step": rebound(function, helper)}
+    copy = FunctionType(source.__code__, names, f"{source.__name__}_{function.__name__}")
+    return numba.njit(parallel=True)(copy)
 
 
 def words(array: np.ndarray) -> np.ndarray:

@@ -1,22 +1,15 @@
 """Allocating NumPy arrays and finding their bytes."""
 
-import ctypes
 import functools
 import math
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
+from fastgrad._runtime.internals import address
 
 LINE = 64  # bytes in a cache line
 _ALIGNED_FROM = 2**16
-_word_at = ctypes.c_ssize_t.from_address
-_HEADER = object.__basicsize__
-
-
-def address(array: np.ndarray) -> int:
-    """`PyArray_DATA`, the first field of NumPy's C struct. `array.ctypes` takes 5 times longer."""
-    return _word_at(id(array) + _HEADER).value
 
 
 def optional_address(array: np.ndarray | None) -> int:

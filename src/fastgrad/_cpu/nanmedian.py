@@ -6,8 +6,9 @@
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.backend import Selected, Selection, Shape
+from fastgrad._core.backend import SPOILED, Selected, Selection
 from fastgrad._core.dtypes import FLOAT64, is_half, is_time
+from fastgrad._core.records import Shape
 from fastgrad._cpu.elementwise import copy, numbers
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import run
@@ -16,11 +17,11 @@ from fastgrad._cpu.slices import (
     between,
     blank_for,
     entries,
+    for_loop,
     halve,
-    outputs,
     rows_of,
-    values_for,
     without_nat,
+    write_back,
 )
 from fastgrad._inputs.frames import by_strips
 from fastgrad._math.order import ranks
@@ -35,7 +36,7 @@ def nanmedian(
     work: np.ndarray,
     median_index: np.ndarray,
     weights: np.ndarray,
-    empty: np.ndarray,
+    counts: np.ndarray,
     q: np.ndarray,
     method: int,
     skip_nan: bool,
@@ -44,8 +45,8 @@ def nanmedian(
 ) -> int:
     """Copy the `kept` entries of each slice to `work`, and select from them.
 
-    `median_index`, `weights` and `empty` are filled unless they have no elements. Returns how many
-    slices had no result, and so got `blank`.
+    `median_index`, `weights` and `counts` are filled unless they have no elements. Returns how
+    many slices had no result, and so got `blank`.
     """
     blanks = 0
     for i in prange(len(x)):
@@ -54,9 +55,9 @@ def nanmedian(
             values[count] = value = x[i, j]
             count += kept[i, j] & (value == value)
             nans += kept[i, j] & (value != value)
-        count = -1 if nans and not skip_nan else count
-        if len(empty):
-            empty[i] = count == 0
+        count = SPOILED if nans and not skip_nan else count
+        if len(counts):
+            counts[i] = count
         blanks += count <= 0
         for nth in range(len(q)):
             out[nth, i], weight, first, second = blank, 0.0, -1, -1
@@ -127,15 +128,15 @@ def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Se
     spoiled = None
     if is_time(x.dtype):
         kept, spoiled = without_nat(slices, kept, selection.skip_nan)
-    shape, work = (len(selection.q), len(slices)), np.empty(slices.shape, slices.dtype)
-    (values, is_final), found = values_for(out.values, selection, shape), outputs(out, shape)
-    request = as_floats(selection.q), selection.method, selection.skip_nan
-    arguments = values, slices, kept, work, *found, *request, blank_for(out), id(work)
-    blanks = run(nanmedian, _WORK * x.nbytes, *arguments)
-    if not is_final:
-        copy(out.values, values.reshape(out.values.shape))
-    if spoiled is not None and len(found.empty):
-        found.empty[spoiled] = False
+    found = for_loop(out, selection, (len(selection.q), len(slices)))
+    work = np.empty(slices.shape, slices.dtype)
+    request = as_floats(selection.q), selection.method, selection.skip_nan, blank_for(out), id(work)
+    blanks = run(
+        nanmedian, _WORK * x.nbytes, found.values, slices, kept, work, *found[1:], *request
+    )
+    if spoiled is not None and out.counts is not None:
+        found.counts[spoiled] = SPOILED
+    write_back(out, found)
     return blanks > 0
 
 

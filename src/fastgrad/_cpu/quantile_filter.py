@@ -8,13 +8,14 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.backend import Selected, Selection, Windows
-from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, is_time, native
+from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.dtypes import BOOL, INT8, INT64, is_time, native
+from fastgrad._core.records import Windows
 from fastgrad._core.sections import window_axes
-from fastgrad._cpu.elementwise import copy, numbers
+from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import as_array, run, threads_for_loop
-from fastgrad._cpu.slices import between, blank_for, kept_entries, values_for, without_nat
+from fastgrad._cpu.slices import between, blank_for, for_loop, kept_entries, without_nat, write_back
 from fastgrad._math.order import ranks
 from fastgrad._math.positions import CONSTANT, OUTSIDE, cell_source
 from fastgrad._math.quickselect import pair_at, stable_position
@@ -36,7 +37,7 @@ def quantile_filter(
     work: np.ndarray,
     index: np.ndarray,
     weights: np.ndarray,
-    empty: np.ndarray,
+    counts: np.ndarray,
     mode: int,
     q: float,
     method: int,
@@ -47,7 +48,7 @@ def quantile_filter(
 ) -> int:
     """For the elements from `start` to `stop`. Returns how many had no result, and got `blank`.
 
-    `index`, `weights` and `empty` are filled unless they have no elements.
+    `index`, `weights` and `counts` are filled unless they have no elements. A count is 0 or 1.
     """
     parts, n, blanks = len(work), stop - start, 0
     for part in prange(parts):
@@ -73,8 +74,8 @@ def quantile_filter(
                     first = sources[part, stable_position(window, present, part, a, lower)]
                     second = sources[part, stable_position(window, present, part, b, upper)]
             blanks += count < min_count
-            if len(empty):
-                empty[i] = count < min_count
+            if len(counts):
+                counts[i] = count >= min_count
             if len(index):
                 index[i, 0], index[i, 1], weights[i] = first, second, weight
     return blanks
@@ -113,17 +114,16 @@ def select_windows(
     footprint, work = windows.cells.reshape(-1), _WORK * x.size * math.prod(windows.size)
     shape = threads_for_loop(work), len(footprint)
     scratch = [np.empty(shape, dtype) for dtype in (INT64, flat.dtype, BOOL, flat.dtype)]
-    values, is_final = values_for(out.values, selection, (x.size,))
-    index = np.empty((0, 2), INT64) if out.pairs is None else out.pairs.reshape(-1, 2)
-    weights = np.empty(0, FLOAT64) if out.weight is None else out.weight.reshape(-1)
-    empty = np.empty(0, BOOL) if out.empty is None else out.empty.reshape(-1)
+    counts = np.empty(0, INT8) if out.counts is None else out.counts.reshape(-1)
+    out = out._replace(counts=None)
+    found = for_loop(out, selection, (1, x.size))
+    values, index, weights = found.values[0], found.index.reshape(-1, 2), found.weight.ravel()
     layout = as_array(window_axes(x.shape, windows.size, windows.before)), footprint
-    request = windows.mode, selection.q[0], selection.method, windows.min_count, blank_for(out)
-    arrays = values, flat, kept, cval, *layout, *scratch, index, weights, empty
+    request = windows.mode, selection.q[0], selection.method, selection.min_count, blank_for(out)
+    arrays = values, flat, kept, cval, *layout, *scratch, index, weights, counts
     each = rounds(x.size, x.size * limits.ROUND_WORK // work, shape[0])
     blanks = sum(run(quantile_filter, work, *arrays, *request, *span) for span in each)
-    if not is_final:
-        copy(out.values, values.reshape(x.shape))
+    write_back(out, found)
     return blanks > 0
 
 

@@ -7,12 +7,12 @@ first: the length, the step in `x` and the step in the value.
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.backend import Key
+from fastgrad._core.records import Key
 from fastgrad._core.sections import window_steps
 from fastgrad._cpu.elementwise import copy
 from fastgrad._cpu.loops import as_array, run, words
-from fastgrad._cpu.memory import address
 from fastgrad._math.positions import window_offsets
+from fastgrad._runtime.internals import address
 
 
 @njit(parallel=True)

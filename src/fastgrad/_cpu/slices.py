@@ -3,16 +3,17 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba.extending import overload
 
-from fastgrad._core.backend import Selected, Selection, Shape
+from fastgrad._core.backend import MOST_COUNTED, Selected, Selection
 from fastgrad._core.dtypes import BOOL, FLOAT64, INT64, NOT_A_TIME, blank_of, is_half, native
-from fastgrad._cpu.elementwise import as_numbers, numbers
+from fastgrad._core.records import MIDPOINT, Shape
+from fastgrad._cpu.elementwise import as_numbers, copy, numbers
 from fastgrad._cpu.loops import EXACT, helper
-from fastgrad._math.order import MIDPOINT, interpolate, midpoint, time_between, wide_midpoint
+from fastgrad._math.order import interpolate, midpoint, time_between, wide_midpoint
 
 Formula = Callable[..., Any]
 
@@ -69,10 +70,6 @@ between = _by_kind(
 )
 
 
-_NO_PAIRS, _NO_WEIGHTS = np.empty((0, 0, 2), INT64), np.empty((0, 0), FLOAT64)
-_NO_FLAGS = np.empty(0, BOOL)
-
-
 @functools.lru_cache(256)
 def rows_of(shape: Shape, axes: Shape) -> tuple[Shape, Shape, np.ndarray]:
     """The order that puts `axes` last, the shape (slices, n), and a mask that keeps all of it."""
@@ -111,13 +108,6 @@ def blank_for(out: Selected) -> float:
     return float(blank_of(out.values.dtype))
 
 
-def values_for(out: np.ndarray, selection: Selection, shape: Shape) -> tuple[np.ndarray, bool]:
-    """Where a loop writes its results, and whether that is `out` or must be rounded into it."""
-    if selection.dtype is None and not is_half(out.dtype):
-        return as_numbers(out).reshape(shape), True
-    return np.empty(shape, FLOAT64), False
-
-
 def as_rows(array: np.ndarray, axes: Shape) -> np.ndarray:
     order, rows, _ = rows_of(array.shape, axes)
     return array if axes == (1,) and array.ndim == 2 else array.transpose(order).reshape(rows)
@@ -134,17 +124,28 @@ def entries(
     return as_rows(numbers(x), selection.axes), kept
 
 
-class Outputs(NamedTuple):
-    """A `Selected`, as the loops take it: what is not wanted has no elements."""
-
-    pairs: np.ndarray
-    weights: np.ndarray
-    empty: np.ndarray
+_NO_INDEX, _NO_WEIGHTS = np.empty((0, 0, 2), INT64), np.empty((0, 0), FLOAT64)
+_NO_COUNTS = np.empty(0, INT64)
 
 
-def outputs(out: Selected, shape: Shape) -> Outputs:
-    empty = _NO_FLAGS if out.empty is None else out.empty.reshape(-1)
-    if out.pairs is None:
-        return Outputs(_NO_PAIRS, _NO_WEIGHTS, empty)
-    weights = np.empty(shape, FLOAT64) if out.weight is None else out.weight.reshape(shape)
-    return Outputs(out.pairs.reshape((*shape, 2)), weights, empty)
+def for_loop(out: Selected, selection: Selection, shape: Shape) -> Selected:
+    """Return arrays for a loop to fill. What is not wanted has no elements."""
+    values, index, weight, counts = out
+    if selection.dtype is None and not is_half(values.dtype):
+        values = as_numbers(values).reshape(shape)
+    else:
+        values = np.empty(shape, FLOAT64)
+    counts = _NO_COUNTS if counts is None else np.empty(shape[1], INT64)
+    if index is None:
+        return Selected(values, _NO_INDEX, _NO_WEIGHTS, counts)
+    weight = np.empty(shape, FLOAT64) if weight is None else weight.reshape(shape)
+    return Selected(values, index.reshape((*shape, 2)), weight, counts)
+
+
+def write_back(out: Selected, found: Selected) -> None:
+    """Round the values of `for_loop` into `out` if they are a copy, and narrow the counts."""
+    if found.values.base is None:
+        copy(out.values, found.values.reshape(out.values.shape))
+    if out.counts is not None:
+        is_exact = out.counts.itemsize == 8
+        out.counts.flat = found.counts if is_exact else np.minimum(found.counts, MOST_COUNTED)

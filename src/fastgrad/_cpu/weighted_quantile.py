@@ -3,16 +3,15 @@
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._core.backend import Selected, Selection, bad_weight
+from fastgrad._core.backend import SPOILED, Selected, Selection, bad_weight
 from fastgrad._core.dtypes import FLOAT64, INT64, NOT_A_TIME, is_time
-from fastgrad._core.sections import sandwich
-from fastgrad._cpu.elementwise import copy, numbers
+from fastgrad._core.sections import three_axes
+from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.loops import run
-from fastgrad._cpu.slices import as_floats, as_rows, blank_for, entries, values_for
+from fastgrad._cpu.slices import as_floats, as_rows, blank_for, entries, for_loop, write_back
 from fastgrad._inputs.frames import by_strips
 from fastgrad._math.weights import (
     EXACT_SUMS,
-    SPOILT,
     WEIGHTLESS,
     count_in_units,
     eased,
@@ -61,19 +60,18 @@ def _stable_order(rows: np.ndarray) -> np.ndarray:
 
 def write_picks(out: Selected, x: np.ndarray, selection: Selection, positions: np.ndarray) -> bool:
     """From a position for each `q` and slice. Returns whether a slice had no values."""
-    order, (outer, n, inner) = sandwich(x.shape, selection.axes)
+    order, (outer, n, inner) = three_axes(x.shape, selection.axes)
     places = np.maximum(positions, 0).reshape(-1, outer, 1, inner)
     picked = np.take_along_axis(x.transpose(order).reshape(1, outer, n, inner), places, 2)
-    values, is_final = values_for(out.values, selection, positions.shape)
+    found = for_loop(out, selection, positions.shape)
     with np.errstate(invalid="ignore"):
-        values[...] = numbers(picked).reshape(positions.shape) + 0  # minus zero is read as zero
-    values[positions < 0] = blank_for(out)
-    if not is_final:
-        copy(out.values, values.reshape(out.values.shape))
-    if out.pairs is not None and out.weight is not None:
-        out.pairs.reshape(-1, 2).T[...], out.weight[...] = np.maximum(positions, -1).ravel(), 0
-    if out.empty is not None:
-        out.empty.reshape(-1)[...] = positions[0] == WEIGHTLESS
+        found.values[...] = numbers(picked).reshape(positions.shape) + 0  # minus zero becomes zero
+    found.values[positions < 0] = blank_for(out)
+    if out.index is not None:
+        found.index[...], found.weight[...] = np.maximum(positions, -1)[..., None], 0
+    if out.counts is not None:  # which say only whether there are values
+        found.counts[...] = np.where(positions[0] == SPOILED, SPOILED, positions[0] >= 0)
+    write_back(out, found)
     return bool((positions[0] == WEIGHTLESS).any())
 
 
@@ -100,5 +98,5 @@ def select_weighted(
     if run(weighted_quantile, weights.nbytes, positions, weights, order, q):
         raise bad_weight()
     if not selection.skip_nan:
-        positions[:, is_nan.any(1)] = SPOILT
+        positions[:, is_nan.any(1)] = SPOILED
     return write_picks(out, x, selection, positions)

@@ -5,24 +5,14 @@ the rest.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import (
-    UNWRITE,
-    Groups,
-    Key,
-    Lookup,
-    Recipe,
-    Selected,
-    Selection,
-    Sentinels,
-    Shape,
-    Summary,
-    Windows,
-)
+from fastgrad._core.backend import UNWRITE, Groups, Lookup, Selected, Selection, Terms
 from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from fastgrad._core.records import LOWER, Key, Recipe, Sentinels, Shape, Statistic, Windows
 from fastgrad._core.sections import (
     Sections,
     grid_sections,
@@ -36,14 +26,13 @@ from fastgrad._cuda.general import copy as copies
 from fastgrad._cuda.general import gather as gathers
 from fastgrad._cuda.general.elementwise import (
     divide,
-    fill_empty,
+    fill_short,
     keep_ties,
     keep_unreached,
     mark_ties,
 )
 from fastgrad._cuda.general.groups import bucketed, checked_labels, select_groups
-from fastgrad._cuda.general.passes import LongSlices
-from fastgrad._cuda.general.reals import deviations, keep_within, reals
+from fastgrad._cuda.general.reals import LongSlices, reals
 from fastgrad._cuda.general.scatter import scatter
 from fastgrad._cuda.general.select import select
 from fastgrad._cuda.general.select.finish import MOST_Q, by_value
@@ -62,7 +51,6 @@ from fastgrad._cuda.set_value import set_value, set_value_grad
 from fastgrad._cuda.take_along_axis import take_along_axis, take_along_axis_grad
 from fastgrad._cuda.views import View
 from fastgrad._inputs.sentinels import bits_of, matchable
-from fastgrad._math.order import LOWER
 from fastgrad._math.positions import REDUCERS
 
 _MOST_COORDINATES = 4
@@ -100,7 +88,7 @@ def _slices(x: View, axes: Shape) -> Shape | None:
 
 
 def _is_plain(out: Selected, x: View, where: View | None, selection: Selection) -> bool:
-    options = where, selection.nodata, selection.dtype, out.empty
+    options = where, selection.nodata, selection.dtype, out.counts
     return all(option is None for option in options) and _are_plain(x, out.values)
 
 
@@ -108,15 +96,18 @@ def _whole(*arrays: View) -> list[Words]:
     return [array.shaped(array.shape) for array in arrays]
 
 
+def _as_floats(recipe: Recipe) -> Recipe:
+    """The items of a kernel's tuple must all be alike."""
+    return Recipe._make(map(float, recipe))
+
+
 class Backend(Queue):
     copy = copies.copy
-    deviations = deviations
     divide = divide
-    fill_empty = fill_empty
+    fill_short = fill_short
     in_range = gathers.in_range
     keep_ties = keep_ties
     keep_unreached = keep_unreached
-    keep_within = keep_within
     mark_ties = mark_ties
     reals = reals
     select_weighted = select_weighted
@@ -186,7 +177,7 @@ class Backend(Queue):
 
     def _positions(self, out: Selected, shape: Shape) -> tuple[Words, Words]:
         """And their weights. A plain kernel writes both, wanted or not."""
-        pairs = (out.pairs or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
+        pairs = (out.index or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
         return pairs, (out.weight or self.empty(shape, FLOAT64)).shaped(shape)
 
     def select(self, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
@@ -201,15 +192,15 @@ class Backend(Queue):
         self.run(nanmedian, rows[0], out.values.shaped(shape), *slices, pairs, weights, *request)
         return False
 
-    def mark_skipped(self, x: View, where: View | None, keep: bool, nodata: Sentinels) -> View:
-        """A slice of one entry is empty if that entry is skipped."""
+    def mark_kept(self, x: View, where: View | None, keep: bool, nodata: Sentinels) -> View:
+        """A slice of one entry has the count 0 if that entry is skipped. Any other byte is true."""
         values = self.empty(x.shape, x.dtype)
         for held in matchable(nodata, x.dtype):
-            skipped = self.empty(x.shape, BOOL)
+            kept = self.empty(x.shape, BOOL)
             selection = Selection((), (0.0,), LOWER, False, bits_of(held), keep)
-            select(self, Selected(values, None, None, skipped), x, where, selection)
-            where, keep = skipped, False
-        return skipped
+            select(self, Selected(values, counts=kept), x, where, selection)
+            where, keep = kept, True
+        return kept
 
     def select_groups(
         self, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
@@ -251,7 +242,7 @@ class Backend(Queue):
         axes = window_axes(x.shape, windows.size, windows.before)
         scratch = [self.empty((n, cells), d).shaped((n, cells)) for d in (x.dtype, BOOL, x.dtype)]
         found = self._positions(out, (n,))
-        request = windows.mode, selection.q[0], selection.method, windows.min_count
+        request = windows.mode, selection.q[0], selection.method, selection.min_count
         self.run(quantile_filter, n, out.values, x, cval, axes, *scratch, *found, *request)
         return False
 
@@ -264,11 +255,11 @@ class Backend(Queue):
 
     def summarise(
         self,
-        out: Summary,
+        out: Sequence[View | None],
         x: View,
         where: View | None,
         selection: Selection,
-        statistic: str,
+        statistic: Statistic,
         recipe: Recipe,
     ) -> None:
         x = self.reals(x, where, selection)
@@ -276,20 +267,20 @@ class Backend(Queue):
         if n > tuning.PLAIN_ELEMENTS:
             found = self.from_host(np.array(LongSlices(self, x).summarise(statistic, recipe)))
         else:
-            found, work = self.empty((len(out), slices), FLOAT64), self.empty((slices, n), x.dtype)
-            self.run(getattr(robust, statistic), slices, *_whole(found, x, work), recipe)
+            found = self.empty((2 + len(statistic.results), slices), FLOAT64)
+            arrays = _whole(found, x, self.empty((slices, n), x.dtype))
+            self.run(robust.summariser(statistic.name), slices, *arrays, _as_floats(recipe))
         for nth, array in enumerate(out):
             if array is not None:
                 self.copy(array, found[nth, ...].reshape(array.shape))
 
-    def nanmad_grad(self, x_grad: View, x: View, grad: View, scale: float, *found: View) -> None:
-        self.run(robust.nanmad_grad, grad.size, *_whole(x_grad, x, grad), scale, *_whole(*found))
+    def map_entries(self, out: View, x: View, step: Any, terms: Terms) -> None:
+        kernel = robust.entry_mapper(step.__module__, step.__name__)
+        self.run(kernel, x.size, *_whole(out, x, *terms[:3]), _as_floats(terms.recipe))
 
-    def trimmed_mean_grad(self, x_grad: View, *arrays: View) -> None:
-        self.run(robust.trimmed_mean_grad, x_grad.size, *_whole(x_grad, *arrays))
-
-    def sigma_clipped_stats_grad(self, x: View, *arrays: View) -> None:
-        self.run(robust.sigma_clipped_stats_grad, x.size, *_whole(x, *arrays))
+    def map_slices(self, out: View, x: View, step: Any, terms: Terms) -> None:
+        kernel = robust.slice_mapper(step.__module__, step.__name__)
+        self.run(kernel, terms.counts.size, *_whole(out, x, *terms[:3]), _as_floats(terms.recipe))
 
 
 def backend_for(main: Any) -> Backend:

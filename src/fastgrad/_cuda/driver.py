@@ -1,6 +1,6 @@
 """The one import of Numba's CUDA target."""
 
-import numpy as np
+from fastgrad._runtime.internals import restore_row_stack
 
 try:
     import numba_cuda  # noqa: F401
@@ -12,8 +12,7 @@ except ModuleNotFoundError as error:
         "[cuda] extra for CUDA 13, or with [cuda12] for CUDA 12"
     ) from None
 
-# numba-cuda still asks for this name, which NumPy 2.5 removed.
-vars(np).setdefault("row_stack", np.vstack)
+restore_row_stack()
 
 from numba import cuda  # noqa: E402
 from numba.cuda.core import config  # noqa: E402

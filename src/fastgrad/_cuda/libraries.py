@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 from fastgrad._cuda.runtime import runtime
 from fastgrad._cuda.views import View
 from fastgrad._inputs.origins import is_instance

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._core.records import MIDPOINT
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device, device_copy, times
 from fastgrad._cuda.walk import first_item, grid_step
 from fastgrad._math import order, quickselect
-from fastgrad._math.order import MIDPOINT
 
 ranks, midpoint, interpolate = map(device_copy, (order.ranks, order.midpoint, order.interpolate))
 pair_at, stable_position = map(device_copy, (quickselect.pair_at, quickselect.stable_position))

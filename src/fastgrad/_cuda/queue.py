@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastgrad import _inputs
-from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import INT32, MOVABLE, check_dtype
+from fastgrad._core.records import Shape
 from fastgrad._cuda import tuning
 from fastgrad._cuda.libraries import Lent, Library, borrow, cast
 from fastgrad._cuda.runtime import runtime

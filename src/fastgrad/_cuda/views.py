@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fastgrad._core.backend import Key, Shape
+from fastgrad._core.records import Key, Shape
 from fastgrad._core.shapes import contiguous_strides, merge, window_of
 from fastgrad._cuda.runtime.arguments import Words
 

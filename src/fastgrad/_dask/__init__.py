@@ -1,19 +1,28 @@
 """The `Library` of Dask arrays. Tasks run serially: Dask fills the cores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import dask.array as da
 
 from fastgrad._core.backend import ROWS
-from fastgrad._dask.groups import select_groups
-from fastgrad._dask.selection import select
-from fastgrad._dask.summaries import summarise
+from fastgrad._dask.groups import reduce_groups
+from fastgrad._dask.slices import reduce_slices
 from fastgrad._dask.take_along_axis import take_along_axis
-from fastgrad._dask.weighted import select_weighted
-from fastgrad._dask.windows import select_windows
+from fastgrad._dask.windows import filter_chunks
 from fastgrad._inputs.arguments import called_function
-from fastgrad._ops.primitive import Call, Primitive
+from fastgrad._ops.gathers import gather
+from fastgrad._ops.groups import select_groups
+from fastgrad._ops.medians import select
+from fastgrad._ops.primitive import Call, OfStatistic, Primitive
+from fastgrad._ops.robust import FORWARD
+from fastgrad._ops.windows import select_windows
+
+_STATISTICS: dict[Primitive, Callable[..., Any]] = {
+    **dict.fromkeys([select, *FORWARD.values()], reduce_slices),
+    select_groups: reduce_groups,
+    select_windows: filter_chunks,
+}
 
 
 def _refuse() -> NoReturn:
@@ -37,17 +46,9 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
             f"{called_function()} does not take the arrays of Dask's array.query-planning; set "
             "that to False before dask.array is imported, as DASK_ARRAY__QUERY_PLANNING=False does"
         )
-    call = Call(**dict(zip(primitive.parameters, arguments, strict=True)))
-    if primitive.name in ("select", "select_as"):
-        return select(primitive, call)
-    if primitive.name == "select_groups":
-        return select_groups(primitive, call)
-    if primitive.name == "select_weighted":
-        return select_weighted(primitive, call)
-    if primitive.name in ("nanmad", "trimmed_mean", "sigma_clipped_stats"):
-        return summarise(primitive, call)
-    if primitive.name == "select_windows":
-        return select_windows(call)
-    if primitive.name == "gather" and call.form != ROWS:
-        return take_along_axis(call)
+    named = dict(zip(primitive.parameters, arguments, strict=True))
+    if primitive is gather and named["form"] != ROWS:
+        return take_along_axis(Call(**named))
+    if isinstance(primitive, OfStatistic) and primitive in _STATISTICS:
+        return _STATISTICS[primitive](primitive, *primitive.records_of(named))
     _refuse()

@@ -7,8 +7,10 @@ from typing import Any
 import dask.array as da
 
 from fastgrad import _inputs
-from fastgrad._core.backend import Shape
+from fastgrad._core.dtypes import BOOLS, check_dtype
+from fastgrad._core.records import Shape
 from fastgrad._inputs.origins import DASK, HOST, PYTHON, mixed, origin, unwrap
+from fastgrad._inputs.sources import check_where
 from fastgrad._inputs.units import split_unit
 
 MERGED_BYTES = 2**24
@@ -107,3 +109,12 @@ def joined(x: da.Array, wanted: dict[int, Shape], allowed: int = 0) -> da.Array:
 
 def with_whole_slices(x: da.Array, axes: Shape, allowed: int = 0) -> da.Array:
     return joined(x, {axis: (x.shape[axis],) for axis in axes}, allowed)
+
+
+def chunked_like(where: Any, x: da.Array) -> da.Array:
+    where = as_dask(where, "where")
+    check_dtype(where.dtype, "where", BOOLS)
+    if where.ndim <= x.ndim:
+        where = paired(where[(None,) * (x.ndim - where.ndim)], "where", x, range(x.ndim))
+    check_where(nominal_shape(where), nominal_shape(x))
+    return where.rechunk({axis: x.chunks[axis] for axis, n in enumerate(where.shape) if n > 1})

@@ -40,7 +40,7 @@ def _clonable(array: da.Array) -> da.Array:
     return da.Array(graph, array.name, array.chunks, meta=array._meta)
 
 
-def anew(x: da.Array, where: da.Array | None, after: Any) -> tuple[da.Array, da.Array | None]:
+def recomputed(x: da.Array, where: da.Array | None, after: Any) -> tuple[da.Array, da.Array | None]:
     """No chunk of the copies is computed before `after` has been."""
     if after is None:
         return x, where

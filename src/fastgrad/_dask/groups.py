@@ -4,6 +4,7 @@ Groups along one axis that share no chunk with the others, as the months of a se
 cohort. Each cohort is joined on its own, so that no task waits for the whole axis.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -11,22 +12,23 @@ import numpy as np
 
 from fastgrad import _inputs
 from fastgrad._core.dtypes import INTEGERS, check_dtype
+from fastgrad._core.records import Request, Source
 from fastgrad._dask.arrays import (
     MERGED_BYTES,
     as_dask,
     axis_names,
     check_sized,
     chunk_bytes,
+    chunked_like,
     joined,
     unsized_axes,
     with_whole_slices,
 )
-from fastgrad._dask.selection import chunked_like, on_block, on_whole_slices, options_of, results_of
+from fastgrad._dask.slices import checked_specs, on_whole_slices, results_of, task_for
 from fastgrad._inputs.origins import DASK, is_masked, origin, unwrap
+from fastgrad._math.statistics import QUANTILE
 from fastgrad._ops import groups as in_memory
-from fastgrad._ops.primitive import Call, Primitive
-from fastgrad._ops.results import fitted
-from fastgrad._ops.select import q_shape
+from fastgrad._ops.primitive import OfStatistic
 
 
 class Cohort(NamedTuple):
@@ -55,16 +57,16 @@ def find_cohorts(x: da.Array, axis: int, labels: np.ndarray, num_groups: int) ->
     return [*cohorts, Cohort(range(first, num_groups), sorted(chunks))]
 
 
-def _on_cohort(x: Any, where: Any, labels: Any, count: Any, options: dict[str, Any]) -> Any:
-    own = {**options, "num_groups": count.item()}
-    return on_block(x, where, labels, primitive="select_groups", options=own)
+def _on_cohort(x: Any, where: Any, labels: Any, count: Any, task: Any) -> Any:
+    (request,) = task.keywords["records"]
+    return task(x, where, labels, records=(request._replace(num_groups=count.item()),))
 
 
 def on_cohorts(
-    x: da.Array, where: Any, labels: np.ndarray, cohorts: list[Cohort], options: dict[str, Any]
+    x: da.Array, where: Any, labels: np.ndarray, cohorts: list[Cohort], axis: int, task: Any
 ) -> da.Array:
     """Each block holds the results of one cohort, whose groups take the place of the axis."""
-    (axis,), (every, _) = options["axis"], axis_names(x.ndim, ())
+    every, _ = axis_names(x.ndim, ())
     parts = _split(np.maximum(labels.astype(np.int64), -1), x, axis)  # which then cannot wrap
     own = [
         np.concatenate([parts[nth] for nth in chunks]) - groups.start for groups, chunks in cohorts
@@ -76,39 +78,36 @@ def on_cohorts(
         where = where.blocks[in_order] if where.shape[axis] > 1 else where
     x = joined(x.blocks[in_order], {axis: lengths}, MERGED_BYTES)
     return da.blockwise(
-        _on_cohort,
+        functools.partial(_on_cohort, task=task),
         every,
         *(x, every),
         *((None, None) if where is None else (chunked_like(where, x), every)),
         *(da.from_array(np.concatenate(own), (lengths,)), [every[axis]]),
         *(da.from_array(np.array(counts), 1), [every[axis]]),
-        options=options,
         adjust_chunks={every[axis]: counts},
         align_arrays=False,
         meta=np.empty((0,) * x.ndim, object),
     )
 
 
-def select_groups(primitive: Primitive, call: Call) -> tuple[da.Array | None, ...]:
-    x, labels = as_dask(call.x, "x"), as_dask(call.labels, "labels")
+def reduce_groups(primitive: OfStatistic, source: Source, request: Request) -> tuple[Any, ...]:
+    x, labels = as_dask(source.x, "x"), as_dask(source.labels, "labels")
     if is_masked(labels._meta):
         labels = labels.map_blocks(_inputs.as_labels, meta=_inputs.as_labels(labels._meta))
-    axes = in_memory.grouped_axes(call.axis, x.ndim)
+    axes = in_memory.grouped_axes(request.axis, x.ndim)
     check_sized(x, "x", axes)
     check_sized(labels, "labels", range(labels.ndim))
     if labels.size:
         check_dtype(labels.dtype, "labels", INTEGERS)
     in_memory.check_labels(labels.shape, x.shape, axes)
-    specs = in_memory.group_specs((), x.dtype, call.q, call.method, call.dtype, call.locates)
-    fitted(call.fill_value, specs[0].dtype, "fill_value")
-    options, lead = options_of(call, primitive, axes), q_shape(call.q)
-    if len(axes) == 1 and origin(unwrap(call.labels)) != DASK and not call.locates:
-        known = _inputs.asarray(call.labels, "labels")
-        if len(cohorts := find_cohorts(x, axes[0], known, call.num_groups)) > 1:
-            found = on_cohorts(x, call.where, known, cohorts, options)
-            return results_of(found, specs, x, (), lead=lead)
+    checked_specs(QUANTILE, x, request)
+    task = task_for(primitive, source, request._replace(axis=axes))
+    if len(axes) == 1 and origin(unwrap(source.labels)) != DASK and not request.return_index:
+        known = _inputs.asarray(source.labels, "labels")
+        if len(cohorts := find_cohorts(x, axes[0], known, request.num_groups)) > 1:
+            found = on_cohorts(x, source.where, known, cohorts, axes[0], task)
+            return results_of(found, QUANTILE, x, request)
     x, (every, _) = with_whole_slices(x, axes, MERGED_BYTES), axis_names(x.ndim, axes)
-    where = None if call.where is None else chunked_like(call.where, x)
     whole = labels.rechunk(-1), [every[axis] for axis in axes]
-    found = on_whole_slices(primitive, x, where, options, whole)
-    return results_of(found, specs, x, (), lead=lead, groups=(axes[0], call.num_groups))
+    found = on_whole_slices(task, x, source.where, axes, *whole)
+    return results_of(found, QUANTILE, x, request, groups=(axes[0], request.num_groups))

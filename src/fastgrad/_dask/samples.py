@@ -6,62 +6,71 @@ A number for each slice is a Dask array of the kept axes, and each formula is a 
 import functools
 import math
 import operator
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import dask.array as da
 import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._core.sections import sandwich
+from fastgrad._core.records import Recipe, Request, Source, Statistic
+from fastgrad._core.sections import three_axes
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast.robust.passes import LongSlices
 from fastgrad._cpu.robust import write_summary
 from fastgrad._dask.arrays import axis_names
-from fastgrad._dask.copies import anew
+from fastgrad._dask.copies import recomputed
 from fastgrad._dask.passes import as_declared, backend, select_in_passes
+from fastgrad._inputs.origins import is_masked
 from fastgrad._math import robust
-from fastgrad._math.order import MIDPOINT
 from fastgrad._math.passes import Bounds, Passes, on_arrays, tally_from
+from fastgrad._math.slices import Slices
+from fastgrad._math.statistics import ROBUST
 from fastgrad._math.sums import WORDS
-from fastgrad._ops.samples import prepare_sample, real_for
-from fastgrad._ops.summaries import (
-    allocate_summary,
-    deliver_summary,
-    recipe_of,
-    rounds_its_integers,
-    summary_specs,
-)
+from fastgrad._ops.results import allocate, deliver
+from fastgrad._ops.robust import read_sample
 from fastgrad._runtime.threads import serial
 
 
-def _prepare(
-    x: Any, where: Any, declared: np.dtype, options: dict[str, Any]
-) -> tuple[Any, Any, Selection]:
-    x, nodata = as_declared(x, declared, options["nodata"])
-    return prepare_sample(backend, x, where, options["axis"], nodata, recipe_of(options))[:3]
+class _Known(NamedTuple):
+    """What every task knows of the call."""
+
+    name: str  # of the statistic
+    declared: np.dtype
+    bare: Source
+    request: Request
+    recipe: Recipe
+
+    def read(self, x: Any, where: Any) -> tuple[Any, Any, Selection]:
+        source = as_declared(x, where, self.declared, self.bare)
+        return read_sample(backend, source, self.request, self.recipe)[:3]
 
 
-def _reals(x: Any, where: Any, lower: Any, upper: Any, centre: Any, **known: Any) -> np.ndarray:
-    """What a pass selects from, in the shape of the chunk."""
-    x, where, selection = _prepare(x, where, **known)
+def _reals(known: _Known, x: Any, where: Any, lower: Any, upper: Any, centre: Any) -> np.ndarray:
+    """Return what a pass selects from, in the shape of the chunk."""
+    x, where, selection = known.read(x, where)
     if not x.size:
         return np.empty(x.shape, selection.dtype)
-    reals, (order, _) = backend.reals(x, where, selection).copy(), sandwich(x.shape, selection.axes)
-    if lower is not None:
-        backend.keep_within(reals, reals, lower, upper)
-    if centre is not None:
-        backend.deviations(reals, reals, np.asarray(centre, reals.dtype))
-    return reals.reshape([x.shape[axis] for axis in order]).transpose(np.argsort(order))
+    slices, (order, _) = (
+        Slices(backend, backend.reals(x, where, selection)),
+        three_axes(x.shape, selection.axes),
+    )
+    with serial():
+        if lower is not None:
+            slices = slices.within(np.asarray(lower), np.asarray(upper))
+        if centre is not None:
+            slices = slices.deviations(np.asarray(centre, slices.x.dtype))
+    return slices.x.reshape([x.shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
-def _words(x: Any, where: Any, *terms: Any, statistic: str, length: int, **known: Any) -> Any:
-    x, where, selection = _prepare(x, where, **known)
+def _words(known: _Known, x: Any, where: Any, *terms: Any, length: int) -> np.ndarray:
+    x, where, selection = known.read(x, where)
     shape = (*reduced_shape(x.shape, selection.axes, True), WORDS)
     if not x.size:
         return np.zeros(shape, INT64)
     with serial():
-        return LongSlices(x, where, selection, statistic).words(length, *terms).reshape(shape)
+        sample = LongSlices(x, where, selection, ROBUST[known.name])
+        return sample.words(length, *terms).reshape(shape)
 
 
 def _formula(*numbers: Any, formula: Any) -> Any:
@@ -69,25 +78,23 @@ def _formula(*numbers: Any, formula: Any) -> Any:
         return on_arrays(formula)(*numbers)
 
 
-def _selected(found: Any, nth: int) -> np.ndarray:
-    return np.asarray(np.ma.filled(found[0], np.nan)[nth], FLOAT64)
+def _selected(found: Any, nth: int | None) -> np.ndarray:
+    """Return one of the quantiles, or for None the counts."""
+    return np.asarray(found[-1] if nth is None else np.ma.filled(found[0], np.nan)[nth], FLOAT64)
 
 
-def _conclude(*found: Any, like: np.ndarray, statistic: str, bounded: bool) -> Any:
-    specs = summary_specs(np.shape(found[0]), like.dtype, statistic, bounded)
-    out = allocate_summary(backend, specs, isinstance(like, np.ma.MaskedArray))
-    write_summary(out, found)
-    return deliver_summary(backend, out)
+def _conclude(known: _Known, like: np.ndarray, *found: Any) -> Any:
+    asked = ROBUST[known.name], np.shape(found[0]), like.dtype, known.request
+    out = allocate(backend, *asked, is_masked(like))
+    write_summary((out.counts, None, *out.arrays), found)
+    return deliver(backend, out, False, gaps=found[1] == 0)
 
 
 class Chunks(Passes):
-    def __init__(
-        self, statistic: str, x: da.Array, where: da.Array | None, options: dict[str, Any]
-    ) -> None:
-        self.statistic, self.x, self.where, self.axes = statistic, x, where, options["axis"]
-        self.known = {"declared": x.dtype, "options": options}
+    def __init__(self, x: da.Array, where: da.Array | None, known: _Known) -> None:
+        self.x, self.where, self.known, self.axes = x, where, known, known.request.axis
         self.every, self.kept = axis_names(x.ndim, self.axes)
-        self.real = real_for(x.dtype, recipe_of(options))
+        self.real = known.read(x._meta, None)[2].dtype
 
     def _beside(self, *numbers: Any) -> list[Any]:
         """As arguments of `blockwise`."""
@@ -111,18 +118,11 @@ class Chunks(Passes):
     ) -> da.Array:
         """No chunk is read before all that it meets is ready: it would wait in memory."""
         waits = [n for n in (after, *numbers) if type(n) is da.Array]
-        x, where = anew(self.x, self.where, waits or None)
+        x, where = recomputed(self.x, self.where, waits or None)
         arrays = x, self.every, where, None if where is None else self.every
         arguments = *arrays, *self._beside(*numbers)
-        return da.blockwise(function, names, *arguments, align_arrays=False, **self.known, **more)
-
-    def _select(self, chunks: Any, q: tuple[float, ...], method: int, **options: Any) -> Any:
-        asked = {"q": q, "axis": self.axes, "method": method, "skip_nan": True, "fill_value": None}
-        found = select_in_passes(chunks, {**asked, "weighted": False, "locates": False, **options})
-        return [self.on_numbers(_selected, found, nth) for nth in range(len(q))]
-
-    def for_each(self, number: float) -> np.float64:
-        return np.float64(number)
+        task = functools.partial(function, self.known)
+        return da.blockwise(task, names, *arguments, align_arrays=False, **more)
 
     def select(self, q: tuple[float, ...], method: int, bounds: Bounds, centre: Any = None) -> Any:
         numbers = (*(bounds or (None, None)), centre)
@@ -131,16 +131,19 @@ class Chunks(Passes):
         def chunks(after: da.Array | None) -> tuple[da.Array, None]:
             return self._on_chunks(_reals, self.every, after, *numbers, meta=meta), None
 
-        return self._select(
-            chunks, q, method, nodata=None, dtype="float64" if centre is None else None
+        request = Request(
+            self.axes, q=q, method=method, dtype="float64" if centre is None else None
         )
+        found = select_in_passes(chunks, Source(None), request)
+        return [self.on_numbers(_selected, found, nth) for nth in range(len(q))]
 
-    def ends(self, lower: Any, upper: Any) -> Any:
-        if not (self.statistic == "nanmad" and rounds_its_integers(self.x.dtype)):
-            return super().ends(lower, upper)
-        chunks = functools.partial(anew, self.x, self.where)
-        nodata = self.known["options"]["nodata"]
-        return self._select(chunks, (0.0, 0.5, 1.0), MIDPOINT, nodata=nodata, dtype=None)
+    def median_of_all(self) -> Any:
+        """It reads `x` itself, so that the median of wide integers is rounded only once."""
+        chunks = functools.partial(recomputed, self.x, self.where)
+        found = select_in_passes(
+            chunks, self.known.bare, Request(self.axes, q=(0.5,), dtype="float64")
+        )
+        return self.on_numbers(_selected, found, None), self.on_numbers(_selected, found, 0)
 
     def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Any:
         length = math.prod(self.x.shape[axis] for axis in self.axes)
@@ -152,7 +155,6 @@ class Chunks(Passes):
             new_axes={"word": WORDS},
             adjust_chunks={self.every[axis]: 1 for axis in self.axes},
             meta=np.empty((0,) * (self.x.ndim + 1), INT64),
-            statistic=self.statistic,
             length=length,
         )
         totals, meta = (words.sum(self.axes), [*self.kept, "word"]), scale._meta
@@ -161,12 +163,10 @@ class Chunks(Passes):
         )
 
 
-def summarise_in_passes(
-    statistic: str, x: da.Array, where: da.Array | None, options: dict[str, Any]
-) -> da.Array:
-    """`options` holds the other arguments of the statistic's primitive, with its axes spelt out."""
-    sample = Chunks(statistic, x, where, options)
-    tasks = {each.__name__: functools.partial(sample.formula, each) for each in robust.FORMULAS}
-    found = sample.summarise(statistic, recipe_of(options), some=lambda flags: True, **tasks)
-    asked = {"like": x._meta, "statistic": statistic, "bounded": options.get("bounded", False)}
-    return sample.on_numbers(_conclude, *found, **asked)
+def summarise(statistic: Statistic, x: da.Array, where: Any, *records: Any) -> da.Array:
+    """`records` are a bare `Source`, a `Request` with its axes spelt out, and a `Recipe`."""
+    known = _Known(statistic.name, x.dtype, *records)
+    sample = Chunks(x, where, known)
+    tasks = {each.__name__: functools.partial(sample.formula, each) for each in robust.ARITHMETIC}
+    found = sample.summarise(statistic, known.recipe, some=lambda flags: True, **tasks)
+    return sample.on_numbers(functools.partial(_conclude, known, x._meta), *found)

@@ -15,8 +15,8 @@ from fastgrad._dask.arrays import (
 )
 from fastgrad._inputs import asarray
 from fastgrad._inputs.arguments import as_axis
-from fastgrad._ops.gather import gather
-from fastgrad._ops.lookup import lookup_for
+from fastgrad._ops.gathers import gather
+from fastgrad._ops.lookups import lookup_for
 from fastgrad._ops.primitive import Call
 from fastgrad._runtime.threads import serial
 

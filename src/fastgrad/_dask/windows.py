@@ -1,5 +1,6 @@
 """The filters and moving statistics of Dask arrays: each task gets its chunk and a halo."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,17 +8,16 @@ import dask.array as da
 import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
 
-from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import has_nan
-from fastgrad._dask.arrays import as_dask, axis_names, check_sized
-from fastgrad._dask.selection import chunked_like, output_of
+from fastgrad._core.records import Request, Shape, Source, Windows
+from fastgrad._dask.arrays import as_dask, axis_names, check_sized, chunked_like
+from fastgrad._dask.slices import checked_specs, results_of, task_for
 from fastgrad._inputs.origins import is_masked
 from fastgrad._math.positions import WRAP
-from fastgrad._ops import windows as in_memory
-from fastgrad._ops.primitive import Call
-from fastgrad._ops.results import fitted
-from fastgrad._runtime.setup import load
-from fastgrad._runtime.threads import serial
+from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops.primitive import OfStatistic
+from fastgrad._ops.results import no_values, result_dtype
+from fastgrad._ops.windows import fit_windows
 
 
 def _with_halos(array: da.Array, depths: dict[int, int], wraps: bool) -> da.Array:
@@ -41,27 +41,22 @@ def _filter(
     *,
     chunks: tuple[Shape, ...],
     depths: dict[int, int],
-    options: dict[str, Any],
+    task: Any,
 ) -> tuple[Any, ...]:
-    block, wraps = np.unravel_index(number.item(), tuple(map(len, chunks))), options["mode"] == WRAP
+    request, windows = task.keywords["records"]
+    block, wraps = np.unravel_index(number.item(), tuple(map(len, chunks))), windows.mode == WRAP
     halos = [depths.get(a, 0) if wraps or nth else 0 for a, nth in enumerate(block)]
     own = tuple(
         slice(halo, halo + chunks[a][block[a]]) if a in depths else slice(None)
         for a, halo in enumerate(halos)
     )
     # A window in the halo may be empty only because it is cut short, so a mask must mark them.
-    dtype = in_memory.window_specs((), x.dtype, options["method"], options["dtype"], False)[0].dtype
-    must_look = not is_masked(x) and options["fill_value"] is None and not has_nan(dtype)
-    with serial():
-        values, index, weight = in_memory.select_windows.compute(
-            load("fastgrad._cpu.backend"),
-            np.ma.MaskedArray(x) if must_look else x,
-            where,
-            **options,
-        )
+    dtype = result_dtype(x.dtype, request)
+    must_look = not is_masked(x) and request.fill_value is None and not has_nan(dtype)
+    values, index, weight, *_ = task(np.ma.MaskedArray(x) if must_look else x, where)
     values = np.asanyarray(values)[(*own, ...)]
     if must_look and np.ma.is_masked(values):
-        raise in_memory.empty_window(dtype)
+        raise no_values("window", dtype)
     values = (np.ma.getdata(values) if must_look else values).copy()
     if index is None:
         return (values,)
@@ -72,21 +67,20 @@ def _filter(
     return values, np.where(index < 0, index, flat), weight[own].copy()
 
 
-def select_windows(call: Call) -> tuple[da.Array | None, ...]:
-    x, options = as_dask(call.x, "x"), dict(vars(call))
-    del options["x"], options["where"]
-    specs = in_memory.window_specs((), x.dtype, call.method, call.dtype, call.locates)[:3]
-    fitted(call.fill_value, specs[0].dtype, "fill_value")
-    window = call.size, call.before, call.footprint, call.mode, call.cval, call.min_count
+def filter_chunks(
+    primitive: OfStatistic, source: Source, request: Request, windows: Windows
+) -> tuple[Any, ...]:
+    x = as_dask(source.x, "x")
+    checked_specs(QUANTILE, x, request)
     at_most = tuple(2**31 if math.isnan(n) else n for n in x.shape)
-    in_memory.windows_for(at_most, x.dtype, *window)  # so that a bad one is refused at once
+    fit_windows(at_most, x.dtype, *windows)  # so that a bad one is refused at once
     # An edge's reflection reaches as far inward as the window reaches outward.
     reaches = {
         a: max(b, k - 1 - b)
-        for a, (k, b) in enumerate(zip(call.size, call.before, strict=True))
+        for a, (k, b) in enumerate(zip(windows.size, windows.before, strict=True))
         if k > 1
     }
-    check_sized(x, "x", range(x.ndim) if call.locates else reaches)
+    check_sized(x, "x", range(x.ndim) if request.return_index else reaches)
     original = x.chunks
     x = x.rechunk(
         {
@@ -95,37 +89,21 @@ def select_windows(call: Call) -> tuple[da.Array | None, ...]:
         }
     )
     depths = {a: reach for a, reach in reaches.items() if x.numblocks[a] > 1}
-    arrays = [x, None if call.where is None else chunked_like(call.where, x)]
-    haloed, where = (a if a is None else _with_halos(a, depths, call.mode == WRAP) for a in arrays)
+    arrays = [x, None if source.where is None else chunked_like(source.where, x)]
+    haloed, where = (
+        a if a is None else _with_halos(a, depths, windows.mode == WRAP) for a in arrays
+    )
 
     every, _ = axis_names(x.ndim, ())
     numbers = da.from_array(np.arange(math.prod(x.numblocks)).reshape(x.numblocks), chunks=1)
+    task = task_for(primitive, source, request, windows)
     found = da.blockwise(
-        _filter,
+        functools.partial(_filter, chunks=x.chunks, depths=depths, task=task),
         every,
         *(haloed, every, where, None if where is None else every, numbers, every),
         adjust_chunks=dict(zip(every, x.chunks, strict=True)),
         align_arrays=False,
         meta=np.empty((0,) * x.ndim, object),
-        chunks=x.chunks,
-        depths=depths,
-        options=options,
     )
-
-    def result(nth: int, dtype: np.dtype) -> da.Array:
-        tail = {"end": 2} if nth == 1 else {}
-        masked = nth == 0 and is_masked(x._meta)
-        meta = (np.ma.empty if masked else np.empty)((0,) * (x.ndim + len(tail)), dtype)
-        array = da.blockwise(
-            output_of,
-            [*every, *tail],
-            found,
-            every,
-            nth=nth,
-            declared=dtype,
-            new_axes=tail,
-            meta=meta,
-        )
-        return array.rechunk({a: original[a] for a in reaches})
-
-    return tuple(spec and result(nth, spec.dtype) for nth, spec in enumerate(specs))
+    results, chunks = results_of(found, QUANTILE, x, request), {a: original[a] for a in reaches}
+    return tuple(array if array is None else array.rechunk(chunks) for array in results)

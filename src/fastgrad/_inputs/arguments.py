@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 
 
 def _outermost_frame() -> tuple[FrameType, int]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Sentinels
+from fastgrad._core.records import Sentinels
 from fastgrad._inputs import tables
 from fastgrad._inputs.arguments import as_axes, warn
 from fastgrad._inputs.frames import LEAST_FRAME, as_frames

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Key, Selection, Sentinels, Shape
+from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.records import Key, Sentinels, Shape, tuple_like
 from fastgrad._inputs.origins import is_masked
 from fastgrad._inputs.sentinels import unequal
 from fastgrad._inputs.units import Unit
@@ -64,6 +65,13 @@ def _beside(option: Any, x: Frames, key: Key) -> Any:
     return np.broadcast_to(option, x.shape)[(slice(None), *key)] if is_array else option
 
 
+def in_parts(out: Any, parts: int, inner: int = 1) -> list[Any]:
+    """View each array of results as (any, parts, any), with `inner` results in a run of a part."""
+    tails = (1, 2, 1, 1) if type(out) is Selected else [1] * len(out)
+    each = zip(out, tails, strict=True)
+    return [array if array is None else array.reshape(-1, parts, inner * n) for array, n in each]
+
+
 def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """Let `kernel(out, x, where, selection, ...)` take `Frames`, by stacking a strip at a time.
 
@@ -73,22 +81,18 @@ def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
     def run(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
         if type(x) is not Frames:
             return kernel(out, x, where, selection, *options)
-        slices, done, flagged = x.size // len(x.frames), 0, False
-        wholes = {
-            name: array.reshape(-1, slices, 2 if name == "pairs" else 1)
-            for name, array in out._asdict().items()
-            if array is not None
-        }
+        wholes, done, flagged = in_parts(out, x.size // len(x.frames)), 0, False
         for key in _strips(x):
             stack, masks = x.read(key)
             kept, *more = (_beside(option, x, key) for option in (where, *options))
             if masks is not None:
                 kept = ~masks if kept is None else ~masks & kept
-            places = {name: a[:, done : done + stack[0].size] for name, a in wholes.items()}
-            parts = {name: np.empty(place.shape, place.dtype) for name, place in places.items()}
-            flagged |= bool(kernel(out._replace(**parts), stack, kept, selection, *more))
-            for name, place in places.items():
-                place[...] = parts[name]
+            places = [a if a is None else a[:, done : done + stack[0].size] for a in wholes]
+            parts = [a if a is None else np.empty(a.shape, a.dtype) for a in places]
+            flagged |= bool(kernel(tuple_like(out, parts), stack, kept, selection, *more))
+            for place, part in zip(places, parts, strict=True):
+                if place is not None:
+                    place[...] = part
             done += stack[0].size
         return flagged
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import broadcasts_to
 from fastgrad._inputs.arguments import listed_axes, warn
 from fastgrad._inputs.origins import is_instance, is_labelled

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Sentinels
 from fastgrad._core.dtypes import BOOL, INT64, is_time, kind, native
+from fastgrad._core.records import Sentinels
 
 _FEW = 16  # for so many, a pass for each is quicker than sorting
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Sentinels
+from fastgrad._core.records import Sentinels
 from fastgrad._inputs.origins import is_instance
 from fastgrad._inputs.rounding import MIXED, NULLS, check_exact, decimals
 from fastgrad._inputs.sentinels import unequal

@@ -4,7 +4,7 @@ A float's key is its magnitude's bits, negated if it is negative, so both zeros 
 signed integer or a time is its own key. An unsigned integer has its top bit flipped.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,3 +27,20 @@ def code_for(dtype: np.dtype, nodata_bits: int | None) -> Code:
         return Code(infinity, 0, -magnitude if negative else magnitude)
     flip = -sign if kind(dtype) in "bu" else 0
     return Code(0, flip, (magnitude - sign * negative) ^ flip)
+
+
+def bits_for(key: Any, negative: Any, sign: int, flip: int) -> Any:
+    """Turn keys back into the bits of their values, whether they are one, a vector or an array.
+
+    `negative` is -1 for the key of a negative float, and else 0. `sign` is the least key.
+    """
+    return ((key ^ negative) - negative | negative & sign) ^ flip
+
+
+def values_of(keys: Any, dtype: np.dtype) -> np.ndarray:
+    """Return the values of keys, in their native `dtype`."""
+    keys, sign = np.asarray(keys, f"i{dtype.itemsize}"), -(2 ** (8 * dtype.itemsize - 1))
+    negative = keys >> 8 * dtype.itemsize - 1 if kind(dtype) == "f" else 0
+    return np.asarray(bits_for(keys, negative, sign, code_for(dtype, None).flip), keys.dtype).view(
+        dtype
+    )

@@ -2,12 +2,23 @@
 
 import math
 
-LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST = range(5)
-# What a trimmed mean keeps first, or last where q is negative. q is the share to drop from each
-# end if it is under 1, and else the number.
-CUT = 5
-# Hyndman and Fan's other methods, whose ranks go by `count * q`. The first two pick.
-INVERTED, CLOSEST, AVERAGED, INTERPOLATED, WEIBULL, HAZEN, MEDIAN, NORMAL = range(6, 14)
+from fastgrad._core.records import (
+    AVERAGED,
+    CLOSEST,
+    CUT,
+    HAZEN,
+    HIGHER,
+    INTERPOLATED,
+    INVERTED,
+    LINEAR,
+    LOWER,
+    MEDIAN,
+    MIDPOINT,
+    NEAREST,
+    NORMAL,
+    WEIBULL,
+)
+
 WINDOW_METHODS = {
     "linear": LINEAR,
     "lower": LOWER,

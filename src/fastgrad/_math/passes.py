@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgrad._core.backend import Recipe, Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
-from fastgrad._math import robust, sums
-from fastgrad._math.numbers import Flag, Number
-from fastgrad._math.order import CUT, MIDPOINT
+from fastgrad._core.records import CUT, MIDPOINT, Recipe, Statistic
+from fastgrad._math import sums
+from fastgrad._math.numbers import Number
 from fastgrad._runtime.rebinding import rebound
 
 Bounds: TypeAlias = tuple[Number, Number] | None
@@ -35,11 +34,6 @@ def on_arrays(formula: Callable[..., Any]) -> Callable[..., Any]:
     return rebound(formula, lambda function: function, **_ON_ARRAYS)
 
 
-def selecting(axes: tuple[int, ...], q: tuple[float, ...], method: int, rounds: bool) -> Selection:
-    """From floats with NaN for what is skipped. The results are float64, unless it `rounds`."""
-    return Selection(axes, q, method, True, None, True, None if rounds else FLOAT64)
-
-
 def _bounds(lower: Number, upper: Number) -> Bounds:
     """A statistic that keeps everything passes plain infinities."""
     return None if type(lower) is float else (lower, upper)
@@ -48,8 +42,8 @@ def _bounds(lower: Number, upper: Number) -> Bounds:
 class Passes(ABC):
     """A sample of many slices. Its numbers are arrays, with an element for each."""
 
-    @abstractmethod
-    def for_each(self, number: float) -> Number: ...
+    def for_each(self, number: float) -> Number:
+        return np.float64(number)
 
     @abstractmethod
     def select(self, q: tuple[float, ...], method: int, bounds: Bounds, centre: Any = None) -> Any:
@@ -61,9 +55,8 @@ class Passes(ABC):
     def ends(self, lower: Number, upper: Number) -> Any:
         return self.select((0.0, 0.5, 1.0), MIDPOINT, _bounds(lower, upper))
 
-    def median_of_all(self) -> tuple[Flag, Number]:
-        least, median, _ = self.ends(-np.inf, np.inf)
-        return least == least, median
+    @abstractmethod
+    def median_of_all(self) -> tuple[Number, Number]: ...
 
     def median_deviation(self, lower: Number, upper: Number, centre: Number) -> Number:
         return self.select((0.5,), MIDPOINT, _bounds(lower, upper), centre)[0]
@@ -71,11 +64,12 @@ class Passes(ABC):
     def cuts(self, trim: float) -> Any:
         return self.select((trim, -trim), CUT, None)
 
-    def summarise(self, statistic: str, recipe: Recipe, **replaced: Any) -> tuple[Number, ...]:
+    def summarise(self, statistic: Statistic, recipe: Recipe, **replaced: Any) -> Any:
+        """Run a copy of the formula that asks this class, and does its arithmetic in NumPy."""
         steps = {name: getattr(type(self), name) for name in _STEPS}
-        known = {**_ON_ARRAYS, **steps, **replaced}
+        formula = rebound(statistic.formula, lambda f: f, **{**_ON_ARRAYS, **steps, **replaced})
         with np.errstate(all="ignore"):
-            return rebound(getattr(robust, statistic), lambda f: f, **known)(self, recipe)
+            return formula(self, recipe)
 
 
 def tally_from(words: np.ndarray, length: int) -> sums.Tally:

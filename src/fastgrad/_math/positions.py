@@ -112,6 +112,6 @@ def cell_source(axes: Any, mode: int, i: int, cell: int) -> int:
     return flat
 
 
-def spelt(cells: np.ndarray) -> str:
+def footprint_text(cells: np.ndarray) -> str:
     """A bool footprint, as `Windows` holds it."""
     return "" if cells.all() else "".join(["01"[cell] for cell in cells.ravel().tolist()])

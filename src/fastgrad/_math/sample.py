@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgrad._math.numbers import Flag, Number
-from fastgrad._math.order import CUT, midpoint, ranks
+from fastgrad._core.records import CUT
+from fastgrad._math.numbers import Number
+from fastgrad._math.order import midpoint, ranks
 from fastgrad._math.quickselect import pair_at
 from fastgrad._math.sums import Tally, tally_of, unit_for, with_entry
 
@@ -20,6 +21,15 @@ Sample: TypeAlias = Any
 def for_each(sample: Sample, number: float) -> Number:
     """The same number for each slice of the sample."""
     return np.float64(number)
+
+
+def _copy_values(sample: Sample) -> int:
+    """Copy what is not NaN to the room for work, and count it."""
+    (x, work, _), count = sample, 0
+    for j in range(len(x)):
+        work[count] = value = x[j]
+        count += value == value
+    return count
 
 
 def _median(work: Any, count: int, seed: int) -> float:
@@ -43,10 +53,10 @@ def ends(sample: Sample, lower: Number, upper: Number) -> tuple[Number, Number, 
     return least, _median(work, count, seed), most
 
 
-def median_of_all(sample: Sample) -> tuple[Flag, Number]:
-    """Whether there are values, and their median. That of opposite infinities is NaN too."""
-    least, median, _ = ends(sample, -math.inf, math.inf)
-    return least == least, median
+def median_of_all(sample: Sample) -> tuple[Number, Number]:
+    """Return how many values there are, and their median. That of opposite infinities is NaN."""
+    count = _copy_values(sample)
+    return np.float64(count), _median(sample[1], count, sample[2])
 
 
 def median_deviation(sample: Sample, lower: Number, upper: Number, centre: Number) -> Number:
@@ -63,11 +73,7 @@ def median_deviation(sample: Sample, lower: Number, upper: Number, centre: Numbe
 
 def cuts(sample: Sample, trim: float) -> tuple[Number, Number]:
     """The least and the most of what trimming leaves. Where it leaves nothing, any will do."""
-    x, work, seed = sample
-    count = 0
-    for j in range(len(x)):
-        work[count] = value = x[j]
-        count += value == value
+    (_, work, seed), count = sample, _copy_values(sample)
     if not count:
         return np.float64(math.nan), np.float64(math.nan)
     first, last = ranks(count, trim, CUT)[0], ranks(count, -trim, CUT)[0]

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastgrad._math.order import times
 
-WEIGHTLESS, SPOILT = -1, -2  # in place of a position: the slice has no values, or holds a NaN
+WEIGHTLESS = -2  # in place of a position, as `SPOILED` is: the slice has no values
 EXACT_SUMS = 2.0**53
 SLIGHT = 2.0**-200  # for a weight of under one unit: it can be picked, but changes no whole sum
 _EXPONENT, _LEAST_FLOAT = 0x7FF << 52, 5e-324

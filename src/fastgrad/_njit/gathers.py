@@ -7,13 +7,12 @@ from numba import types
 from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.exceptions import AxisError
 
+from fastgrad._api.gathers import gather_nd, gather_nd_grad, take_along_axis, take_along_axis_grad
 from fastgrad._cpu import gather_nd as by_rows
 from fastgrad._cpu import take_along_axis as along_axis
 from fastgrad._math.positions import ADD
 from fastgrad._njit.blocks import BlocksType, blocks_of
 from fastgrad._njit.overloads import compiled, is_array_of, is_integer, supports
-from fastgrad._ops.gather_nd import gather_nd, gather_nd_grad
-from fastgrad._ops.take_along_axis import take_along_axis, take_along_axis_grad
 
 # Compiled without `parallel`, a `prange` is a `range`.
 _take, _take_grad, _gather, _gather_grad = (

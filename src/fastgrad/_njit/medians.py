@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from fastgrad._api.medians import median, nanmedian, nanquantile, quantile
+from fastgrad._core.records import LINEAR, MIDPOINT
 from fastgrad._cpu.slices import between
-from fastgrad._math.order import LINEAR, MIDPOINT, ranks
+from fastgrad._math.order import ranks
 from fastgrad._math.quickselect import pair_at
 from fastgrad._njit.overloads import compiled, is_array_of, supports
-from fastgrad._ops.median import median, nanmedian
-from fastgrad._ops.quantile import nanquantile, quantile
 
 _is_ordered = is_array_of(types.Boolean, types.Integer, types.Float)
 _ORDERED = "for an array of bools, integers or floats, with no other option"

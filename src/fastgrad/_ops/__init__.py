@@ -1,1 +1,1 @@
-"""The public functions, and the primitives behind them: checks, shapes and rules. No kernels."""
+"""The primitives behind the public functions, with their rules for shapes and derivatives."""

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Array, Backend, Shape
+from fastgrad._core.backend import Backend
 from fastgrad._core.dtypes import INT64, INTEGERS, SUMMABLE, Family, check_dtype, native
+from fastgrad._core.records import Array, Shape
 from fastgrad._core.shapes import assigned_shape, overlaps_itself
 from fastgrad._inputs.origins import PYTHON, origin
 

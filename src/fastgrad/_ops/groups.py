@@ -3,81 +3,54 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from fastgrad._core.backend import Array, Backend, Groups, Shape
+from fastgrad._core.backend import Backend, Groups
 from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64
+from fastgrad._core.records import Array, Axes, Fixed, Grad, Operand, Request, Shape, Source, Spec
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes
+from fastgrad._inputs.sources import read_source
+from fastgrad._math.statistics import QUANTILE
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous, reshape
-from fastgrad._ops.primitive import (
-    Axes,
-    Call,
-    Fixed,
-    FixedOrNone,
-    Grad,
-    Namespace,
-    Nodata,
-    Number,
-    Operand,
-    Primitive,
-    Quantiles,
-    Spec,
+from fastgrad._ops.medians import (
+    between_pairs,
+    declare_positions,
+    in_dtype_asked,
+    share_between_pairs,
 )
+from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
 from fastgrad._ops.results import (
-    Specs,
     allocate,
+    batched_slices,
+    declare_results,
     deliver,
     fill_blank,
-    fitted,
-    float_named,
-    no_values,
-)
-from fastgrad._ops.select import (
-    batched_slices,
-    declare_positions,
-    prepare,
     q_shape,
-    result_specs,
-    with_dtype,
 )
-from fastgrad._ops.select_grad import between_pairs, share_between_pairs
 
 
-@Primitive
-def select_groups(
-    backend: Backend,
-    x: Operand,
-    labels: Fixed,
-    where: FixedOrNone,
-    q: Quantiles,
-    axis: Axes,
-    num_groups: int,
-    method: int,
-    nodata: Nodata,
-    fill_value: Number,
-    dtype: str | None,
-    locates: bool,
-) -> tuple[Operand, FixedOrNone, FixedOrNone]:
-    """The results, and if it `locates` their positions and weights."""
-    x, where, selection, masked = prepare(backend, x, where, q, axis, method, True, nodata)
-    labels = as_index(backend, labels, "labels")
-    check_labels(labels.shape, x.shape, grouped_axes(axis, x.ndim))
-    shape = grouped_shape(x.shape, selection.axes, num_groups)
-    specs = group_specs(shape, x.dtype, q, method, dtype, locates)
-    fill = fitted(fill_value, specs[0].dtype, "fill_value")
-    out = allocate(backend, specs, masked or fill is not None)
-    groups = Groups(contiguous(backend, labels).reshape((labels.size,)), num_groups)
-    lacking = out.values.size > 0
-    if x.size and out.values.size:
-        lacking = backend.select_groups(out, x, where, with_dtype(selection, dtype), groups)
-    elif labels.size and (largest := int(backend.to_host(labels).max())) >= num_groups:
+def _select_groups(backend: Backend, source: Source, request: Request) -> tuple[Any, ...]:
+    x, where, selection, masked = read_source(backend, source, request)
+    labels, number = as_index(backend, source.labels, "labels"), request.num_groups
+    check_labels(labels.shape, x.shape, grouped_axes(request.axis, x.ndim))
+    shape = grouped_shape(x.shape, selection.axes, number)
+    out = allocate(backend, QUANTILE, shape, x.dtype, request, masked)
+    selected = out.selected
+    groups = Groups(contiguous(backend, labels).reshape((labels.size,)), number)
+    if x.size and selected.values.size:
+        any_empty = backend.select_groups(selected, x, where, selection, groups)
+    elif labels.size and (largest := int(backend.to_host(labels).max())) >= number:
         raise groups.too_large(largest)
     else:
-        fill_blank(backend, out)
-    if lacking and not out.shows_gaps:
-        raise no_values("group", out.values.dtype, "a float dtype")
-    return deliver(backend, out, masked, fill)
+        any_empty = fill_blank(backend, out)
+    return deliver(backend, out, any_empty, "group")
+
+
+select_groups = OfStatistic(
+    _select_groups,
+    QUANTILE,
+    "select_groups",
+    takes="x labels where q axis num_groups method nodata fill_value dtype return_index",
+)
 
 
 def grouped_axes(axis: Axes, rank: int) -> Shape:
@@ -95,12 +68,6 @@ def check_labels(shape: Shape, x_shape: Shape, axes: Shape) -> None:
 def grouped_shape(x_shape: Shape, axes: Shape, num_groups: int) -> Shape:
     kept = reduced_shape(x_shape, axes, False)
     return *kept[: axes[0]], num_groups, *kept[axes[0] :]
-
-
-def group_specs(
-    shape: Shape, of_x: np.dtype, q: Quantiles, method: int, dtype: str | None, locates: bool
-) -> Specs:
-    return result_specs(shape, of_x, (), False, q_shape(q), method, True, locates, dtype)
 
 
 def _group_axis(grad: Shape, x_shape: Shape, axes: Shape) -> int:
@@ -158,12 +125,13 @@ def _joined(xp: Namespace, numbers: Any, each: int) -> Any:
 _pairs = declare_positions(select_groups)
 
 
-@select_groups.rule("results")
-def _(call: Call) -> tuple[Spec | None, ...]:
+def _shape_of_groups(call: Call) -> Shape:
     axes = grouped_axes(call.axis, len(call.x.shape))
     check_labels(call.labels.shape, call.x.shape, axes)
-    shape = grouped_shape(call.x.shape, axes, call.num_groups)
-    return group_specs(shape, call.x.dtype, call.q, call.method, call.dtype, call.locates)[:3]
+    return grouped_shape(call.x.shape, axes, call.num_groups)
+
+
+declare_results(select_groups, _shape_of_groups)
 
 
 @select_groups.rule("gradient")
@@ -174,9 +142,7 @@ def _(xp: Namespace, call: Call, grad: Any) -> Any:
 
 @select_groups.rule("tangent")
 def _(xp: Namespace, call: Call, tangent: Any) -> Any:
-    if call.dtype is not None:
-        tangent = xp.astype(tangent, float_named(call.dtype))
-    return _between_pairs(xp, tangent, *_pairs(call), call.axis)
+    return _between_pairs(xp, in_dtype_asked(xp, call, tangent), *_pairs(call), call.axis)
 
 
 @select_groups.rule("batched")
@@ -193,7 +159,7 @@ def _(xp: Namespace, call: Call) -> Any:
         found = found.reshape((*found.shape[:lead], size, groups, *found.shape[lead + 1 :]))
         return xp.moveaxis(found, (lead, lead + 1), (0, lead + axes[0]))
 
-    if call.locates:
+    if call.return_index:
         length = math.prod(call.labels.shape[1:])
         index = batch_first(xp.where(index < 0, index, index % max(length, 1)))
         weight = batch_first(weight)

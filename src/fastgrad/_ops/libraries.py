@@ -1,6 +1,6 @@
 """Who runs a call: a back end's kernels, or the module for the library of its arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from fastgrad._core.backend import Backend
 from fastgrad._inputs.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_argument, origin
 from fastgrad._ops.arrays import as_index
-from fastgrad._runtime.interrupts import to_the_end
+from fastgrad._runtime.internals import untraced
+from fastgrad._runtime.interrupts import without_interrupts
 from fastgrad._runtime.setup import load
 
 # By name, since these modules are built from the operations, and import them.
@@ -46,7 +47,7 @@ class Kernels:
     def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any:
         if out is None:
             return primitive.compute(self.backend, *arguments)
-        return to_the_end(primitive.compute, self.backend, *arguments, out=out)
+        return without_interrupts(primitive.compute, self.backend, *arguments, out=out)
 
 
 def backend_for(main: Any) -> Backend:
@@ -56,12 +57,6 @@ def backend_for(main: Any) -> Backend:
 
 
 _imported: dict[str, Library] = {}
-
-
-def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The mark of `torch.compiler.assume_constant_result`: it is to be run, and not traced."""
-    function.__dict__["_dynamo_marked_constant"] = True
-    return function
 
 
 @untraced

@@ -4,47 +4,22 @@ A primitive is a function of a back end, arrays and plain options. Its annotatio
 parameter is, and its rules are written with other primitives. From those, a library's module
 builds its own operator, with shapes, derivatives and batching.
 
-PyTorch saves the names and parameters of the primitives in exported programs. They cannot change.
+PyTorch saves the names and parameters of the primitives in exported programs. So a parameter is
+only ever added at the end, with a default, and so is a result. `torch/_released.py` has the rest.
 """
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from fastgrad._core.backend import Key, Shape
-from fastgrad._ops.libraries import library_for
+from fastgrad._core.backend import Backend
+from fastgrad._core.records import Role, Shape, Statistic
+from fastgrad._ops.libraries import Kernels, library_for
 from fastgrad._runtime.setup import load
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Role(NamedTuple):
-    """What an array is to a primitive."""
-
-    differentiable: bool
-    optional: bool = False
-    cast_to: str | None = None  # the parameter whose dtype it takes
-    label: str | None = None  # its name in the public function, if that differs
-
-
-# Arrays. They come first among the parameters, and the differentiable ones first among them.
-Operand: TypeAlias = Annotated[Any, Role(True)]
-Grad: TypeAlias = Annotated[Any, Role(True, label="out_grad")]
-Value: TypeAlias = Annotated[Any, Role(True, cast_to="x")]
-Fixed: TypeAlias = Annotated[Any, Role(False)]
-GradOrNone: TypeAlias = Annotated[Any, Role(True, optional=True, label="out_grads")]
-FixedValue: TypeAlias = Annotated[Any, Role(False, cast_to="x")]
-FixedOrNone: TypeAlias = Annotated[Any, Role(False, optional=True)]
-
-# Options, beside Python's own types and `Shape`. A library spells each in its own way.
-Axes: TypeAlias = Annotated[Any, "axes"]  # as the caller gave them
-BasicIndex: TypeAlias = Annotated[Key, "key"]
-Deterministic: TypeAlias = Annotated[bool, "deterministic"]
-Nodata: TypeAlias = Annotated[Any, "nodata"]  # None, a Python number, or a tuple of several
-Number: TypeAlias = Annotated[Any, "number"]  # a Python number, or None
-Quantiles: TypeAlias = Annotated[float | tuple[float, ...], "q"]  # a tuple adds an axis
 
 
 class Call:
@@ -59,13 +34,6 @@ class Call:
         def __getattr__(self, name: str) -> Any: ...
 
 
-class Spec(NamedTuple):
-    """An array without its data."""
-
-    shape: Shape
-    dtype: np.dtype
-
-
 class Namespace(Protocol):
     """What rules ask of a library, beside arithmetic, basic indexing, `shape` and `reshape`."""
 
@@ -74,7 +42,6 @@ class Namespace(Protocol):
     def broadcast_to(self, array: Any, shape: Shape) -> Any: ...
     def moveaxis(self, array: Any, source: Any, destination: Any) -> Any: ...
     def ones(self, shape: Shape, like: Any) -> Any: ...
-    def ones_like(self, array: Any) -> Any: ...
     def sum(self, array: Any, axes: Shape) -> Any: ...  # which keeps them
     def where(self, condition: Any, chosen: Any, other: Any) -> Any: ...
 
@@ -84,7 +51,7 @@ def role_of(annotation: Any) -> Role | None:
     return note if isinstance(note, Role) else None
 
 
-PRIMITIVES: list["Primitive"] = []
+PRIMITIVES: dict[str, "Primitive"] = {}
 
 
 class Primitive:
@@ -101,28 +68,33 @@ class Primitive:
       Left out, it is those that are not differentiable. Such results are kept too, in `call.found`.
     - `for_gradient(call)`: options to change when a gradient will be wanted.
 
-    One that takes a keyword `out` can write its result there. One that never reads a flag back from
-    a device sets `waits` to false. One whose derivatives change smoothly with an operand that it
-    keeps sets `curved`: they are then differentiated through that operand too.
+    Arrays with a gradient come first among the parameters. One that takes a keyword `out` can
+    write its result there. One that never reads a flag back from a device sets `waits` to false.
+    One whose derivatives change smoothly with an operand that it keeps sets `curved`: they are then
+    differentiated through that operand too.
     """
 
     results: Callable[..., Any]
     gradient: Callable[..., Any]
     batched: Callable[..., Any]
+    returns: list[Role]
     waits = True
     curved = False
 
     def __init__(self, compute: Callable[..., Any]) -> None:
         signature = inspect.signature(compute)
-        _, *parameters = signature.parameters.values()
-        self.compute, self.name = compute, compute.__name__
-        self.parameters = {p.name: p.annotation for p in parameters if p.name != "out"}
-        self.arrays = {name: role for name, a in self.parameters.items() if (role := role_of(a))}
-        self.operands = [name for name, role in self.arrays.items() if role.differentiable]
+        _, *parameters = (each for each in signature.parameters.values() if each.name != "out")
         returns = signature.return_annotation
-        each = [returns] if role_of(returns) else returns.__args__
-        self.returns: list[Role] = [result.__metadata__[0] for result in each]
-        PRIMITIVES.append(self)
+        results = [returns] if role_of(returns) else returns.__args__
+        self.compute, self.returns = compute, [each.__metadata__[0] for each in results]
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._declare(compute.__name__, {p.name: p.annotation for p in parameters})
+
+    def _declare(self, name: str, parameters: dict[str, Any]) -> None:
+        self.name, self.parameters = name, parameters
+        self.arrays = {name: role for name, a in parameters.items() if (role := role_of(a))}
+        self.operands = [name for name, role in self.arrays.items() if role.differentiable]
+        PRIMITIVES[self.name] = self
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         if type(arguments[0]) is np.ndarray and out is None:
@@ -130,8 +102,9 @@ class Primitive:
         return library_for(arguments[: len(self.arrays)]).apply(self, arguments, out)
 
     def again(self, call: Call, **changes: Any) -> Any:
-        """For a rule: the same call, with some arguments changed."""
-        return self(*[changes.get(name, getattr(call, name)) for name in self.parameters])
+        """Make the same call with some arguments changed, or that of another primitive's rule."""
+        named = {n: changes[n] if n in changes else getattr(call, n) for n in self.parameters}
+        return library_for([named[name] for name in self.arrays]).apply(self, [*named.values()])
 
     def rule(self, name: str) -> Callable[[Function], Function]:
         assert hasattr(self, name) or name in Primitive.__annotations__, name
@@ -143,14 +116,64 @@ class Primitive:
         return attach
 
     def tangent(self, xp: Namespace, call: Call, *tangents: Any) -> Any:
-        others = list(self.parameters)[len(tangents) :]
-        return self(*tangents, *[getattr(call, name) for name in others])
+        return self.again(call, **dict(zip(self.operands, tangents, strict=True)))
 
     def keeps(self, call: Call) -> list[str]:
         return [name for name in self.arrays if name not in self.operands]
 
     def for_gradient(self, call: Call) -> dict[str, Any]:
         return {}
+
+
+class OfStatistic(Primitive):
+    """A primitive whose function takes whole records, such as a `Source` and a `Request`.
+
+    To a library it has the fields that it `takes` as its parameters, and then the `later` ones with
+    their defaults. `kinds` annotates a field anew, or adds an array that is passed as a keyword.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        statistic: Statistic,
+        name: str,
+        takes: str,
+        later: str = "",
+        **kinds: Any,
+    ) -> None:
+        annotations = function.__annotations__.values()
+        self.function, self.statistic, self.compute = function, statistic, self._compute
+        self.records = [kind for kind in annotations if hasattr(kind, "_fields")]
+        self.fields = [kind._fields for kind in self.records]
+        known = {n: a for kind in self.records for n, a in kind.__annotations__.items()}
+        defaults = {n: d for kind in self.records for n, d in kind._field_defaults.items()}
+        self.keywords = [each for each in kinds if each not in known]
+        self.defaults = {each: defaults[each] for each in later.split()}
+        self.returns = [Role(r.dtype is None, inward=r.inward) for r in statistic.results]
+        self._declare(name, {n: kinds.get(n) or known[n] for n in f"{takes} {later}".split()})
+
+    def __call__(self, *records: Any, **arrays: Any) -> Any:
+        if type(records[0].x) is np.ndarray and not arrays:
+            return self.function(load("fastgrad._cpu.backend"), *records)
+        named = dict(arrays)
+        for fields, record in zip(self.fields, records, strict=True):
+            named.update(dict(zip(fields, record, strict=True)))
+        library = library_for([named[name] for name in self.arrays])
+        if isinstance(library, Kernels):
+            return self.function(library.backend, *records, **arrays)
+        return library.apply(self, [named[name] for name in self.parameters])
+
+    def records_of(self, named: dict[str, Any]) -> list[Any]:
+        """Put a library's arguments back in their records."""
+        given = {
+            n: tuple(named[n]) if type(named[n]) is list else named[n] for n in self.parameters
+        }
+        return [kind(**{n: given[n] for n in kind._fields if n in given}) for kind in self.records]
+
+    def _compute(self, backend: Backend, *arguments: Any, **named: Any) -> Any:
+        named.update(zip(self.parameters, arguments, strict=False))
+        keywords = {name: named[name] for name in self.keywords}
+        return self.function(backend, *self.records_of(named), **keywords)
 
 
 def batch_shape(shape: Shape, rank: int) -> Shape:

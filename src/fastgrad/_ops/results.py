@@ -1,100 +1,160 @@
-"""What every statistic does with its results: their dtype, and the places that have no value."""
+"""What every statistic does with its results: allocating them, and delivering them.
+
+A kernel only fills arrays, and counts the values of each slice. All that follows from too few
+values, such as a mask, a `fill_value` or an error, is done here.
+"""
 
 import functools
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Array, Backend, Selected
-from fastgrad._core.dtypes import FLOAT64, blank_of, has_nan, is_time
-from fastgrad._inputs.origins import is_instance
-from fastgrad._inputs.sentinels import held_as
+from fastgrad._core.backend import Backend, Selected
+from fastgrad._core.dtypes import (
+    FLOAT64,
+    INT8,
+    blank_of,
+    check_dtype,
+    dtype_named,
+    has_nan,
+    is_time,
+)
+from fastgrad._core.records import Array, Quantiles, Request, Result, Shape, Spec, Statistic
+from fastgrad._core.shapes import reduced_shape
+from fastgrad._inputs.arguments import as_axes
+from fastgrad._inputs.options import cast_option
+from fastgrad._inputs.sources import check_where
 from fastgrad._math.order import interpolates
-from fastgrad._ops.primitive import Spec
-
-Specs: TypeAlias = tuple[Spec, Spec | None, Spec | None, Spec]  # those of `Selected`
-_FLOATS = ("float16", "bfloat16", "float32", "float64")
+from fastgrad._ops.primitive import Call, OfStatistic, batch_shape
 
 
-def as_float_name(dtype: Any) -> str | None:
-    """The option `dtype`, as a name that any library can hold."""
-    if dtype is None or (isinstance(dtype, str) and dtype in _FLOATS):
-        return dtype
-    try:
-        is_foreign = is_instance(dtype, "torch", "dtype") or is_instance(dtype, "paddle", "dtype")
-        name = str(dtype).split(".")[-1] if is_foreign else np.dtype(dtype).name
-    except (TypeError, ValueError):
-        name = None
-    if name not in _FLOATS:
-        raise TypeError(f"dtype is {dtype!r}; expected a float dtype of 16, 32 or 64 bits")
-    return name
+def q_shape(q: Quantiles) -> Shape:
+    return (len(q),) if isinstance(q, tuple) else ()
 
 
-@functools.cache
-def float_named(name: str) -> np.dtype:
-    if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(as_float_name(name))
-
-
-def result_dtype(of_x: np.dtype, method: int, asked: str | None) -> np.dtype:
-    if asked is None:
-        return FLOAT64 if interpolates(method) and not has_nan(of_x) else of_x
+def result_dtype(of_x: np.dtype, request: Request) -> np.dtype:
+    if request.dtype is None:
+        return FLOAT64 if interpolates(request.method) and not has_nan(of_x) else of_x
     if is_time(of_x):
-        raise TypeError(f"dtype is {asked!r}; expected None, since x of {of_x} keeps its dtype")
-    return float_named(asked)
+        raise TypeError(
+            f"dtype is {request.dtype!r}; expected None, since x of {of_x} keeps its dtype"
+        )
+    return dtype_named(request.dtype)
 
 
-def fitted(number: Any, dtype: np.dtype, name: str) -> np.ndarray | None:
-    """An option's number in `dtype`. A float rounds, but must not overflow."""
-    if number is None:
-        return None
-    held = held_as(number, dtype, name)
-    if number != number and has_nan(dtype):
-        held = np.array(blank_of(dtype), dtype)
-    if held is None:
-        raise ValueError(f"{name} is {number!r}; expected a number that {dtype} can hold")
-    return held
-
-
-def allocate(backend: Backend, specs: Specs, marks_empty: bool) -> Selected:
-    values, pairs, weight, empty = specs
-    return Selected(
-        backend.empty(values.shape, values.dtype),
-        pairs and backend.empty(*pairs),
-        weight and backend.empty(*weight),
-        backend.empty(*empty) if marks_empty else None,
+def result_specs(
+    statistic: Statistic, shape: Shape, of_x: np.dtype, request: Request
+) -> tuple[Spec | None, ...]:
+    """Describe each result, or give None if it is not wanted. `shape` is that of the slices."""
+    dtype = result_dtype(check_dtype(of_x, "x", statistic.dtypes), request)
+    return tuple(
+        Spec((*q_shape(request.q), *shape, *each.tail), dtype if each.dtype is None else each.dtype)
+        if each.is_wanted(request)
+        else None
+        for each in statistic.results
     )
 
 
-def fill_blank(backend: Backend, out: Selected) -> None:
-    """The results where `x` has no entries at all."""
-    for array, blank in zip(out, (blank_of(out.values.dtype), -1, 0, 1), strict=True):
+_remembered_specs = functools.lru_cache(256)(result_specs)
+
+
+class Outputs(NamedTuple):
+    """The arrays that a kernel is to fill, and what is then to be done with them."""
+
+    statistic: Statistic
+    arrays: list[Array]  # None for a result that is not wanted
+    counts: Array  # None unless something depends on them
+    masked: bool
+    fill: np.ndarray | None
+
+    @property
+    def selected(self) -> Selected:
+        """The arrays of a quantile, as its kernels take them."""
+        return Selected(self.arrays[0], self.arrays[1], self.arrays[2], self.counts)
+
+
+def allocate(
+    backend: Backend,
+    statistic: Statistic,
+    shape: Shape,
+    of_x: np.dtype,
+    request: Request,
+    masked: bool,
+) -> Outputs:
+    is_large = type(request.q) is tuple and len(request.q) > 64  # and so not worth remembering
+    specs: Any = (result_specs if is_large else _remembered_specs)(statistic, shape, of_x, request)
+    counts, fill = None, cast_option(request.fill_value, specs[0].dtype, "fill_value")
+    if masked or fill is not None:
+        counts = backend.empty(shape, INT8)
+    return Outputs(statistic, [s and backend.empty(*s) for s in specs], counts, masked, fill)
+
+
+def _blank(result: Result, dtype: np.dtype) -> float:
+    return blank_of(dtype) if result.blank is None else result.blank
+
+
+def fill_blank(backend: Backend, out: Outputs) -> bool:
+    """Stand in for a kernel, where `x` or the results have no entries at all."""
+    for result, array in zip(out.statistic.results, out.arrays, strict=True):
         if array is not None:
-            backend.copy(array, backend.constant(blank, array.dtype))
+            backend.copy(array, backend.constant(_blank(result, array.dtype), array.dtype))
+    if out.counts is not None:
+        backend.copy(out.counts, backend.constant(0, out.counts.dtype))
+    return out.arrays[0].size > 0
 
 
-def no_values(part: str, dtype: np.dtype, option: str) -> ValueError:
+def no_values(part: str, dtype: np.dtype, option: str = "a float dtype") -> ValueError:
     return ValueError(
         f"x has a {part} with no values, and the result's dtype {dtype} has no NaN; "
         f"expected a value in every {part}, an x of floats, a fill_value, or {option}"
     )
 
 
-def as_result(backend: Backend, array: Array, mask: np.ndarray | None) -> Any:
-    """The caller's kind of array; or for NumPy, a scalar where it has no axes."""
-    result = backend.export(array)
-    if mask is not None:
-        result = np.ma.MaskedArray(result, np.broadcast_to(mask, result.shape).copy())
-    return result[()] if not array.ndim and isinstance(result, np.ndarray) else result
+def deliver(
+    backend: Backend, out: Outputs, any_empty: bool, *words: str, gaps: Any = False
+) -> tuple[Any, ...]:
+    """Return the results as the caller's kind of array, or for NumPy as scalars if they are 0-d.
+
+    `words` are those of `no_values`. A mask covers the `gaps` too, although they have values.
+    """
+    statistic, arrays, counts, masked, fill = out
+    values = arrays[0]
+    if fill is not None and values.size:
+        backend.fill_short(
+            values.reshape((values.size // counts.size, counts.size, 1)), counts, 1, fill
+        )
+    elif any_empty and not (masked or has_nan(values.dtype)):
+        raise no_values(words[0], values.dtype, *words[1:])
+    mask, delivered = masked and (counts == 0) | gaps, []
+    for result, array in zip(statistic.results, arrays, strict=True):
+        if array is not None:
+            array = backend.export(array)
+            if masked and result.dtype is None:
+                array = np.ma.MaskedArray(array, np.broadcast_to(mask, array.shape).copy())
+            if isinstance(array, np.ndarray) and not array.ndim and result.is_scalar:
+                array = array[()]
+        delivered.append(array)
+    return tuple(delivered)
 
 
-def deliver(backend: Backend, out: Selected, masked: bool, fill: np.ndarray | None = None) -> Any:
-    """The values, the positions and the weights, as the caller's kind of array."""
-    if fill is not None and out.values.size:
-        backend.fill_empty(out.values, out.empty, fill)
-    values = as_result(backend, out.values, out.empty if masked else None)
-    pairs = None if out.pairs is None else backend.export(out.pairs)
-    return values, pairs, None if out.weight is None else backend.export(out.weight)
+def declare_results(primitive: OfStatistic, shape_for: Callable[[Call], Shape]) -> None:
+    """Give it the rule `results`, from the shape of its slices."""
+
+    @primitive.rule("results")
+    def _(call: Call) -> tuple[Spec | None, ...]:
+        request = primitive.records_of(vars(call))[1]
+        return result_specs(primitive.statistic, shape_for(call), call.x.dtype, request)
+
+
+def kept_shape(call: Call) -> Shape:
+    return reduced_shape(call.x.shape, as_axes(call.axis, len(call.x.shape)), call.keepdims)
+
+
+def batched_slices(call: Call) -> dict[str, Any]:
+    """Return `where` and `axis` for an `x` and a `where` that have one more leading axis."""
+    rank, where = len(call.x.shape) - 1, call.where
+    if where is not None:
+        check_where(tuple(where.shape[1:]), tuple(call.x.shape[1:]))
+        where = where.reshape(batch_shape(where.shape, rank))
+    return {"where": where, "axis": [1 + axis for axis in as_axes(call.axis, rank)]}

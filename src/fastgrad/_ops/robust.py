@@ -1,322 +1,229 @@
-"""`nanmad`, `trimmed_mean`, `sigma_clipped_stats`, and their gradients."""
+"""The primitives behind the robust statistics and their gradients, a pair for each row."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
-from fastgrad._inputs.arguments import as_flag, as_int, check_option
-from fastgrad._inputs.options import as_number
-from fastgrad._inputs.units import Unit, split_unit
-from fastgrad._math.order import MIDPOINT
-from fastgrad._ops import summaries, summaries_grad
-from fastgrad._ops.public import public
-from fastgrad._ops.statistic import opened, with_units
+import numpy as np
 
-Axis = int | Sequence[int] | None
-
-_MAD_PER_STD = 0.6744897501960817  # of a normal distribution
-_ENDLESS = 2**53  # more than any slice holds, and exact as a float
-_NO_SHARE = 2.0**-100  # it drops nothing, and yet has the sign that a `CUT` needs
-
-
-class ClippedStats(NamedTuple):
-    mean: Any
-    median: Any
-    std: Any
-
-
-class ClippedStatsAndBounds(NamedTuple):
-    mean: Any
-    median: Any
-    std: Any
-    count: Any
-    lower: Any
-    upper: Any
-
-
-@public("x", "where")
-def nanmad(
-    x: Any,
-    axis: Axis = None,
-    *,
-    scale: float | str = 1.0,
-    keepdims: bool = False,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-) -> Any:
-    """Take the median absolute deviation from the median of each slice, skipping NaNs.
-
-    Parameters
-    ----------
-    x, axis, keepdims, where, nodata
-        As for `nanmedian`. What is skipped is decided on `x`, not on the deviations.
-    scale : float or "normal"
-        A positive number to divide by. With "normal", the result estimates the standard deviation
-        of normal data.
-
-    Returns
-    -------
-    array or scalar
-        NaN for a slice with no values. Floats keep their dtype; other dtypes give float64.
-
-    Examples
-    --------
-    >>> fastgrad.nanmad([[1.0, 2.0, 4.0, 100.0], [5.0, np.nan, 5.0, 9.0]], axis=1)
-    array([1.5, 0. ])
-    """
-    keepdims, scale = as_flag(keepdims, "keepdims"), _as_scale(scale)
-    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None, axis)
-    mad = summaries.nanmad(x, where, axis, keepdims, nodata, scale)
-    return with_units("nanmad", [mad], unit)[0]
+from fastgrad._core.backend import Backend, Selected, Selection
+from fastgrad._core.dtypes import (
+    FLOAT64,
+    FLOATS,
+    INT8,
+    ORDERED,
+    Family,
+    check_dtype,
+    kind,
+    real_dtype,
+)
+from fastgrad._core.records import (
+    Array,
+    Fixed,
+    Grad,
+    GradOrNone,
+    Operand,
+    Recipe,
+    Request,
+    Role,
+    Source,
+    Spec,
+    Statistic,
+)
+from fastgrad._core.sections import three_axes
+from fastgrad._core.shapes import reduced_shape
+from fastgrad._inputs.arguments import as_axes
+from fastgrad._inputs.frames import by_strips
+from fastgrad._inputs.sources import read_source
+from fastgrad._math.slices import Slices
+from fastgrad._math.statistics import ROBUST
+from fastgrad._ops.arrays import as_grad
+from fastgrad._ops.primitive import Call, Namespace, OfStatistic
+from fastgrad._ops.results import (
+    allocate,
+    batched_slices,
+    declare_results,
+    deliver,
+    fill_blank,
+    kept_shape,
+)
 
 
-@public("x", "where")
-def trimmed_mean(
-    x: Any,
-    trim: float,
-    axis: Axis = None,
-    *,
-    keepdims: bool = False,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-) -> Any:
-    """Drop the least and the greatest values of each slice, and average the rest. NaNs are skipped.
-
-    Parameters
-    ----------
-    x, axis, keepdims, where, nodata
-        As for `nanmedian`.
-    trim : float or int
-        A float in [0, 0.5) drops ``int(trim * n)`` of the `n` values from each end. An int drops
-        that many.
-
-    Returns
-    -------
-    array or scalar
-        NaN where no value is left. Floats keep their dtype; other dtypes give float64.
-
-    Examples
-    --------
-    >>> fastgrad.trimmed_mean([[0, 2, 3, 7, 1000], [4, 4, 4, 4, 4]], 0.2, axis=1)
-    array([4., 4.])
-    """
-    keepdims, trim = as_flag(keepdims, "keepdims"), _as_trim(trim)
-    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None, axis)
-    mean = summaries.trimmed_mean(x, where, axis, keepdims, nodata, trim)
-    return with_units("trimmed_mean", [mean], unit)[0]
+def read_sample(
+    backend: Backend, source: Source, request: Request, recipe: Recipe
+) -> tuple[Array, Array | None, Selection, bool]:
+    """As `read_source`, with the float to work in. A round's `mad_std` always takes float64."""
+    x, where, selection, masked = read_source(backend, source, request)
+    real = real_dtype(check_dtype(x.dtype, "x", ORDERED))
+    return x, where, selection._replace(dtype=FLOAT64 if recipe.by_mad else real), masked
 
 
-@public("x", "where")
-def sigma_clipped_stats(
-    x: Any,
-    axis: Axis = None,
-    *,
-    sigma: float = 3.0,
-    sigma_lower: float | None = None,
-    sigma_upper: float | None = None,
-    maxiters: int | None = 5,
-    cenfunc: str = "median",
-    stdfunc: str = "std",
-    keepdims: bool = False,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-    return_bounds: bool = False,
-) -> Any:
-    """Reject the outliers of each slice in rounds, and take the mean, median and std of the rest.
-
-    A round keeps the values that lie within `sigma` spreads of the centre of those that are left.
-    NaNs and infinities are skipped.
-
-    Parameters
-    ----------
-    x, axis, keepdims, where, nodata
-        As for `nanmedian`.
-    sigma, sigma_lower, sigma_upper : float
-        How many spreads to keep on both sides, or on one. An infinite one clips nothing.
-    maxiters : int or None
-        The most rounds. They also stop when one drops nothing, or everything.
-    cenfunc : {"median", "mean"}
-        The centre.
-    stdfunc : {"std", "mad_std"}
-        The spread: the standard deviation, or its estimate from the median absolute deviation.
-    return_bounds : bool
-        Also return the count, and the bounds that `sigma_clipped_stats_grad` needs.
-
-    Returns
-    -------
-    mean, median, std : array or scalar
-        In a named tuple. They describe all entries within the last bounds, and are NaN where there
-        are none. Floats keep their dtype; other dtypes give float64.
-    count : array of int64
-        Only with `return_bounds`. How many entries those are.
-    lower, upper : array of float64
-        Only with `return_bounds`. NaN for a slice with no values.
-
-    Examples
-    --------
-    >>> fastgrad.sigma_clipped_stats([[1, 3] * 6 + [900]], axis=1)
-    ClippedStats(mean=array([2.]), median=array([2.]), std=array([1.]))
-    """
-    check_option(cenfunc, "cenfunc", ("median", "mean"))
-    check_option(stdfunc, "stdfunc", ("std", "mad_std"))
-    sigma, bounded = _as_sigma(sigma, "sigma"), as_flag(return_bounds, "return_bounds")
-    down = sigma if sigma_lower is None else _as_sigma(sigma_lower, "sigma_lower")
-    up = sigma if sigma_upper is None else _as_sigma(sigma_upper, "sigma_upper")
-    rounds = down, up, _as_maxiters(maxiters), cenfunc == "mean", stdfunc == "mad_std"
-    keepdims = as_flag(keepdims, "keepdims")
-    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None, axis)
-    found = summaries.sigma_clipped_stats(x, where, axis, keepdims, nodata, *rounds, bounded)
-    found = with_units("sigma_clipped_stats", found, unit)
-    return ClippedStatsAndBounds(*found) if bounded else ClippedStats(*found[:3])
+def is_wide_integer(dtype: np.dtype) -> bool:
+    return dtype.itemsize == 8 and kind(dtype) != "f"
 
 
-@public("out_grad", "x", "where")
-def nanmad_grad(
-    out_grad: Any,
-    x: Any,
-    axis: Axis = None,
-    *,
-    scale: float | str = 1.0,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-) -> Any:
-    """Send the gradient of each MAD to the values at its deviation, and to those at the median.
-
-    Parameters
-    ----------
-    out_grad : array_like of float
-        The gradient of the results, with or without the kept axes.
-    x, axis, scale, where, nodata
-        As they were given to `nanmad`. `x` holds floats.
-
-    Returns
-    -------
-    array
-        The gradient of `x`, in its dtype. A deviation of 0 passes nothing back.
-
-    Examples
-    --------
-    >>> fastgrad.nanmad_grad(1.0, [0.0, 5.0, 7.0])
-    array([ 0., -1.,  1.])
-    """
-    x, where, nodata, _ = opened(x, where, nodata, MIDPOINT, None)
-    return summaries_grad.nanmad_grad(out_grad, x, where, axis, nodata, _as_scale(scale))
+@by_strips
+def _summarise_wide_integers(
+    out: Any, x: Array, where: Any, selection: Selection, backend: Backend, step: Any
+) -> None:
+    counts, _, values = out
+    medians = Selected(values, counts=counts)
+    backend.select(medians, x, where, selection)
+    found = step(Slices(backend, backend.reals(x, where, selection)), values)
+    backend.copy(values, found.reshape(values.shape))
 
 
-@public("out_grad", "x", "where")
-def trimmed_mean_grad(
-    out_grad: Any,
-    x: Any,
-    trim: float,
-    axis: Axis = None,
-    *,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-) -> Any:
-    """Share the gradient of each trimmed mean evenly among the values that it kept.
+def _forward(statistic: Statistic) -> OfStatistic:
+    def summarise(backend: Backend, source: Source, request: Request, recipe: Recipe) -> Any:
+        x, where, selection, masked = read_sample(backend, source, request, recipe)
+        shape = reduced_shape(x.shape, selection.axes, request.keepdims)
+        out, described = allocate(backend, statistic, shape, x.dtype, request, masked), None
+        if not x.size:
+            fill_blank(backend, out)
+        elif statistic.of_wide_integers and is_wide_integer(x.dtype):
+            step = functools.partial(statistic.of_wide_integers, recipe=recipe)
+            arrays = out.counts, None, *out.arrays
+            _summarise_wide_integers(arrays, x, where, selection, backend, step)
+        else:
+            described = backend.empty(shape, INT8) if masked else None
+            arrays = out.counts, described, *out.arrays
+            backend.summarise(arrays, x, where, selection, statistic, recipe)
+        found = deliver(backend, out, False, gaps=described == 0)
+        return found if len(found) > 1 else found[0]
 
-    Parameters
-    ----------
-    out_grad : array_like of float
-        The gradient of the results, with or without the kept axes.
-    x, trim, axis, where, nodata
-        As they were given to `trimmed_mean`. `x` holds floats.
-
-    Returns
-    -------
-    array
-        The gradient of `x`, in its dtype. Ties at a cut are broken as by a stable sort.
-
-    Examples
-    --------
-    >>> fastgrad.trimmed_mean_grad(1.0, [9.0, 2.0, 0.0, 3.0], 1)
-    array([0. , 0.5, 0. , 0.5])
-    """
-    x, where, nodata, _ = opened(x, where, nodata, MIDPOINT, None)
-    return summaries_grad.trimmed_mean_grad(out_grad, x, where, axis, nodata, _as_trim(trim))
+    flags = dict.fromkeys(flag for result in statistic.results for flag in result.flags)
+    takes = " ".join(["x where axis keepdims nodata", *statistic.options, *flags])
+    return OfStatistic(summarise, statistic, statistic.name, takes)
 
 
-@public("x", "lower", "upper", "where")
-def sigma_clipped_stats_grad(
-    out_grads: Sequence[Any],
-    x: Any,
-    lower: Any,
-    upper: Any,
-    axis: Axis = None,
-    *,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-) -> Any:
-    """Send the gradients of the mean, the median and the std to the entries within the bounds.
-
-    Parameters
-    ----------
-    out_grads : sequence of three array_like or None
-        The gradient of each of those results, with or without the kept axes.
-    x, axis, where, nodata
-        As they were given to `sigma_clipped_stats`. `x` holds floats.
-    lower, upper : array_like
-        From ``return_bounds=True``. They are held fixed.
-
-    Returns
-    -------
-    array
-        The gradient of `x`, in its dtype. A std of 0 passes nothing back.
-
-    Examples
-    --------
-    >>> fastgrad.sigma_clipped_stats_grad((1.0, None, None), [1.0, 3.0, 900.0], 0.0, 5.0)
-    array([0.5, 0.5, 0. ])
-    """
-    if not isinstance(out_grads, (tuple, list)):
-        raise TypeError(f"out_grads is a {type(out_grads).__name__}; expected a tuple or a list")
-    if len(out_grads) != 3:
-        raise ValueError(
-            f"out_grads holds {len(out_grads)} gradients; "
-            "expected three: an array or None for each of the mean, the median and the std"
-        )
-    x, where, nodata, unit = opened(x, where, nodata, MIDPOINT, None)
-    if unit is not None:
-        lower, upper = _in_unit(lower, unit), _in_unit(upper, unit)
-    return summaries_grad.sigma_clipped_stats_grad(x, *out_grads, lower, upper, where, axis, nodata)
+def _grad_names(statistic: Statistic) -> list[str]:
+    names = [f"{result.name}_grad" for result in statistic.results if result.dtype is None]
+    return names if len(names) > 1 else ["grad"]
 
 
-def _in_unit(bound: Any, unit: Unit) -> Any:
-    array, own = split_unit(bound)
-    return array if own is None else own.convert(array, unit)
+def _backward(statistic: Statistic) -> OfStatistic:
+    grads = _grad_names(statistic)
+    labels = [f"out_grads[{nth}]" for nth in range(len(grads))] if grads[1:] else ["out_grad"]
+
+    def share_out(
+        backend: Backend, source: Source, request: Request, recipe: Recipe, **given: Any
+    ) -> Any:
+        x, where, selection, _ = read_sample(backend, source, request, recipe)
+        x_grad = backend.empty(x.shape, check_dtype(x.dtype, "x", FLOATS))
+        shapes = [reduced_shape(x.shape, selection.axes, keepdims) for keepdims in (False, True)]
+        held = [_per_slice(backend, given[n], n, ORDERED, shapes) for n in statistic.held]
+        arrays = [
+            None
+            if given[n] is None and grads[1:]
+            else _per_slice(backend, given[n], label, FLOATS, shapes)
+            for n, label in zip(grads, labels, strict=True)
+        ]
+        if not x.size:
+            return backend.export(x_grad)
+        present = tuple(array is not None for array in arrays)
+        slices = Slices(backend, backend.reals(x, where, selection), present)
+        terms = slices.terms(*arrays, *held, rows=len(arrays) + 2, recipe=recipe)
+        shares = statistic.gradient(slices, terms, statistic)
+        order, _ = three_axes(x.shape, selection.axes)
+        if shares.dtype == x_grad.dtype and order == tuple(range(x.ndim)):
+            return backend.export(shares.reshape(x.shape))
+        target = x_grad.transpose(order)
+        backend.copy(target, shares.reshape(target.shape))
+        return backend.export(x_grad)
+
+    kinds: dict[str, Any] = dict.fromkeys(grads, GradOrNone if grads[1:] else Grad)
+    kinds |= {"x": Operand if statistic.hessian else Fixed, **dict.fromkeys(statistic.held, Fixed)}
+    first = ["x", *grads] if statistic.hessian else [*grads, "x"]
+    last = "where axis nodata", *(() if statistic.held else statistic.options)
+    takes = " ".join([*first, *statistic.held, *last])
+    primitive = OfStatistic(share_out, statistic, f"{statistic.name}_grad", takes, **kinds)
+    primitive.returns = [Role(True)]
+    return primitive
 
 
-def _as_real(value: Any, name: str) -> Any:
-    number = as_number(value, name)
-    if number is None or isinstance(number, bool):
-        raise TypeError(f"{name} is {value!r}; expected one real number")
-    return number
+def _per_slice(backend: Backend, value: Any, name: str, family: Family, shapes: Any) -> Array:
+    array = as_grad(backend, value, name, family)
+    if array.shape not in shapes:
+        expected = " or ".join(map(str, dict.fromkeys(shapes)))
+        raise ValueError(f"{name} has shape {array.shape}; expected {expected}")
+    return array
 
 
-def _as_scale(scale: Any) -> float:
-    if isinstance(scale, str):
-        check_option(scale, "scale", ("normal",))
-        return _MAD_PER_STD
-    if not (number := _as_real(scale, "scale")) > 0:
-        raise ValueError(f"scale is {scale!r}; expected a positive number, or 'normal'")
-    return float(number)
+def _along(xp: Namespace, call: Call, shares: Any, change: Any) -> Any:
+    """Return the weighted sum of each slice, with its axes kept. What has no share may be a NaN."""
+    return xp.sum(shares * xp.where(shares == 0, 0, change), as_axes(call.axis, len(shares.shape)))
 
 
-def _as_trim(trim: Any) -> float:
-    number = _as_real(trim, "trim")
-    if not 0 <= number < (math.inf if isinstance(number, int) else 0.5):
-        raise ValueError(f"trim is {trim!r}; expected a float in [0, 0.5), or an int of 0 or more")
-    return max(float(min(number, _ENDLESS)), _NO_SHARE)
+def _declare_rules(forward: OfStatistic, backward: OfStatistic) -> None:
+    """Every rule follows from each entry's share of each result."""
+    statistic, grads = forward.statistic, _grad_names(forward.statistic)
+    places = {each.name: nth for nth, each in enumerate(statistic.results)}
+    flags = {flag: True for n in statistic.held for flag in statistic.results[places[n]].flags}
+    forward.curved = backward.curved = statistic.hessian is not None
+    declare_results(forward, kept_shape)
+
+    def held(call: Call) -> dict[str, Any]:
+        found = call.found
+        if not all(getattr(call, flag) for flag in flags):
+            found = forward.again(call, **flags)
+        return {name: found[places[name]] for name in statistic.held}
+
+    def shares_of(xp: Namespace, call: Call, name: str, **others: Any) -> Any:
+        shape = tuple(call.x.shape)
+        ones = xp.ones(reduced_shape(shape, as_axes(call.axis, len(shape)), False), call.x)
+        return backward.again(call, **{**dict.fromkeys(grads), name: ones}, **others)
+
+    def hessian(xp: Namespace, call: Call, change: Any) -> Any:
+        axes, shares = as_axes(call.axis, len(call.x.shape)), functools.partial(shares_of, xp, call)
+        return statistic.hessian(xp, call, axes, shares, change)
+
+    @forward.rule("for_gradient")
+    def _(call: Call) -> dict[str, Any]:
+        return flags
+
+    @forward.rule("keeps")
+    def _(call: Call) -> list[str]:
+        return ["x", "where"]
+
+    @forward.rule("gradient")
+    def _(xp: Namespace, call: Call, *given: Any) -> Any:
+        return backward.again(call, **dict(zip(grads, given, strict=True)), **held(call))
+
+    @forward.rule("tangent")
+    def _(xp: Namespace, call: Call, tangent: Any) -> Any:
+        others = held(call)
+        each = [shares_of(xp, call, name, **others) for name in grads]
+        return [_along(xp, call, shares, tangent).reshape(kept_shape(call)) for shares in each]
+
+    @backward.rule("results")
+    def _(call: Call) -> Spec:
+        return call.x
+
+    @backward.rule("keeps")
+    def _(call: Call) -> list[str]:
+        return [name for name in backward.arrays if backward.curved or name not in grads]
+
+    @backward.rule("gradient")
+    def _(xp: Namespace, call: Call, change: Any) -> Any:
+        def of(name: str) -> Any:
+            if name == "x":
+                return hessian(xp, call, change)  # which is symmetric
+            like, total = getattr(call, name), _along(xp, call, shares_of(xp, call, name), change)
+            return xp.astype(total.reshape(like.shape), like.dtype)
+
+        return [of(name) if name in call.needs else None for name in backward.operands]
+
+    @backward.rule("tangent")
+    def _(xp: Namespace, call: Call, *tangents: Any) -> Any:
+        changes = dict(zip(backward.operands, tangents, strict=True))
+        curved = hessian(xp, call, changes.pop("x")) if backward.curved else None
+        linear = backward.again(call, **changes)
+        return linear if curved is None else linear + curved
+
+    forward.batched = lambda xp, call: forward.again(call, **batched_slices(call))
+    backward.batched = lambda xp, call: backward.again(call, **batched_slices(call))
 
 
-def _as_sigma(sigma: Any, name: str) -> float:
-    if not (number := _as_real(sigma, name)) >= 0:
-        raise ValueError(f"{name} is {sigma!r}; expected a number of 0 or more")
-    return float(number)
-
-
-def _as_maxiters(maxiters: Any) -> int:
-    rounds = _ENDLESS if maxiters is None else as_int(maxiters, "maxiters")
-    if rounds < 1:
-        raise ValueError(f"maxiters is {maxiters!r}; expected at least 1, or None")
-    return min(rounds, _ENDLESS)
+FORWARD = {name: _forward(statistic) for name, statistic in ROBUST.items()}
+BACKWARD = {name: _backward(statistic) for name, statistic in ROBUST.items()}
+for _name in ROBUST:
+    _declare_rules(FORWARD[_name], BACKWARD[_name])

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Array, Key, Lookup
+from fastgrad._core.backend import Lookup
+from fastgrad._core.records import Array, Key
 from fastgrad._core.shapes import contiguous_strides
 
 # What NumPy's indexing takes for each row of an index, and for each element, in elements copied.

@@ -6,108 +6,68 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import BROADCAST, Array, Backend, Shape, Windows
+from fastgrad._core.backend import BROADCAST, Backend
 from fastgrad._core.dtypes import (
-    BOOL,
     FLOAT32,
     FLOAT64,
     FLOATS,
     INT64,
     RANKED,
     check_dtype,
+    dtype_named,
     is_half,
 )
-from fastgrad._inputs.sentinels import bits_of
-from fastgrad._math.positions import CONSTANT, SHRINK
-from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous
-from fastgrad._ops.gather import gather
-from fastgrad._ops.missing import check_where
-from fastgrad._ops.primitive import (
-    Call,
+from fastgrad._core.records import (
+    Array,
     Fixed,
-    FixedOrNone,
     Grad,
-    Namespace,
-    Nodata,
-    Number,
     Operand,
-    Primitive,
+    Request,
+    Shape,
+    Source,
     Spec,
-    batch_shape,
+    Windows,
 )
-from fastgrad._ops.results import (
-    Specs,
-    allocate,
-    deliver,
-    fitted,
-    float_named,
-    no_values,
-    result_dtype,
+from fastgrad._inputs.options import cast_option
+from fastgrad._inputs.sentinels import bits_of
+from fastgrad._inputs.sources import check_where, read_source
+from fastgrad._math.positions import CONSTANT, SHRINK
+from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous
+from fastgrad._ops.gathers import gather
+from fastgrad._ops.medians import declare_positions
+from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive, batch_shape
+from fastgrad._ops.results import allocate, declare_results, deliver
+
+
+def _select_windows(
+    backend: Backend, source: Source, request: Request, windows: Windows
+) -> tuple[Any, ...]:
+    x, where, selection, masked = read_source(backend, source, request)
+    out = allocate(backend, QUANTILE, x.shape, x.dtype, request, masked)
+    windows = fit_windows(x.shape, x.dtype, *windows)
+    least = min(request.min_count, math.prod(windows.size) + 1)
+    selection = selection._replace(min_count=least)
+    any_empty = x.size > 0 and backend.select_windows(out.selected, x, where, windows, selection)
+    return deliver(backend, out, any_empty, "window")
+
+
+select_windows = OfStatistic(
+    _select_windows,
+    QUANTILE,
+    "select_windows",
+    takes="x where q size before footprint mode cval method min_count nodata fill_value dtype "
+    "return_index",
+    q=float,
 )
-from fastgrad._ops.select import declare_positions, prepare, with_dtype
-
-
-@Primitive
-def select_windows(
-    backend: Backend,
-    x: Operand,
-    where: FixedOrNone,
-    q: float,
-    size: Shape,
-    before: Shape,
-    footprint: str,
-    mode: int,
-    cval: Number,
-    method: int,
-    min_count: int,
-    nodata: Nodata,
-    fill_value: Number,
-    dtype: str | None,
-    locates: bool,
-) -> tuple[Operand, FixedOrNone, FixedOrNone]:
-    """The results, and if it `locates` their positions and weights. `Windows` explains the rest."""
-    x, where, selection, masked = prepare(backend, x, where, q, (), method, True, nodata)
-    specs = _specs_for(x.shape, x.dtype, method, dtype, locates)
-    fill = fitted(fill_value, specs[0].dtype, "fill_value")
-    windows = windows_for(x.shape, x.dtype, size, before, footprint, mode, cval, min_count)
-    out = allocate(backend, specs, masked or fill is not None)
-    selection = with_dtype(selection, dtype)
-    lacking = x.size and backend.select_windows(out, x, where, windows, selection)
-    if lacking and not out.shows_gaps:
-        raise empty_window(out.values.dtype)
-    return deliver(backend, out, masked, fill)
-
-
-def empty_window(dtype: np.dtype) -> ValueError:
-    return no_values("window", dtype, "a float dtype")
-
-
-def window_specs(
-    shape: Shape, of_x: np.dtype, method: int, dtype: str | None, locates: bool
-) -> Specs:
-    return (
-        Spec(shape, result_dtype(check_dtype(of_x, "x", RANKED), method, dtype)),
-        Spec((*shape, 2), INT64) if locates else None,
-        Spec(shape, FLOAT64) if locates else None,
-        Spec(shape, BOOL),
-    )
-
-
-_specs_for = functools.lru_cache(256)(window_specs)
 
 
 @functools.lru_cache(64, typed=True)
-def windows_for(
-    shape: Shape,
-    dtype: np.dtype,
-    size: Shape,
-    before: Shape,
-    footprint: str,
-    mode: int,
-    cval: Any,
-    min_count: int,
+def fit_windows(
+    shape: Shape, dtype: np.dtype, size: Shape, before: Shape, footprint: str, mode: int, cval: Any
 ) -> Windows:
-    constant: Any = fitted(cval, check_dtype(dtype, "x", RANKED), "cval")
+    """Check the fields of `Windows` against an `x`, and return them as a back end takes them."""
+    constant: Any = cast_option(cval, check_dtype(dtype, "x", RANKED), "cval")
     if mode == CONSTANT and constant != constant:
         mode = SHRINK
     if mode == SHRINK and not footprint:  # what reaches past both ends adds nothing
@@ -118,8 +78,7 @@ def windows_for(
         raise ValueError(
             f"a window has shape {size}; expected at most {most} cells, for an x of shape {shape}"
         )
-    bits = bits_of(constant)
-    return Windows(size, before, footprint, mode, bits, min(min_count, math.prod(size) + 1))
+    return Windows(size, before, footprint, mode, bits_of(constant))
 
 
 @Primitive
@@ -168,9 +127,7 @@ def _first_positions(xp: Namespace, index: Any) -> Any:
 _pairs = declare_positions(select_windows)
 
 
-@select_windows.rule("results")
-def _(call: Call) -> tuple[Spec | None, ...]:
-    return window_specs(call.x.shape, call.x.dtype, call.method, call.dtype, call.locates)[:3]
+declare_results(select_windows, lambda call: call.x.shape)
 
 
 @select_windows.rule("gradient")
@@ -180,7 +137,7 @@ def _(xp: Namespace, call: Call, grad: Any) -> Any:
 
 @select_windows.rule("tangent")
 def _(xp: Namespace, call: Call, tangent: Any) -> Any:
-    dtype = tangent.dtype if call.dtype is None else float_named(call.dtype)
+    dtype = tangent.dtype if call.dtype is None else dtype_named(call.dtype)
     return xp.astype(_between_pairs(xp, tangent, *_pairs(call)), dtype)
 
 
@@ -193,7 +150,7 @@ def _(xp: Namespace, call: Call) -> Any:
     values, index, weight = select_windows.again(
         call, where=where, size=(1, *call.size), before=(0, *call.before)
     )
-    if call.locates:
+    if call.return_index:
         index = xp.where(index < 0, index, index - _first_positions(xp, index))
     return values, index, weight
 

@@ -21,7 +21,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.misc.appdirs import AppDirs
 
-from fastgrad._runtime.setup import undisturbed
+from fastgrad._runtime.setup import uninterrupted
 
 _PACKAGE = Path(__file__).parents[1]
 _HAS_SOURCES = __file__.endswith(".py") and Path(__file__).is_file()  # not in a zip, or only .pyc
@@ -172,6 +172,6 @@ def compile_cached(decorator: Any, function: Any, signature: Any, **options: Any
     step = functools.partial(_compile, decorator, function, signature, **options)
     try:
         # A caller that is itself being compiled holds the lock that another thread would wait for.
-        return step() if global_compiler_lock.is_locked() else undisturbed(step)
+        return step() if global_compiler_lock.is_locked() else uninterrupted(step)
     except Exception as error:
         raise CannotCompile(f"{function.__name__}: {type(error).__name__}: {error}") from error

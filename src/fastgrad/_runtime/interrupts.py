@@ -21,7 +21,7 @@ def rounds(units: int, first: int, grain: int) -> Iterator[tuple[int, int]]:
         start, count = stop, int((stop - start) * _ROUND_SECONDS / seconds)
 
 
-def to_the_end(write: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def without_interrupts(write: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Hold Ctrl-C back until `write` has returned, so that no array is left half written."""
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():

@@ -12,7 +12,7 @@ from typing import Any
 import numba
 
 from fastgrad._runtime import limits
-from fastgrad._runtime.setup import undisturbed
+from fastgrad._runtime.setup import uninterrupted
 from fastgrad._runtime.threads import may_use_threads, thread_limit
 
 
@@ -66,7 +66,7 @@ def _start() -> str:
         multiprocessing.set_start_method(method, force=True)
         return numba.threading_layer()
 
-    return undisturbed(start)
+    return uninterrupted(start)
 
 
 def _allowed(in_numba: int) -> int:

@@ -37,7 +37,7 @@ def usual_float_mode() -> Iterator[None]:
         _LIBC.fesetenv(before)
 
 
-Result = TypeVar("Result")
+Returns = TypeVar("Returns")
 
 _under_way = threading.RLock()
 _this_thread = threading.local()
@@ -51,11 +51,11 @@ if sys.platform != "win32":
     )
 
 
-def undisturbed(step: Callable[[], Result]) -> Result:
+def uninterrupted(step: Callable[[], Returns]) -> Returns:
     """Run `step` on a thread of its own. Ctrl-C ends only the wait for it, and `fork` waits too."""
     if getattr(_this_thread, "is_in_a_step", False):  # a second thread would wait for this one
         return step()
-    outcome: Future[Result] = Future()
+    outcome: Future[Returns] = Future()
 
     def run() -> None:
         with _under_way, usual_float_mode():
@@ -76,4 +76,4 @@ def undisturbed(step: Callable[[], Result]) -> Result:
 
 @functools.cache
 def load(module: str) -> Any:
-    return undisturbed(lambda: importlib.import_module(module))
+    return uninterrupted(lambda: importlib.import_module(module))

@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.dtypes import canonicalize_dtype
 from jax.sharding import NamedSharding, PartitionSpec
 
 from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE, check_dtype
-from fastgrad._frameworks import dtype_to_hold
+from fastgrad._frameworks import Framework, dtype_to_hold
 from fastgrad._inputs.origins import JAX, adopting, unwrap
 
-in_charge = adopting(jax.Array, JAX)
+adopted = adopting(jax.Array, JAX)
 
 
 def narrowed(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
@@ -29,18 +30,26 @@ def narrowed(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     return array.astype(dtype, copy=False)
 
 
-def as_array(value: Any, name: str, like: jax.Array | None = None) -> jax.Array:
-    value, dtype = unwrap(value), None if like is None else like.dtype
-    if isinstance(value, jax.Array):
-        check_dtype(value.dtype, name, MOVABLE)
-        return value if dtype is None else value.astype(dtype)
-    array = _inputs.asarray(value, name, dtype)
-    native = dtype_to_hold(array, name, "a JAX array")
-    return jax.numpy.asarray(narrowed(array, canonicalize_dtype(native), name))
+class _Arrays(Framework):
+    module, own = jnp, jax.Array
+
+    def as_array(self, value: Any, name: str, like: Any = None, device: Any = None) -> jax.Array:
+        value, dtype = unwrap(value), None if like is None else like.dtype
+        if isinstance(value, jax.Array):
+            check_dtype(value.dtype, name, MOVABLE)
+            return value if dtype is None else value.astype(dtype)
+        array = _inputs.asarray(value, name, dtype)
+        native = dtype_to_hold(array, name, "a JAX array")
+        return jnp.asarray(narrowed(array, canonicalize_dtype(native), name))
+
+    def astype(self, array: Any, dtype: Any) -> jax.Array:
+        return array.astype(canonicalize_dtype(dtype))
+
+    def stack(self, arrays: list[Any]) -> jax.Array:
+        return jnp.stack(arrays)
 
 
-def as_arrays(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
-    return [as_array(value, name) for name, value in arguments.items() if only in (None, name)]
+ARRAYS = _Arrays()
 
 
 def _varying(array: Any) -> frozenset[Any]:

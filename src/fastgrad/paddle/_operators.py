@@ -1,45 +1,22 @@
 """The `Library` of Paddle's tensors, while `fastgrad.paddle` is in charge of them."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import paddle
 
-from fastgrad._core.backend import Shape
-from fastgrad._frameworks import check_out, several, with_arrays
+from fastgrad._core.records import Shape
+from fastgrad._frameworks import as_tuple, check_out
 from fastgrad._ops.libraries import library_for
 from fastgrad._ops.primitive import Call, Primitive
 from fastgrad._runtime.setup import load
-from fastgrad.paddle._tensors import as_tensor, as_tensors, in_charge, to_array, to_tensor
+from fastgrad.paddle._tensors import TENSORS, adopted, to_array, to_tensor
 
-
-def _where(condition: Any, *choices: Any) -> Any:
-    """Paddle would make a number a float64."""
-    dtype = next(choice.dtype for choice in choices if isinstance(choice, paddle.Tensor))
-    tensors = [c if isinstance(c, paddle.Tensor) else paddle.full([], c, dtype) for c in choices]
-    return paddle.where(condition, *tensors)
-
-
-_NAMESPACE = SimpleNamespace(
-    arange=lambda n, like: paddle.arange(n),
-    astype=lambda tensor, dtype: tensor.astype(
-        dtype.name if isinstance(dtype, np.dtype) else dtype
-    ),
-    broadcast_to=paddle.broadcast_to,
-    moveaxis=paddle.moveaxis,
-    ones=lambda shape, like: paddle.ones(shape, like.dtype),
-    ones_like=paddle.ones_like,
-    sum=lambda tensor, axes: tensor.sum(axes, keepdim=True) if axes else tensor,
-    where=_where,
-)
-
-asarrays = as_tensors
+asarrays = TENSORS.asarrays
 
 
 def largest(integers: Any, name: str) -> int | None:
-    array = to_array(as_tensor(integers, name))
+    array = to_array(TENSORS.as_array(integers, name))
     return library_for([array]).largest(array, name)
 
 
@@ -47,7 +24,7 @@ def _compute(primitive: Primitive, named: dict[str, Any]) -> tuple[Any, ...]:
     arrays = {name: to_array(named[name]) for name in primitive.arrays}
     shapes = {name: tuple(named[name]) for name, a in primitive.parameters.items() if a == Shape}
     found = primitive.compute(load("fastgrad._cpu.backend"), **{**named, **arrays, **shapes})
-    return tuple(result if result is None else to_tensor(result) for result in several(found))
+    return tuple(result if result is None else to_tensor(result) for result in as_tuple(found))
 
 
 class _Layer(paddle.autograd.PyLayer):
@@ -66,14 +43,14 @@ class _Layer(paddle.autograd.PyLayer):
         return found[:count] if count > 1 else found[0]
 
     @staticmethod
-    @in_charge
+    @adopted
     def backward(ctx: Any, *grads: Any) -> Any:
         primitive = ctx.primitive
         for name, tensor, version in ctx.kept:
             if tensor.inplace_version != version:
                 raise RuntimeError(f"{name} was changed in place, but a gradient needs it")
         call = Call(**ctx.named, needs=ctx.needs, found=ctx.found)
-        found = several(primitive.gradient(_NAMESPACE, call, *grads))
+        found = as_tuple(primitive.gradient(TENSORS, call, *grads))
         each = zip(primitive.operands, found, strict=True)
         return tuple(grad if name in ctx.needs else None for name, grad in each)
 
@@ -91,7 +68,7 @@ def _written(out: Any, result: paddle.Tensor) -> paddle.Tensor:
 
 
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:
-    named = with_arrays(primitive, arguments, as_tensor)
+    named = TENSORS.with_arrays(primitive, arguments)
     if not (paddle.is_grad_enabled() and any(_needs_grad(named[n]) for n in primitive.operands)):
         found = _compute(primitive, named)
     else:
@@ -100,6 +77,6 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
             named.update({name: named[name].clone() for name in primitive.keeps(Call(**named))})
         others: list[Any] = []
         operands = [named[name] for name in primitive.operands]
-        found = (*several(_Layer.apply(primitive, named, others, *operands)), *others)
+        found = (*as_tuple(_Layer.apply(primitive, named, others, *operands)), *others)
     result = found if len(found) > 1 else found[0]
     return result if out is None else _written(out, result)

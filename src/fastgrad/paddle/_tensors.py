@@ -8,10 +8,10 @@ import paddle
 
 from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE
-from fastgrad._frameworks import dtype_to_hold
+from fastgrad._frameworks import Framework, dtype_to_hold
 from fastgrad._inputs.origins import PADDLE, adopting, unwrap
 
-in_charge = adopting(paddle.Tensor, PADDLE)
+adopted = adopting(paddle.Tensor, PADDLE)
 
 
 def to_array(tensor: paddle.Tensor | None) -> Any:
@@ -29,33 +29,30 @@ def to_tensor(array: Any) -> paddle.Tensor:
     return paddle.from_dlpack(array)
 
 
-def as_tensor(value: Any, name: str, like: paddle.Tensor | None = None) -> paddle.Tensor:
-    """The argument `name`, in the dtype of `like`."""
-    value = unwrap(value)
-    if not isinstance(value, paddle.Tensor):
-        array = _inputs.asarray(value, name, None if like is None else to_array(like).dtype)
-        native = dtype_to_hold(array, name, "a tensor")
-        if native == np.uint16:  # Paddle takes uint16 for bfloat16
-            raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")
-        return to_tensor(np.require(array, native, ["C", "A", "W"]))
-    if not value.place.is_cpu_place():
-        raise TypeError(f"{name} is a tensor on {value.place}; expected one on the CPU")
-    if "float8" in str(value.dtype):
-        raise TypeError(f"{name} has dtype {value.dtype}; expected {MOVABLE.description} dtype")
-    return value if like is None or value.dtype == like.dtype else value.astype(like.dtype)
+class _Tensors(Framework):
+    module, own = paddle, paddle.Tensor
+
+    def as_array(self, value: Any, name: str, like: Any = None, device: Any = None) -> Any:
+        value = unwrap(value)
+        if not isinstance(value, paddle.Tensor):
+            array = _inputs.asarray(value, name, None if like is None else to_array(like).dtype)
+            native = dtype_to_hold(array, name, "a tensor")
+            if native == np.uint16:  # Paddle takes uint16 for bfloat16
+                raise TypeError(f"{name} has dtype {native}; expected one that a tensor can have")
+            return to_tensor(np.require(array, native, ["C", "A", "W"]))
+        if not value.place.is_cpu_place():
+            raise TypeError(f"{name} is a tensor on {value.place}; expected one on the CPU")
+        if "float8" in str(value.dtype):
+            raise TypeError(f"{name} has dtype {value.dtype}; expected {MOVABLE.description} dtype")
+        return value if like is None or value.dtype == like.dtype else value.astype(like.dtype)
+
+    def where(self, condition: Any, chosen: Any, other: Any) -> Any:
+        """Paddle would make a number a float64."""
+        dtype = (chosen if isinstance(chosen, self.own) else other).dtype
+        both = [
+            c if isinstance(c, self.own) else paddle.full([], c, dtype) for c in (chosen, other)
+        ]
+        return paddle.where(condition, *both)
 
 
-def as_tensors(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
-    return [as_tensor(value, name) for name, value in arguments.items() if only in (None, name)]
-
-
-def full(number: Any, like: paddle.Tensor) -> paddle.Tensor:
-    return as_tensor(number, "nodata", like)
-
-
-def stack(tensors: list[paddle.Tensor]) -> paddle.Tensor:
-    """Paddle's own takes one dtype only."""
-    if len({tensor.dtype for tensor in tensors}) > 1:
-        dtype = np.result_type(*[to_array(tensor).dtype for tensor in tensors])
-        tensors = [tensor.astype(dtype.name) for tensor in tensors]
-    return paddle.stack(tensors)
+TENSORS = _Tensors()

@@ -4,12 +4,50 @@
 tensor([2., 6.])
 """
 
-from fastgrad._frameworks import converting, publish
-from fastgrad._ops.public import FUNCTIONS
-from fastgrad._ops.slice_key import slice_key
-from fastgrad.torch import _operators  # noqa: F401
-from fastgrad.torch._frames import taking_frames
-from fastgrad.torch._tensors import TENSORS
+from typing import TYPE_CHECKING
 
-__all__ = ["slice_key"]
-__all__ += publish(globals(), [taking_frames(f, converting(f, TENSORS)) for f in FUNCTIONS])
+from torch import Tensor
+
+import fastgrad
+from fastgrad._api.hints import Adapter
+from fastgrad._frameworks import adapter, names_in
+from fastgrad.torch._frames import on_tensors
+
+_adapted: Adapter[Tensor] = adapter(__name__, on_tensors)
+
+nanmedian = _adapted(fastgrad.nanmedian)
+median = _adapted(fastgrad.median)
+nanquantile = _adapted(fastgrad.nanquantile)
+quantile = _adapted(fastgrad.quantile)
+group_nanmedian = _adapted(fastgrad.group_nanmedian)
+group_nanquantile = _adapted(fastgrad.group_nanquantile)
+median_filter = _adapted(fastgrad.median_filter)
+quantile_filter = _adapted(fastgrad.quantile_filter)
+move_median = _adapted(fastgrad.move_median)
+move_quantile = _adapted(fastgrad.move_quantile)
+nanmad = _adapted(fastgrad.nanmad)
+trimmed_mean = _adapted(fastgrad.trimmed_mean)
+sigma_clipped_stats = _adapted(fastgrad.sigma_clipped_stats)
+take_along_axis = _adapted(fastgrad.take_along_axis)
+gather_nd = _adapted(fastgrad.gather_nd)
+put_along_axis = _adapted(fastgrad.put_along_axis)
+scatter_nd = _adapted(fastgrad.scatter_nd)
+set_value = _adapted(fastgrad.set_value)
+meshgrid = _adapted(fastgrad.meshgrid)
+nanmedian_grad = _adapted(fastgrad.nanmedian_grad)
+nanquantile_grad = _adapted(fastgrad.nanquantile_grad)
+group_nanquantile_grad = _adapted(fastgrad.group_nanquantile_grad)
+quantile_filter_grad = _adapted(fastgrad.quantile_filter_grad)
+nanmad_grad = _adapted(fastgrad.nanmad_grad)
+trimmed_mean_grad = _adapted(fastgrad.trimmed_mean_grad)
+sigma_clipped_stats_grad = _adapted(fastgrad.sigma_clipped_stats_grad)
+take_along_axis_grad = _adapted(fastgrad.take_along_axis_grad)
+gather_nd_grad = _adapted(fastgrad.gather_nd_grad)
+put_along_axis_grad = _adapted(fastgrad.put_along_axis_grad)
+scatter_nd_grad = _adapted(fastgrad.scatter_nd_grad)
+set_value_grad = _adapted(fastgrad.set_value_grad)
+meshgrid_grad = _adapted(fastgrad.meshgrid_grad)
+slice_key = fastgrad.slice_key
+
+if not TYPE_CHECKING:
+    __all__ = names_in(globals())

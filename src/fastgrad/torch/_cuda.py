@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 from fastgrad._cuda.libraries import Library
 from fastgrad._cuda.views import View
 

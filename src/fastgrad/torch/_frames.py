@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastgrad._frameworks import Function, tuple_like
+from fastgrad._api import FUNCTIONS, SEQUENCES, holds_tensors
+from fastgrad._core.records import tuple_like
+from fastgrad._frameworks import Function
 from fastgrad._inputs.origins import HOST, PYTHON, origin, unwrap
-from fastgrad._ops.public import FUNCTIONS, SEQUENCES, holds_tensors
 from fastgrad._runtime.threads import limited_to
 from fastgrad.torch._operators import is_watched
-from fastgrad.torch._tensors import DTYPES, to_array, to_tensor
+from fastgrad.torch._tensors import DTYPES, TENSORS, to_array, to_tensor
 
 
 def _is_on_host(value: Any) -> bool:
@@ -44,12 +45,15 @@ def _on_frames(
     return tuple_like(found, map(to_tensor, found))
 
 
-def taking_frames(function: Function, stacking: Function) -> Function:
-    """`stacking` is the same function, for every other call."""
-    parameters = list(inspect.signature(function).parameters)
+def on_tensors(function: Function) -> Function:
+    """Wrap a public function, so that it takes such frames, and makes a tensor of anything else."""
+    parameters, stacking = (
+        list(inspect.signature(function).parameters),
+        TENSORS.converting(function),
+    )
     if "keepdims" not in parameters and "labels" not in parameters:
         return stacking
-    _, *names = FUNCTIONS[function]
+    _, *names = FUNCTIONS[function].arrays
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

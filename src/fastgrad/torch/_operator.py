@@ -1,38 +1,28 @@
 """A primitive as a PyTorch operator, with its shapes, derivatives and batching."""
 
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch._C import _functorch as functorch
-from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
-from fastgrad._frameworks import batched_results, result_specs, several
+from fastgrad._frameworks import as_tuple, batched_results, specs_of_call
 from fastgrad._ops.libraries import backend_for
 from fastgrad._ops.primitive import Call, Primitive
 from fastgrad._runtime.threads import limited_to
 from fastgrad.torch._schema import Schema
-from fastgrad.torch._tensors import numpy_dtype, to_array, to_tensor, torch_dtype
-
-_LIBRARY = torch.library.Library("fastgrad", "FRAGMENT")
-_VMAP = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchBatched)
-_NAMESPACE = SimpleNamespace(
-    arange=lambda n, like: torch.arange(n, device=like.device),
-    astype=lambda tensor, dtype: tensor.to(
-        torch_dtype(dtype) if isinstance(dtype, np.dtype) else dtype
-    ),
-    broadcast_to=torch.broadcast_to,
-    moveaxis=torch.movedim,
-    ones=lambda shape, like: torch.ones(shape, dtype=like.dtype, device=like.device),
-    ones_like=torch.ones_like,
-    sum=lambda tensor, axes: tensor.sum(axes, keepdim=True) if axes else tensor,
-    where=torch.where,
+from fastgrad.torch._tensors import (
+    INTERNALS,
+    TENSORS,
+    numpy_dtype,
+    to_array,
+    to_tensor,
+    torch_dtype,
 )
+
+LIBRARY = torch.library.Library("fastgrad", "FRAGMENT")
+_VMAP = INTERNALS.DispatchKeySet(INTERNALS.DispatchKey.FuncTorchBatched)
 
 
 def _outline(tensor: Tensor) -> tuple[Any, ...]:
@@ -52,11 +42,11 @@ class Operator:
         # A CUDA graph cannot hold a wait. Before PyTorch 2.8, there is no way to say so.
         unsafe = primitive.waits and hasattr(torch.Tag, "cudagraph_unsafe")
         tags = [torch.Tag.pt2_compliant_tag, *([torch.Tag.cudagraph_unsafe] if unsafe else [])]
-        _LIBRARY.define(name + self.schema.text, tags=tags)
+        LIBRARY.define(name + self.schema.text, tags=tags)
         self.op = getattr(torch.ops.fastgrad, name).default
-        _LIBRARY.impl(name, torch.compiler.disable(self._run), "CompositeExplicitAutograd")
-        torch.library.register_fake(self.op, self._fake, lib=_LIBRARY)
-        _LIBRARY.impl(name, torch.compiler.disable(self._batched), "FuncTorchBatched")
+        LIBRARY.impl(name, torch.compiler.disable(self._run), "CompositeExplicitAutograd")
+        torch.library.register_fake(self.op, self._fake, lib=LIBRARY)
+        LIBRARY.impl(name, torch.compiler.disable(self._batched), "FuncTorchBatched")
 
         # `register_autograd` would give zeros in forward mode, and fail under torch.func.grad.
         methods = {
@@ -65,22 +55,22 @@ class Operator:
             "backward": staticmethod(self._backward),
             "jvp": staticmethod(self._forward_mode),
         }
-        self._function: Any = type(name, (_SingleLevelFunction,), methods)
-        _LIBRARY.impl(name, torch.compiler.disable(self._with_autograd), "Autograd")
+        self._function: Any = type(name, (INTERNALS.SingleLevelFunction,), methods)
+        LIBRARY.impl(name, torch.compiler.disable(self._with_autograd), "Autograd")
 
     def _with_autograd(self, *inputs: Any) -> Any:
         """Each of `torch.func`'s transforms comes here in turn, as to PyTorch's own operators."""
-        modes = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
-        with enable_single_level_autograd_function():
-            return self._function.apply(*inputs, modes)
+        modes = torch.is_grad_enabled(), INTERNALS.is_fwd_grad_enabled()
+        with INTERNALS.enable_single_level_autograd_function():
+            return self._function.apply(*self.schema.completed(inputs), modes)
 
     def _below_autograd(self, *arguments: Any) -> Any:
         """A `Function` turns both modes off, but the transforms outside this one need them."""
         *inputs, (backward, forward) = arguments
         with (
             torch.set_grad_enabled(backward),
-            forward_ad._set_fwd_grad_enabled(forward),
-            torch._C._AutoDispatchBelowAutograd(),
+            INTERNALS.set_fwd_grad_enabled(forward),
+            INTERNALS.AutoDispatchBelowAutograd(),
         ):
             return self.op(*inputs)
 
@@ -95,7 +85,7 @@ class Operator:
             results = self.primitive.compute(backend, **arguments)
         if out is not None:
             return out
-        return self._outputs([r if r is None else to_tensor(r) for r in several(results)], inputs)
+        return self._outputs([r if r is None else to_tensor(r) for r in as_tuple(results)], inputs)
 
     def _outputs(self, results: list[Tensor | None], inputs: Sequence[Any]) -> Any:
         """An operator cannot return None, so a result that is left out is an empty tensor."""
@@ -106,7 +96,7 @@ class Operator:
         return self.compute(inputs)
 
     def _fake(self, *inputs: Any) -> Any:
-        specs = result_specs(self.primitive, self.schema.read(inputs), numpy_dtype)
+        specs = specs_of_call(self.primitive, self.schema.read(inputs), numpy_dtype)
         empties = [s and inputs[0].new_empty(s.shape, dtype=torch_dtype(s.dtype)) for s in specs]
         return self._outputs(empties, inputs)
 
@@ -115,26 +105,26 @@ class Operator:
 
         In older versions of PyTorch, `register_vmap` would hide the call from outer transforms.
         """
-        arguments, level = self.schema.read(inputs), functorch.current_level()
+        arguments, level = self.schema.read(inputs), INTERNALS.current_level()
         arrays = {
-            name: functorch._unwrap_batched(arguments[name], level)
+            name: INTERNALS.unwrap_batched(arguments[name], level)
             for name in self.primitive.arrays
             if arguments[name] is not None
         }
         sizes = [tensor.shape[axis] for tensor, axis in arrays.values() if axis is not None]
-        with torch._C._ExcludeDispatchKeyGuard(_VMAP):
+        with INTERNALS.ExcludeDispatchKeyGuard(_VMAP):
             if not sizes:
                 return self.op(*inputs)
             for name, (t, axis) in arrays.items():
                 arguments[name] = (
                     t.expand(sizes[0], *t.shape) if axis is None else t.movedim(axis, 0)
                 )
-            results = batched_results(self.primitive, _NAMESPACE, arguments, numpy_dtype)
-        batched = [r if r is None else functorch._add_batch_dim(r, 0, level) for r in results]
+            results = batched_results(self.primitive, TENSORS, arguments, numpy_dtype)
+        batched = [r if r is None else INTERNALS.add_batch_dim(r, 0, level) for r in results]
         return self._outputs(batched, inputs)
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        primitive, arguments, results = self.primitive, self.schema.read(inputs), several(output)
+        primitive, arguments, results = self.primitive, self.schema.read(inputs), as_tuple(output)
         fixed = [
             r for r, role in zip(results, primitive.returns, strict=True) if not role.differentiable
         ]
@@ -167,16 +157,16 @@ class Operator:
         call = self._restore(ctx, lambda tensor: tensor, needs=needs)
         given = zip(grads, ctx.result_outlines, strict=False)
         filled = [_zeros(*outline) if grad is None else grad for grad, outline in given]
-        found = several(self.primitive.gradient(_NAMESPACE, call, *filled))
+        found = as_tuple(self.primitive.gradient(TENSORS, call, *filled))
         return *found, *[None] * (ctx.input_count - len(found))
 
     def _forward_mode(self, ctx: Any, *tangents: Tensor | None) -> Any:
         given = zip(tangents, map(ctx.outlines.get, self.primitive.operands), strict=False)
         filled = [outline and _zeros(*outline) if t is None else t for t, outline in given]
         # PyTorch turns forward mode off here, which would make an outer `jvp` silently zero.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with INTERNALS.set_fwd_grad_enabled(True):
             # The level is spelt out, since the default is not kept up while a graph is traced.
             call = self._restore(ctx, lambda t: forward_ad.unpack_dual(t, level=0).primal)
-            found = several(self.primitive.tangent(_NAMESPACE, call, *filled))
+            found = as_tuple(self.primitive.tangent(TENSORS, call, *filled))
         count = len(self.primitive.returns)
         return (*found, *[None] * (count - len(found))) if count > 1 else found[0]

@@ -5,31 +5,30 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import is_batchedtensor
-from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from fastgrad._core.dtypes import INTEGERS, check_dtype
-from fastgrad._frameworks import check_out, with_arrays
+from fastgrad._frameworks import check_out
 from fastgrad._ops.arrays import check_distinct
-from fastgrad._ops.missing import Compared, folded
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
-from fastgrad._runtime.interrupts import to_the_end
-from fastgrad.torch._operator import Operator
-from fastgrad.torch._tensors import TENSORS, as_tensor, as_tensors, device_of, numpy_dtype
+from fastgrad._runtime.interrupts import without_interrupts
+from fastgrad.torch._operator import LIBRARY, Operator
+from fastgrad.torch._released import register_old_names
+from fastgrad.torch._tensors import INTERNALS, TENSORS, as_tensor, numpy_dtype
 
-_OPERATORS = {primitive.name: Operator(primitive) for primitive in PRIMITIVES}
+_OPERATORS = {name: Operator(primitive) for name, primitive in PRIMITIVES.items()}
+register_old_names(LIBRARY)
 
-asarrays = as_tensors
+asarrays = TENSORS.asarrays
 
 
 def largest(integers: Any, name: str) -> int | None:
-    tensor = as_tensors({name: integers})[0]
+    tensor = asarrays({name: integers})[0]
     if (
         torch.compiler.is_compiling()
         or tensor.is_meta
-        or is_batchedtensor(tensor)
-        or is_fake(tensor)
+        or INTERNALS.is_batchedtensor(tensor)
+        or INTERNALS.is_fake(tensor)
     ):
         return None
     if not tensor.numel():
@@ -47,14 +46,14 @@ def is_watched(tensors: Sequence[Tensor]) -> bool:
     return (
         torch.compiler.is_compiling()
         or _needs_grad(tensors)
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
+        or INTERNALS.are_functorch_transforms_active()
+        or INTERNALS.len_torch_dispatch_stack() > 0
         or torch.jit.is_tracing()
         or any(
             type(tensor) not in (Tensor, torch.nn.Parameter)
             or tensor.is_meta
-            or not torch._C._has_storage(tensor)
-            or torch._is_functional_tensor(tensor)
+            or not INTERNALS.has_storage(tensor)
+            or INTERNALS.is_functional_tensor(tensor)
             or forward_ad.unpack_dual(tensor).tangent is not None
             for tensor in tensors
         )
@@ -71,15 +70,9 @@ def _check_out(out: Any, x: Tensor) -> None:
 
 
 def _with_tensors(primitive: Primitive, arguments: Sequence[Any]) -> dict[str, Any]:
-    device = device_of(arguments[: len(primitive.arrays)])
-
-    def convert(value: Any, name: str, like: Any) -> Tensor:  # an older Dynamo cannot trace a union
-        return as_tensor(value, name, device, None if like is None else like.dtype)
-
-    named = with_arrays(primitive, arguments, convert)
-    if type(sentinels := named.get("nodata")) is tuple:  # an operator takes one
-        compared = Compared(TENSORS.unequal(named["x"].detach(), sentinels), sentinels)
-        named["where"], named["nodata"] = folded(named["where"], compared)
+    named = TENSORS.with_arrays(primitive, arguments)
+    if type(named.get("nodata")) is tuple:  # an operator takes one
+        TENSORS.skip_nodata(named)
     for name, role in primitive.arrays.items():
         if not role.differentiable and named[name] is not None and named[name].requires_grad:
             named[name] = named[name].detach()
@@ -107,4 +100,4 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
         kept = [name for name in primitive.keeps(Call(**named)) if name in primitive.operands]
         named.update({name: named[name].clone() for name in kept})
         return out.copy_(operator.op(*operator.schema.write(named)))
-    return to_the_end(_write, operator, operator.schema.write(named), out)
+    return without_interrupts(_write, operator, operator.schema.write(named), out)

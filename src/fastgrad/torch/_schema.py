@@ -5,19 +5,22 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fastgrad._core.backend import Key, Shape
-from fastgrad._inputs.arguments import as_ints
-from fastgrad._ops.primitive import (
+from fastgrad._core.records import (
     Axes,
     BasicIndex,
+    Count,
     Deterministic,
+    FloatName,
+    Key,
     Nodata,
-    Number,
-    Primitive,
     Quantiles,
-    role_of,
+    Scalar,
+    Shape,
 )
-from fastgrad._ops.quantile import as_q
+from fastgrad._inputs.arguments import as_ints
+from fastgrad._inputs.options import as_q
+from fastgrad._ops.primitive import Primitive, role_of
+from fastgrad.torch._released import STORED_NAMES
 
 
 class Spelling(NamedTuple):
@@ -64,14 +67,16 @@ _OPTIONS: dict[Any, Spelling] = {
     Axes: Spelling(
         ("SymInt[]? {}",),
         lambda axis: (None if axis is None else list(as_ints(axis, "axis")),),
-        lambda axis: axis and [int(a) for a in axis],
+        lambda axis: None if axis is None else tuple([int(a) for a in axis]),
     ),
     BasicIndex: Spelling(("str {}", "SymInt[] numbers"), _write_key, _read_key),
     Deterministic: Spelling(
         ("bool {}",), read=lambda asked: asked or torch.are_deterministic_algorithms_enabled()
     ),
     Nodata: Spelling(("Scalar? {}",)),
-    Number: Spelling(("Scalar? {}",)),
+    Scalar: Spelling(("Scalar? {}",)),
+    Count: Spelling(("SymInt {}",), read=int),
+    FloatName: Spelling(("str? {}",)),
     Quantiles: Spelling(
         ("float[] {}", "bool q_axis"),
         lambda q: (list(q), True) if isinstance(q, tuple) else ([q], False),
@@ -91,10 +96,12 @@ class Schema:
     def __init__(self, primitive: Primitive) -> None:
         self.spellings = {name: _spelling(a) for name, a in primitive.parameters.items()}
         parameters = [
-            declaration.format(name)
+            declaration.format(STORED_NAMES.get(name, name))
+            + (f"={primitive.defaults[name]}" if name in primitive.defaults else "")
             for name, spelling in self.spellings.items()
             for declaration in spelling.declarations
         ]
+        self.length, self.defaults = len(parameters), list(primitive.defaults.values())
         returns = ", ".join(["Tensor"] * len(primitive.returns))
         self.text = f"({', '.join(parameters)}) -> ({returns})"
 
@@ -105,8 +112,12 @@ class Schema:
             inputs += spelling.write(arguments[name])
         return inputs
 
+    def completed(self, inputs: Sequence[Any]) -> list[Any]:
+        """Put back the last inputs, which PyTorch leaves out where they equal their defaults."""
+        return [*inputs, *self.defaults[len(self.defaults) + len(inputs) - self.length :]]
+
     def read(self, inputs: Sequence[Any]) -> dict[str, Any]:
-        arguments, at = {}, 0
+        arguments, at, inputs = {}, 0, self.completed(inputs)
         for name, spelling in self.spellings.items():
             count = len(spelling.declarations)
             arguments[name], at = spelling.read(*inputs[at : at + count]), at + count

@@ -9,10 +9,13 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from fastgrad import _inputs
-from fastgrad._core.dtypes import MOVABLE
-from fastgrad._frameworks import Arrays, dtype_to_hold
+from fastgrad._core.dtypes import MOVABLE, dtype_named
+from fastgrad._core.records import Shape
+from fastgrad._frameworks import Framework, dtype_to_hold
 from fastgrad._inputs.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
-from fastgrad._ops.libraries import untraced
+from fastgrad._runtime.internals import of_torch
+
+INTERNALS = of_torch()
 
 _NAMES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
 _NAMES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -20,11 +23,7 @@ DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 
 
 def numpy_dtype(dtype: torch.dtype) -> np.dtype:
-    if dtype == torch.bfloat16:
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return DTYPES[dtype]
+    return dtype_named("bfloat16") if dtype == torch.bfloat16 else DTYPES[dtype]
 
 
 def torch_dtype(dtype: np.dtype) -> torch.dtype:
@@ -53,7 +52,7 @@ def to_array(tensor: Tensor | None) -> Any:
     if tensor is None:
         return None
     tensor = tensor.resolve_conj().resolve_neg()
-    if tensor._is_zerotensor():  # autograd's lazy zeros have no memory
+    if INTERNALS.is_zerotensor(tensor):  # autograd's lazy zeros have no memory
         tensor = torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
     dtype = numpy_dtype(tensor.dtype)
     if tensor.is_cuda:
@@ -106,42 +105,33 @@ def as_tensor(
     return value if dtype is None else value.to(dtype)
 
 
-def device_of(values: Iterable[Any]) -> torch.device:
-    """That of the first tensor."""
-    devices = [value.device for value in map(unwrap, values) if isinstance(value, Tensor)]
-    return devices[0] if devices else torch.device("cpu")
+class _Tensors(Framework):
+    module, own = torch, Tensor
+
+    def as_array(self, value: Any, name: str, like: Any = None, device: Any = None) -> Tensor:
+        return as_tensor(value, name, device, None if like is None else like.dtype)
+
+    def device_of(self, values: Iterable[Any]) -> torch.device:
+        devices = [value.device for value in map(unwrap, values) if isinstance(value, Tensor)]
+        return devices[0] if devices else torch.device("cpu")
+
+    def constant(self, number: Any, like: Tensor) -> Tensor:
+        return torch.tensor(number, dtype=like.dtype, device=like.device)
+
+    def known(self, number: Any) -> Any:
+        return guard_scalar(number) if torch.compiler.is_compiling() else number
+
+    def arange(self, n: int, like: Tensor) -> Tensor:
+        return torch.arange(n, device=like.device)
+
+    def astype(self, array: Tensor, dtype: Any) -> Tensor:
+        return array.to(torch_dtype(dtype) if isinstance(dtype, np.dtype) else dtype)
+
+    def moveaxis(self, array: Tensor, source: Any, destination: Any) -> Tensor:
+        return array.movedim(source, destination)
+
+    def ones(self, shape: Shape, like: Tensor) -> Tensor:
+        return torch.ones(shape, dtype=like.dtype, device=like.device)
 
 
-def as_tensors(arguments: dict[str, Any], only: str | None = None) -> list[Any]:
-    """The named arguments, or `only` one, on the device of the first tensor. None stays None."""
-    device = device_of(arguments.values())
-    return [
-        None if value is None else as_tensor(value, name, device)
-        for name, value in arguments.items()
-        if only in (None, name)
-    ]
-
-
-def _full(number: Any, like: Tensor) -> Tensor:
-    return torch.tensor(number, dtype=like.dtype, device=like.device)
-
-
-def _known(number: Any) -> Any:
-    return guard_scalar(number) if torch.compiler.is_compiling() else number
-
-
-@untraced
-def _common_dtype(dtypes: tuple[torch.dtype, ...]) -> torch.dtype:
-    """NumPy's, since PyTorch's own would put int32 into float16. NumPy has none for bfloat16."""
-    widened = [torch.float32 if dtype == torch.bfloat16 else dtype for dtype in dtypes]
-    return torch_dtype(np.result_type(*map(numpy_dtype, widened)))
-
-
-def _stack(tensors: list[Tensor]) -> Tensor:
-    if any(tensor.dtype != tensors[0].dtype for tensor in tensors):
-        dtype = _common_dtype(tuple([tensor.dtype for tensor in tensors]))
-        tensors = [tensor.to(dtype) for tensor in tensors]
-    return torch.stack(tensors)
-
-
-TENSORS = Arrays(Tensor, _stack, as_tensors, _full, _known)
+TENSORS = _Tensors()

@@ -12,7 +12,8 @@ from typing import Any
 
 import xarray as xr
 
-from fastgrad._frameworks import FORWARD, Function, publish
+from fastgrad._api import FUNCTIONS
+from fastgrad._frameworks import Function
 from fastgrad.xarray._apply import applied
 from fastgrad.xarray._layouts import Layout, filtering, grouping, moving, reducing
 
@@ -43,17 +44,16 @@ def _by_name(function: Function, lay_out: Callable[..., Layout]) -> Function:
         return applied(function, x, lay_out(x, options), options)
 
     vars(call)["__signature__"] = signature
-    call.__doc__ = f"`fastgrad.{function.__name__}` of a `DataArray` or a `Dataset`."
+    call.__doc__ = f"Apply `fastgrad.{function.__name__}` to a `DataArray` or a `Dataset`."
     return call
 
 
-def _statistics() -> list[Function]:
-    found = []
-    for function in FORWARD:
-        parameters = inspect.signature(function).parameters
-        if layouts := [layout for name, layout in _LAYOUTS.items() if name in parameters]:
-            found.append(_by_name(function, layouts[0]))
-    return found
+def _publish(function: Function) -> str:
+    parameters = inspect.signature(function).parameters
+    layout = next(layout for name, layout in _LAYOUTS.items() if name in parameters)
+    globals()[function.__name__] = _by_name(function, layout)
+    return function.__name__
 
 
-__all__ = publish(globals(), _statistics())
+# `__init__.pyi` declares these for editors, and a test holds it to them.
+__all__ = sorted(_publish(function) for function, entry in FUNCTIONS.items() if entry.statistic)

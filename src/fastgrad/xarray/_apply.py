@@ -5,11 +5,12 @@ from typing import Any
 
 import xarray as xr
 
-from fastgrad._core.dtypes import ORDERED, RANKED, kind
-from fastgrad._frameworks import Function, tuple_like
-from fastgrad._math.meanings import MEANINGS
-from fastgrad._math.order import LINEAR, METHODS, MIDPOINT, interpolates
-from fastgrad._ops.median import MODES
+from fastgrad._api import FUNCTIONS
+from fastgrad._api.medians import MODES
+from fastgrad._core.dtypes import kind
+from fastgrad._core.records import LINEAR, MIDPOINT, tuple_like
+from fastgrad._frameworks import Function
+from fastgrad._math.order import METHODS, interpolates
 from fastgrad.xarray._attributes import Packed, read, result_attrs, with_numpy_dtype
 from fastgrad.xarray._layouts import Layout
 from fastgrad.xarray._matching import Labelled, aligned, flags_of, for_variable, spread, weights_of
@@ -78,10 +79,13 @@ def _on_variable(
     found = function(spread(variable, dims, sizes).data, **own)
 
     names, fill = (*layout.result(dims), _PAIR), own.get("fill_value")
+    statistic: Any = FUNCTIONS[function].statistic
     arrays = found if isinstance(found, tuple) else (found,)
     results = [
-        xr.Variable(names[: array.ndim], array, result_attrs(packed, meaning, array.dtype, fill))
-        for array, meaning in zip(arrays, MEANINGS[function.__name__], strict=False)
+        xr.Variable(
+            names[: array.ndim], array, result_attrs(packed, each.meaning, array.dtype, fill)
+        )
+        for array, each in zip(arrays, statistic.results, strict=False)
     ]
     return tuple_like(found, results) if isinstance(found, tuple) else results[0]
 
@@ -106,7 +110,8 @@ def applied(function: Function, x: Labelled, layout: Layout, options: dict[str, 
         return xr.DataArray(found, coords, name=x.name)
 
     # As in xarray's own reductions, what is no number goes, and so do the labels.
-    kinds = (RANKED if "fill_value" in options else ORDERED).kinds
+    statistic: Any = FUNCTIONS[function].statistic
+    kinds = statistic.dtypes.kinds
     results, others = {}, {}
     for name, array in x.data_vars.items():
         if not set(array.dims) & set(layout.dims):

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fastgrad._core.backend import Sentinels
 from fastgrad._core.dtypes import has_nan, kind
+from fastgrad._core.records import PLAIN, SPREAD, Sentinels
 from fastgrad._inputs.containers import Reader
-from fastgrad._inputs.options import as_number
+from fastgrad._inputs.options import as_number, as_sentinels
 from fastgrad._inputs.sentinels import matchable, unequal
-from fastgrad._math.meanings import COUNT, SPREAD
-from fastgrad._ops.missing import as_sentinels
 
 SENTINELS = ("_FillValue", "missing_value", "nodata")
 _ECHOES = ("fill_value", "nodatavals")  # other readers repeat the sentinel under these names
@@ -145,7 +143,7 @@ def _gap_mark(packed: Packed, dtype: np.dtype, fill_value: Any) -> Any:
 
 
 def result_attrs(packed: Packed, meaning: str, dtype: np.dtype, fill_value: Any) -> dict[str, Any]:
-    if meaning == COUNT:
+    if meaning == PLAIN:
         return {}
     # GDAL's statistics are those of the input.
     attrs = {k: v for k, v in packed.attrs.items() if not str(k).startswith("STATISTICS_")}

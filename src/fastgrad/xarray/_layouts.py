@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from fastgrad._inputs.arguments import as_flag
-from fastgrad._ops.quantile import as_q
+from fastgrad._inputs.options import as_q
 from fastgrad.xarray._matching import Dims, Labelled, aligned, as_dims, numbered, spread
 
 

@@ -19,7 +19,7 @@ from fastgrad._cpu.fast.vector.structs import (
     kind_of,
     numba_type,
 )
-from fastgrad._math import order, weights
+from fastgrad._math import keys, order, weights
 from fastgrad._runtime.cache import compile_cached
 from fastgrad._runtime.rebinding import rebound
 
@@ -95,4 +95,5 @@ ranks, midpoint, wide_midpoint, interpolate, time_between = (
         order.time_between,
     )
 )
+bits_for = rebound(keys.bits_for, inline)
 eased, finest_unit = rebound(weights.eased, inline), rebound(weights.finest_unit, inline)

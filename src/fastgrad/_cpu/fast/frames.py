@@ -7,8 +7,8 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
-from fastgrad._cpu.memory import address
 from fastgrad._inputs.frames import Frames, by_strips
+from fastgrad._runtime.internals import address
 
 FRAME_STRIDE = 2**47  # stands for the step to the next frame: no array spans so much
 

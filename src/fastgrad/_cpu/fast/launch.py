@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import llvmlite.binding
 import numpy as np
 
+from fastgrad._core.records import tuple_like
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.vector.pointers import (
     VECTOR_BYTES,
@@ -22,9 +23,10 @@ from fastgrad._cpu.fast.vector.pointers import (
 )
 from fastgrad._cpu.fast.vector.simd import fence
 from fastgrad._cpu.fast.vector.structs import Compiled, FunctionType, Packed, StructType, call
-from fastgrad._cpu.memory import LINE, address
+from fastgrad._cpu.memory import LINE
 from fastgrad._runtime import limits
 from fastgrad._runtime.cache import CannotCompile
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.interrupts import rounds
 from fastgrad._runtime.pool import run_parallel, threads_for
 
@@ -213,4 +215,4 @@ def lay_out(sizes: Areas) -> tuple[Areas, int]:
     Every area starts on a cache line, and has at least a vector's room to spare.
     """
     *starts, total = itertools.accumulate(map(odd_lines, sizes), initial=0)
-    return type(sizes)(*starts), total
+    return tuple_like(sizes, starts), total

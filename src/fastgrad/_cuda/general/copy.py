@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Key
 from fastgrad._core.dtypes import number_format, word_format
+from fastgrad._core.records import Key
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
 from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda

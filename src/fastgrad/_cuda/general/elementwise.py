@@ -49,15 +49,17 @@ def copy_unreached(count: int, run: int, size: int, out: Any, x: Any, counts: An
 
 
 @cuda.jit
-def fill_marked(count: int, slices: int, size: int, bits: int, values: Any, empty: Any) -> None:
+def fill_marked(count: int, tail: int, least: int, words: Any, array: Any, counts: Any) -> None:
+    slices, count_size, size, bits = words
     for i in range(first_item(), count, grid_step()):
-        if empty[split(i, slices)[1]]:
-            store(values, i, size, bits)
+        if 0 <= load(counts, split(split(i, tail)[0], slices)[1], count_size) < least:
+            store(array, i, size, bits)
 
 
-def fill_empty(queue: Queue, values: View, empty: View, fill: np.ndarray) -> None:
-    word = fill.itemsize, int(fill.view(f"i{fill.itemsize}"))
-    queue.run(fill_marked, values.size, empty.size, *word, values.flat("u1"), empty.flat("u1"))
+def fill_short(queue: Queue, array: View, counts: View, least: int, fill: np.ndarray) -> None:
+    words = counts.size, counts.dtype.itemsize, fill.itemsize, int(fill.view(f"i{fill.itemsize}"))
+    arrays = array.flat("u1"), counts.flat("u1")
+    queue.run(fill_marked, array.size, array.shape[2], least, words, *arrays)
 
 
 def mark_ties(queue: Queue, out: View, a: View, b: View) -> None:

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from fastgrad._core.backend import Selection, Shape
+from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import INT64
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.scatter.sort import stable_sort

@@ -4,8 +4,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.backend import Lookup
 from fastgrad._core.dtypes import word_format
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import Dim, lookup_dims
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.copy import in_words

@@ -6,11 +6,11 @@ import numpy as np
 
 from fastgrad._core.backend import Groups, Selected, Selection
 from fastgrad._core.dtypes import INT64
-from fastgrad._core.sections import sandwich
+from fastgrad._core.sections import three_axes
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.entries import by_key, entries_of, slices_last
 from fastgrad._cuda.general.scatter.sort import stable_sort
-from fastgrad._cuda.general.select.finish import Request, finish, in_launches, ranks
+from fastgrad._cuda.general.select.finish import Wanted, finish, in_launches, ranks
 from fastgrad._cuda.general.select.slicing import PRESENT, Rules, read_key
 from fastgrad._cuda.intrinsics import load
 from fastgrad._cuda.queue import Queue
@@ -91,15 +91,15 @@ def pick_from_groups(
     n: int,
     items: Any,
     starts: Any,
-    request: Request,
+    request: Wanted,
     q: Any,
     numbers: Any,
     values: Any,
     index: Any,
     weights: Any,
-    lacking: Any,
+    any_empty: Any,
 ) -> None:
-    asked, entries = (request, q, numbers, values, index, weights, lacking), (x, where, 0, 0)
+    asked, entries = (request, q, numbers, values, index, weights, any_empty), (x, where, 0, 0)
     for place in range(first_item(), results, grid_step()):
         start, count = starts[place], starts[place + 1] - starts[place]
         for nth in range(request.quantiles):
@@ -122,7 +122,7 @@ def select_groups(
     queue: Queue, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
 ) -> bool:
     labels, _ = checked_labels(queue, groups)
-    _, (outer, n, inner) = sandwich(x.shape, selection.axes)
+    _, (outer, n, inner) = three_axes(x.shape, selection.axes)
     entries = entries_of(queue, x, where, selection, slices_last(x.ndim, selection.axes))
     (buckets, items), results = by_key(queue, entries), outer * groups.number * inner
     queue.run(

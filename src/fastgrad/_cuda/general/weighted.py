@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Selected, Selection, bad_weight
+from fastgrad._core.backend import SPOILED, Selected, Selection, bad_weight
 from fastgrad._core.dtypes import BOOL, FLOAT64, INT64
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda import tuning
@@ -13,8 +13,8 @@ from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.entries import Entries, by_key, entries_of, slices_last
 from fastgrad._cuda.general.reals import reals
 from fastgrad._cuda.general.scatter.sort import stable_sort
-from fastgrad._cuda.general.select.finish import Request, finish, in_launches
-from fastgrad._cuda.general.select.slicing import SKIPPED, SPOILED, SPOILS, Rules, read_key
+from fastgrad._cuda.general.select.finish import Wanted, finish, in_launches
+from fastgrad._cuda.general.select.slicing import SKIPPED, SPOILS, Rules, read_key
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, split, walk
@@ -26,8 +26,6 @@ from fastgrad._cuda.weighted_quantile import (
     survey,
     weighted_quantile,
 )
-from fastgrad._math.order import MIDPOINT
-from fastgrad._math.passes import selecting
 from fastgrad._math.weights import EXACT_SUMS, WEIGHTLESS
 
 
@@ -144,15 +142,15 @@ def write_picks(
     n: int,
     picks: Any,
     spoiled: Any,
-    request: Request,
+    request: Wanted,
     q: Any,
     numbers: Any,
     values: Any,
     index: Any,
     weights: Any,
-    lacking: Any,
+    any_empty: Any,
 ) -> None:
-    asked = request, q, numbers, values, index, weights, lacking
+    asked = request, q, numbers, values, index, weights, any_empty
     for i in range(first_item(), slices, grid_step()):
         for nth in range(request.quantiles):
             item = picks[request.first + nth, i]
@@ -197,7 +195,7 @@ def select_weighted(
     entries, slices = entries_of(queue, x, where, selection, order), x.size // n
     items = _sorted_slices(queue, entries, slices, n)
 
-    weights = reals(queue, weights, None, selecting((), (), MIDPOINT, False)).reshape(weights.shape)
+    weights = reals(queue, weights, None, Selection((), dtype=FLOAT64)).reshape(weights.shape)
     strides = broadcast_strides(weights.shape, weights.strides, x.ndim)
     source = walk([(x.shape[axis], strides[axis]) for axis in order], (8,)), weights
     listed = queue.empty((slices, n), FLOAT64)

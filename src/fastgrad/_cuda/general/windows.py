@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selected, Selection, Windows
-from fastgrad._core.dtypes import BOOL, INT64
+from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.dtypes import BOOL, INT8, INT64
+from fastgrad._core.records import Windows
 from fastgrad._core.sections import window_axes
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
@@ -30,7 +31,7 @@ class _Batch(NamedTuple):
     cells: int
     mode: int
     cval: int
-    holed: int  # whether the footprint has to be read
+    has_gaps: int  # whether the footprint has to be read
     min_count: int
 
 
@@ -46,7 +47,7 @@ def copy_windows(
     footprint: Any,
     copies: Any,
     kept: Any,
-    empty: Any,
+    counts: Any,
 ) -> None:
     """`copies` and `kept` are (cells, n), so that neighbouring threads write neighbouring words."""
     for i in range(first_item(), n, grid_step()):
@@ -57,10 +58,10 @@ def copy_windows(
             if at != OUTSIDE:
                 bits = np.int64(x[offsets(places, at)[0]])
                 keep = read_key(places, rules, (x, where, 0, 0), at)[1] == PRESENT
-            keep = keep and (not batch.holed or footprint[cell] != 0)
+            keep = keep and (not batch.has_gaps or footprint[cell] != 0)
             copies[cell * n + i], kept[cell * n + i] = bits, int(keep)
             count += int(keep)
-        empty[i] = count < batch.min_count
+        counts[i] = count >= batch.min_count
         for cell in range(batch.cells if count < batch.min_count else 0):
             kept[cell * n + i] = 0
 
@@ -80,24 +81,26 @@ def select_windows(
     axes, word = window_axes(x.shape, windows.size, windows.before), f"i{size}"
     cval = int(np.array(windows.cval, f"u{size}").view(word))
     footprint = queue.from_host(windows.cells) if windows.footprint else x
-    of_slices, lacking = selection._replace(axes=(0,), nodata=None, keep=True), False
+    of_slices, any_empty = selection._replace(axes=(0,), nodata=None, keep=True), False
 
     most = min(max(1, tuning.WINDOW_BYTES // (count * (size + 1))), x.size)
     room = queue.empty((count * most,), x.dtype), queue.empty((count * most,), BOOL)
     for first in range(0, x.size, most):
         n = min(most, x.size - first)
-        batch = _Batch(first, count, windows.mode, cval, int(footprint is not x), windows.min_count)
+        batch = _Batch(
+            first, count, windows.mode, cval, int(footprint is not x), selection.min_count
+        )
         copies, kept = (array[: count * n, ...].reshape((count, n)) for array in room)
-        values, pairs, weight, empty = (
+        values, pairs, weight, counts = (
             array and array.reshape((x.size, array.size // x.size))[first : first + n, ...]
             for array in out
         )
-        written = copies.flat(word), kept.flat("u1"), empty or queue.empty((n,), BOOL)
+        written = copies.flat(word), kept.flat("u1"), counts or queue.empty((n,), INT8)
         queue.run(copy_windows, n, batch, axes, *entries, footprint.flat("u1"), *written)
-        lacking |= select(queue, Selected(values, pairs, weight, None), copies, kept, of_slices)
+        any_empty |= select(queue, Selected(values, pairs, weight, None), copies, kept, of_slices)
         if pairs is not None:
             queue.run(locate_cells, 2 * n, batch, axes, pairs)
-    return lacking
+    return any_empty
 
 
 @cuda.jit

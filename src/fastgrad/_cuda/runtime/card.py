@@ -9,11 +9,11 @@ from cuda import core
 from cuda.bindings import driver as bindings
 from numba.cuda.cudadrv.driver import driver
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.runtime.arguments import flatten
 from fastgrad._cuda.runtime.compiler import compile_kernel
-from fastgrad._runtime.setup import undisturbed
+from fastgrad._runtime.setup import uninterrupted
 
 _FILLS = {1: "cuMemsetD8Async", 2: "cuMemsetD16Async", 4: "cuMemsetD32Async"}
 
@@ -113,7 +113,7 @@ def _loaded(kernel: Any, forms: tuple[Any, ...], device: int) -> Any:
         with on_device(device):
             return compile_kernel(kernel, forms).kernel
 
-    return undisturbed(load)
+    return uninterrupted(load)
 
 
 def launch(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.runtime.arguments import Words
 

@@ -9,12 +9,14 @@ import numpy as np
 from fastgrad._core.backend import Groups, Selected, Selection
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.groups import long, short
-from fastgrad._cpu.fast.groups.buckets import Buckets
 from fastgrad._cpu.fast.groups.tiles import Grouped
+from fastgrad._cpu.fast.move.buckets import Buckets
 from fastgrad._cpu.fast.select import select
+from fastgrad._cpu.fast.select.finish import with_out
 from fastgrad._cpu.fast.select.slicing import FEW_COLUMNS, Sheets
-from fastgrad._cpu.memory import address, optional_address
-from fastgrad._inputs.frames import by_strips
+from fastgrad._cpu.memory import optional_address
+from fastgrad._inputs.frames import by_strips, in_parts
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.pool import threads_for
 
 
@@ -23,33 +25,32 @@ def _by_columns(out: Selected, grouped: Grouped) -> bool:
     fills_lanes = grouped.x.shape[2] >= FEW_COLUMNS // 2
     suits_lanes = fills_lanes and len(grouped.selection.q) <= tuning.FEW_QUANTILES
     is_short = grouped.sizes <= (limit if suits_lanes else -1)
-    arrays = address(grouped.x), *map(optional_address, (grouped.where, *out))
-    lacking = is_short.any() and short.plan(grouped, np.flatnonzero(is_short))(*arrays)
+    arrays = address(grouped.x), optional_address(grouped.where)
+    any_empty = is_short.any() and with_out(
+        short.plan(grouped, np.flatnonzero(is_short)), out, *arrays
+    )
     if not is_short.all():
-        lacking |= long.plan(grouped, np.flatnonzero(~is_short))(*arrays, 0)
-    return bool(lacking)
+        any_empty |= with_out(long.plan(grouped, np.flatnonzero(~is_short)), out, *arrays, 0)
+    return bool(any_empty)
 
 
 def _select_alone(out: Selected, grouped: Grouped, group: int, place: int) -> bool:
     """A huge group of a sorted line, which all threads then share."""
     start, stop = grouped.starts[group : group + 2]
-    views = [
-        None if array is None else array.reshape(-1, grouped.total, width)[:, place]
-        for array, width in zip(out, (1, 2, 1, 1), strict=True)
-    ]
+    views = [None if array is None else array[:, place] for array in in_parts(out, grouped.total)]
     found = Selected(*[None if view is None else np.empty_like(view, order="C") for view in views])
     x, where = (a if a is None else a[0, start:stop, 0] for a in (grouped.x, grouped.where))
-    lacking = select(found, x, where, grouped.selection._replace(axes=(0,)))
-    if grouped.order is not None and found.pairs is not None and found.pairs.min() >= 0:
-        found.pairs[...] = grouped.order[start + found.pairs]
+    any_empty = select(found, x, where, grouped.selection._replace(axes=(0,)))
+    if grouped.order is not None and found.index is not None and found.index.min() >= 0:
+        found.index[...] = grouped.order[start + found.index]
     for view, array in zip(views, found, strict=True):
         if view is not None:
             view[...] = array
-    return lacking
+    return any_empty
 
 
 def _by_slices(out: Selected, grouped: Grouped, buckets: Buckets) -> bool:
-    (layers, n, columns), steps, lacking = grouped.x.shape, grouped.results, False
+    (layers, n, columns), steps, any_empty = grouped.x.shape, grouped.results, False
     share = n // (4 * threads_for(n * grouped.x.itemsize * tuning.SELECT_WORK))
     is_huge = grouped.sizes > max(share, tuning.HUGE_GROUP)
     others, launch = np.flatnonzero(~is_huge), None
@@ -62,10 +63,10 @@ def _by_slices(out: Selected, grouped: Grouped, buckets: Buckets) -> bool:
         origin = layer * steps.layer + column * steps.column
         if len(others):
             launch = launch or long.plan(line, others)
-            lacking |= launch(*map(optional_address, (x, where, *out)), origin)
+            any_empty |= with_out(launch, out, *map(optional_address, (x, where)), origin)
         for group in np.flatnonzero(is_huge).tolist():
-            lacking |= _select_alone(out, line, group, origin + group * steps.along)
-    return lacking
+            any_empty |= _select_alone(out, line, group, origin + group * steps.along)
+    return any_empty
 
 
 @by_strips
@@ -74,7 +75,7 @@ def select_groups(
 ) -> bool:
     sheets = Sheets(x.shape, selection.axes)
     buckets = Buckets(groups)
-    locates = out.pairs is not None
+    return_index = out.index is not None
     x, where = sheets.of(x), None if where is None else sheets.of(where)
     (layers, n, columns), (_, along, between) = x.shape, x.strides
     is_lengthwise = columns < FEW_COLUMNS // 2 or abs(along) < abs(between)
@@ -83,11 +84,11 @@ def select_groups(
         x,
         where,
         selection,
-        locates,
+        return_index,
         sheets.result_steps(groups.number),
         layers * columns * groups.number,
         buckets.sizes,
         buckets.starts,
-        buckets.order() if locates or not deals else None,
+        buckets.order() if return_index or not deals else None,
     )
     return _by_slices(out, grouped, buckets) if deals else _by_columns(out, grouped)

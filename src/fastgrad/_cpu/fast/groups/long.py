@@ -17,9 +17,10 @@ from fastgrad._cpu.fast.groups.tiles import (
 )
 from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
 from fastgrad._cpu.fast.move.listed import tile_bytes
+from fastgrad._cpu.fast.select.finish import Out
 from fastgrad._cpu.fast.select.rows import Selecting, select_in_run, selecting
 from fastgrad._cpu.fast.select.runs import key_size
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Pointer, as_bytes
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, as_bytes
 from fastgrad._cpu.memory import LINE
 from fastgrad._runtime.pool import threads_for
 
@@ -45,14 +46,11 @@ def select_long_groups(
     job: Long,
     x: Bytes,
     where: Bytes,
-    values: Bytes,
-    index: Integers,
-    weight: Floats,
-    empty: Bytes,
     origin: int,
+    out: Out,
 ) -> int:
     """The results start at place `origin`."""
-    tiles, runs, out = job.tiles, job.selecting.runs, (values, index, weight, empty)
+    tiles, runs, index = job.tiles, job.selecting.runs, out.index
     space, size, flags = as_bytes(scratch) + job.selecting.areas.staged, runs.slices.itemsize, 0
     staged = space + job.staged.values, space + job.staged.mask, space + job.staged.tile
     for unit in range(start, stop):

@@ -17,26 +17,19 @@ from fastgrad._cpu.fast.groups.tiles import (
     to_positions,
 )
 from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.select.finish import Out
 from fastgrad._cpu.fast.select.network import program
 from fastgrad._cpu.fast.select.panels import (
     Panels,
     lane_size,
+    pad_column,
     panels,
+    pick_lanes,
     rank_table,
-    select_in_column,
+    sort_lanes,
     write_run,
 )
-from fastgrad._cpu.fast.vector.pointers import (
-    Bytes,
-    Floats,
-    Integers,
-    Pointer,
-    Table,
-    as_bytes,
-    opaque,
-    shift,
-)
-from fastgrad._cpu.fast.vector.simd import splat, store
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, Table, as_bytes
 from fastgrad._runtime.plans import planner
 
 _GRAIN = 4  # lengths that share a network
@@ -64,15 +57,12 @@ def select_short_groups(
     job: Short,
     x: Bytes,
     where: Bytes,
-    values: Bytes,
-    index: Integers,
-    weight: Floats,
-    empty: Bytes,
-    locates: Constant,
+    out: Out,
+    return_index: Constant,
 ) -> int:
     tiles, networks, areas, lanes = job.tiles, job.networks, job.panels.columns.areas, scratch.lanes
     panel, mask = as_bytes(scratch) + areas.panel, as_bytes(scratch) + areas.mask
-    out, filler, flags = (values, index, weight, empty), splat(scratch, scratch.largest), 0
+    columns, flags = job.panels.columns, 0
     for unit in range(start, stop):
         first, last, layer, column, count = tile_at(tiles, unit)
         for nth in range(first, last):
@@ -82,16 +72,14 @@ def select_short_groups(
             network, least, most = (n + _GRAIN - 1) // _GRAIN, max(n, 1), 0
             steps = networks.steps + 5 * networks.starts[network]
             step_count = networks.starts[network + 1] - networks.starts[network]
-            for row in range(n + 1, networks.heights[network] + 1):
-                store(shift(scratch, areas.column) + opaque(row) * lanes, filler)
+            pad_column(columns, scratch, n, networks.heights[network])
             for lane in range(0, count, lanes):
-                least, most = select_in_column(
-                    job.panels, scratch, n, lane, steps, step_count, least, most, locates
-                )
+                sort_lanes(columns, scratch, n, lane, steps, step_count)
+                least, most = pick_lanes(job.panels, scratch, n, lane, least, most, return_index)
             place = place_of(tiles, group, layer, column)
             flags |= write_run(job.panels, scratch, 0, count, place, tiles.results.column, out)
-            if locates:
-                to_positions(tiles, job.panels.finishing.job, group, index, place, count)
+            if return_index:
+                to_positions(tiles, job.panels.finishing.job, group, out.index, place, count)
     return flags
 
 
@@ -111,6 +99,8 @@ def plan(grouped: Grouped, groups: np.ndarray) -> Launch:
     width = min(max(tuning.PANEL_ROW_BYTES // size, 16), -(-columns // 16) * 16)
     sorting, scratch = panels(slicing, width, table, int(networks.heights.max()))
     tiles = tiles_of(grouped, groups, tuning.BATCH_ROWS, width, sorting.columns.pitch, 1)
-    body = select_short_groups.compile(scratch=f"i{lane_size(slicing)}", locates=grouped.locates)
+    body = select_short_groups.compile(
+        scratch=f"i{lane_size(slicing)}", return_index=grouped.return_index
+    )
     work = (int(sizes.sum()) + len(groups)) * len(grouped.x) * columns * size * tuning.SELECT_WORK
     return Launch(body, Short(tiles, sorting, networks), tiles.units, work, scratch)

@@ -23,7 +23,7 @@ class Grouped(NamedTuple):
     x: np.ndarray
     where: np.ndarray | None
     selection: Selection
-    locates: bool
+    return_index: bool
     results: Steps
     total: int  # results for each q
     sizes: np.ndarray
@@ -35,7 +35,7 @@ class Grouped(NamedTuple):
         """As if each result had a contiguous slice of its own."""
         size, mask = self.x.itemsize, None if self.where is None else (longest, 1)
         layout = (self.total, longest), (longest * size, size), self.x.dtype, mask
-        return slicing_of(*layout, self.selection._replace(axes=(1,)), self.locates)
+        return slicing_of(*layout, self.selection._replace(axes=(1,)), self.return_index)
 
 
 class Tiles(NamedTuple):

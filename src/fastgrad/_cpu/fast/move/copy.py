@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import Dim, broadcast_strides, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
@@ -14,7 +14,8 @@ from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.blocks import Block, CopyAxis, block, copy_block
 from fastgrad._cpu.fast.vector.pointers import Bytes
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling
-from fastgrad._cpu.memory import LINE, address
+from fastgrad._cpu.memory import LINE
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 Copier = Callable[[int, int], object]  # on the addresses of out and source

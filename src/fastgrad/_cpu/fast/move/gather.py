@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.backend import Lookup
 from fastgrad._core.dtypes import number_format, word_format
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import contiguous_strides, lookup_dims, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
@@ -29,7 +30,8 @@ from fastgrad._cpu.fast.move.visit import (
 from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling
-from fastgrad._cpu.memory import address, in_native_order
+from fastgrad._cpu.memory import in_native_order
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 

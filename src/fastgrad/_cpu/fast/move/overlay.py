@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Key, Shape
+from fastgrad._core.records import Key, Shape
 from fastgrad._core.shapes import Window, broadcast_strides, window_of
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
@@ -14,7 +14,8 @@ from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.vector.pointers import Bytes, Table
 from fastgrad._cpu.fast.walk import Tiling, split, tile_at, tiling
-from fastgrad._cpu.memory import address, constant
+from fastgrad._cpu.memory import constant
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 

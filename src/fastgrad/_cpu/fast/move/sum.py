@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import kind, sum_format
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import Dim, broadcast_strides, contiguous_strides, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
@@ -28,7 +28,7 @@ from fastgrad._cpu.fast.walk import (
     tiling,
     walk,
 )
-from fastgrad._cpu.memory import address
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 _SHORT = 32  # a shorter axis does not fill the vectors

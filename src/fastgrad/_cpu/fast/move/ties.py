@@ -8,7 +8,7 @@ from fastgrad._core.dtypes import number_format
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, retype
-from fastgrad._cpu.memory import address
+from fastgrad._runtime.internals import address
 
 
 class Elementwise(NamedTuple):

@@ -9,7 +9,8 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.backend import Lookup
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import Dim
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, Constant, inline, kernel

@@ -5,30 +5,31 @@ They stand beside those of `select`, and share its steps. `lanes` sorts many sho
 longest. Of those, `digests` and `histograms` remember enough to spare most passes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Recipe, Selection, Shape, Summary
-from fastgrad._core.dtypes import FLOAT64
+from fastgrad._core.backend import Selection
+from fastgrad._core.records import RANKS, Recipe, Shape, Statistic
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.frames import start_of, taking_frames
 from fastgrad._cpu.fast.robust import digests, histograms, lanes, passes, rows
+from fastgrad._cpu.fast.robust.steps import table_of
 from fastgrad._cpu.fast.select import suits_brackets, suits_lanes
-from fastgrad._cpu.fast.select.slicing import slicing_of
-from fastgrad._cpu.memory import address, optional_address
+from fastgrad._cpu.fast.select.slicing import Layout, layout_of, slicing_of
 from fastgrad._cpu.robust import write_summary
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
 
 @planner
 def _plan(
-    layout: passes.Layout,
+    layout: Layout,
     selection: Selection,
-    statistic: str,
+    statistic: Statistic,
     recipe: Recipe,
     results: np.dtype,
     threads: int,
@@ -43,34 +44,39 @@ def _plan(
 
 @taking_frames
 def summarise(
-    out: Summary,
+    out: Sequence[Any],
     x: np.ndarray,
     where: np.ndarray | None,
     selection: Selection,
-    statistic: str,
+    statistic: Statistic,
     recipe: Recipe,
 ) -> None:
-    results = FLOAT64 if out.value is None else out.value.dtype
+    results = out[2].dtype
     asked = selection, statistic, recipe, results, threads_for(x.nbytes * tuning.SUMMARY_WORK)
-    if run := _plan(passes.layout_of(x, where), *asked):
-        table = np.array([optional_address(array) for array in out], np.int64)
+    if run := _plan(layout_of(x, where), *asked):
+        table = table_of(out, statistic)
         run(start_of(x), start_of(where), address(table))
     else:
         write_summary(out, _in_passes(x, where, selection, statistic, recipe))
 
 
 def _in_passes(
-    x: np.ndarray, where: np.ndarray | None, selection: Selection, statistic: str, recipe: Recipe
+    x: np.ndarray,
+    where: np.ndarray | None,
+    selection: Selection,
+    statistic: Statistic,
+    recipe: Recipe,
 ) -> Any:
     slicing = slicing_of(x.shape, x.strides, x.dtype, None, selection, False)
     few = not slicing.across or slicing.count <= tuning.ALONE_ACROSS
-    counted, clipped = x.itemsize <= 2, statistic == "sigma_clipped_stats"
+    # A digest pays over several rounds, and knows nothing of the entries outside its bounds.
+    counted, clipped = x.itemsize <= 2, recipe.maxiters and RANKS not in statistic.needs
     if not (slicing.length >= tuning.ALONE_LENGTH and few and (counted or clipped)):
         return passes.LongSlices(x, where, selection, statistic).summarise(statistic, recipe)
     sample = histograms.Histogram if counted else digests.DigestedSlice
     whole = selection._replace(axes=tuple(range(len(selection.axes))))
     slices, masks = (_each_slice(array, x.shape, selection.axes) for array in (x, where))
-    samples = (sample(*arrays, whole) for arrays in zip(slices, masks, strict=True))
+    samples = (sample(*arrays, whole, statistic) for arrays in zip(slices, masks, strict=True))
     return np.transpose([each.summarise(statistic, recipe) for each in samples])
 
 

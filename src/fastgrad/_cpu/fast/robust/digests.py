@@ -13,8 +13,9 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
+from fastgrad._core.records import MIDPOINT
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.robust.passes import Layout, LongSlices, values_of
+from fastgrad._cpu.fast.robust.passes import LongSlices
 from fastgrad._cpu.fast.select.bracket_steps import (
     COUNT,
     HIGH,
@@ -28,10 +29,12 @@ from fastgrad._cpu.fast.select.bracket_steps import (
 from fastgrad._cpu.fast.select.brackets import Attempt, capacity_for
 from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import runs_of
-from fastgrad._cpu.fast.select.slicing import slicing_of
-from fastgrad._cpu.memory import address, optional_address
-from fastgrad._math.order import MIDPOINT, midpoint
+from fastgrad._cpu.fast.select.slicing import Layout, slicing_of
+from fastgrad._cpu.memory import optional_address
+from fastgrad._math.keys import values_of
+from fastgrad._math.order import midpoint
 from fastgrad._math.passes import words_of
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 
@@ -104,11 +107,10 @@ class Digest(NamedTuple):
 
 
 def _part(bracket: np.ndarray, pool: np.ndarray, length: int, real: np.dtype) -> Part:
-    """The pool's keys become its values in place."""
     keys = pool[: bracket[POOLED]]
     keys.sort()
-    negative = keys[: bisect_left(keys, 0)]
-    np.subtract(np.iinfo(keys.dtype).min, negative, out=negative)
+    for some in np.array_split(keys, 32):  # in place, with small temporaries
+        some.view(real)[...] = values_of(some, real)
     low, high = values_of(bracket[[LOW, HIGH]], real).tolist()
     ranks = bracket[UNDER_LOW], length - bracket[OVER_LOW], length - bracket[OVER_HIGH]
     return Part(low, high, keys.view(real), *ranks)
@@ -117,8 +119,8 @@ def _part(bracket: np.ndarray, pool: np.ndarray, length: int, real: np.dtype) ->
 class DigestedSlice(LongSlices):
     """Where a digest cannot answer, even a new one, the passes of `LongSlices` do."""
 
-    def __init__(self, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> None:
-        super().__init__(x, where, selection, "sigma_clipped_stats")
+    def __init__(self, x: np.ndarray, *others: Any) -> None:
+        super().__init__(x, *others)
         self.length = x.size
         self.digest: Digest | None = None
         self.last_tally: Any = None, None, None  # its bounds, basis and words

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.dtypes import INT64, native
+from fastgrad._core.dtypes import FLOAT64, INT64, native
+from fastgrad._core.records import MIDPOINT
+from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.robust.passes import Layout, layout_of, values_of
 from fastgrad._cpu.fast.select.encode import SLACK
-from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
+from fastgrad._cpu.fast.select.load import Chunks, chunks_of, load_chunk, run_of
 from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
-from fastgrad._cpu.fast.select.slicing import slicing_of
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, as_bytes, shift
+from fastgrad._cpu.fast.select.slicing import Layout, layout_of, slicing_of
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, shift
 from fastgrad._cpu.memory import optional_address
+from fastgrad._math.keys import values_of
 from fastgrad._math.order import midpoint, ranks
 from fastgrad._math.passes import Bounds, Passes, tally_from, words_of
 from fastgrad._math.sums import Tally
@@ -24,17 +26,11 @@ from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
 
-class Areas(NamedTuple):
-    keys: int
-    staged: int
-
-
 class Parts(NamedTuple):
     runs: Runs
-    staging: Staging
-    areas: Areas
-    part: int
-    chunk: int
+    chunks: Chunks
+    keys_at: int
+    parts: int
     filler: int  # one more than the largest key. There is a bin for each from minus this to this.
 
 
@@ -43,16 +39,14 @@ def count_parts(
     start: int, stop: int, scratch: Pointer, job: Parts, x: Bytes, where: Bytes, counts: Pointer
 ) -> int:
     """A unit is a part of the slice, with a row of counts to itself."""
-    keys, space = shift(scratch, job.areas.keys), as_bytes(scratch) + job.areas.staged
-    for unit in range(start, stop):
-        bins = counts + (unit * (2 * job.filler + 1) + job.filler)
-        end = min((unit + 1) * job.part, job.runs.slices.within.size)
-        for first in range(unit * job.part, end, job.chunk):
-            n = min(job.chunk, end - first)
-            stage(job.staging, x, where, 0, 1, first, first + n, space)
-            source, mask = staged(job.staging, x, where, 0, 0, first, space)
-            read_keys(job.runs, keys, source, mask, n, job.filler)
-            for i in range(n):
+    keys, number = shift(scratch, job.keys_at), job.chunks.number
+    for part in range(start, stop):
+        bins = counts + (part * (2 * job.filler + 1) + job.filler)
+        for unit in range(number * part // job.parts, number * (part + 1) // job.parts):
+            chunk = load_chunk(job.chunks, scratch, x, where, unit, (0, 1))
+            source, mask = run_of(job.chunks, scratch, x, where, chunk, 0)
+            read_keys(job.runs, keys, source, mask, chunk[3], job.filler)
+            for i in range(chunk[3]):
                 bins[keys[i]] += 1
     return 0
 
@@ -60,26 +54,28 @@ def count_parts(
 @planner
 def _plan(layout: Layout, selection: Selection, threads: int) -> Launch:
     slicing = slicing_of(*layout, selection, False)
-    n, chunk = slicing.length, min(slicing.length, tuning.CHUNK)
+    n, chunks = slicing.length, chunks_of(slicing)
     parts = max(min(threads, n // tuning.COUNTED_PART), n // 2**30 + 1)  # so that a count fits
-    load, filler = staging(slicing, 1, chunk), 2 ** (8 * slicing.dtype.itemsize - 1)
-    areas, scratch = lay_out(Areas(4 * chunk + SLACK, load.bytes))
-    job = Parts(runs_of(slicing), load, areas, -(-n // parts), chunk, filler)
+    (_, keys_at), scratch = lay_out((chunks.bytes, 4 * chunks.length + SLACK))
+    job = Parts(runs_of(slicing), chunks, keys_at, parts, 2 ** (8 * slicing.dtype.itemsize - 1))
     return Launch(count_parts.compile(scratch="i4", counts="i4"), job, parts, slicing.work, scratch)
 
 
 class Histogram(Passes):
-    def __init__(self, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> None:
+    def __init__(
+        self, x: np.ndarray, where: np.ndarray | None, selection: Selection, _: Any
+    ) -> None:
         count = _plan(layout_of(x, where), selection, threads_for(x.nbytes * tuning.SELECT_WORK))
         parts = np.zeros((count.units, 2 * count.job.filler + 1), np.int32)
         count(*map(optional_address, (x, where, parts)))
         counts = parts[:, :-1].sum(0, INT64)
         (bins,) = counts.nonzero()
-        self.values, self.counts = values_of(bins - count.job.filler, native(x.dtype)), counts[bins]
+        values = numbers(values_of(bins - count.job.filler, native(x.dtype)))
+        self.values, self.counts = values.astype(FLOAT64), counts[bins]
         self.length, self.real = x.size, np.dtype(selection.dtype).type
 
-    def for_each(self, number: float) -> np.float64:
-        return np.float64(number)
+    def median_of_all(self) -> Any:
+        return np.float64(self.counts.sum()), self.select((0.5,), MIDPOINT, None)[0]
 
     def select(self, q: tuple[float, ...], method: int, bounds: Bounds, centre: Any = None) -> Any:
         lower, upper = bounds or (-math.inf, math.inf)

@@ -4,33 +4,26 @@ The rows after the last hold the largest key, and so read as NaN.
 """
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Recipe
+from fastgrad._core.records import Recipe, Statistic
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
-from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.robust.steps import (
-    LINES,
     Writing,
     for_engine,
+    formulas_with,
+    line_count,
     sum_entries,
     tally_of,
     writing,
 )
-from fastgrad._cpu.fast.select.encode import encode_column, encoder
-from fastgrad._cpu.fast.select.lanes import panel_width
-from fastgrad._cpu.fast.select.load import (
-    Fetch,
-    fetch,
-    fetcher,
-    fetching,
-    prefetch_part,
-    prefetch_share,
-)
-from fastgrad._cpu.fast.select.network import program, sort_column
+from fastgrad._cpu.fast.select.lanes import Lanes, lanes_of, load_panel, panel_width, sort_next
+from fastgrad._cpu.fast.select.network import program
+from fastgrad._cpu.fast.select.panels import columns_of, pad_column
 from fastgrad._cpu.fast.select.refine import key_bounds, write_deviations
 from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector.doubles import (
@@ -43,16 +36,7 @@ from fastgrad._cpu.fast.vector.doubles import (
     value_of,
     whole_part,
 )
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Bytes,
-    Pointer,
-    Table,
-    as_bytes,
-    floats,
-    opaque,
-    shift,
-)
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, Table, floats, opaque, shift
 from fastgrad._cpu.fast.vector.simd import (
     Vector,
     blend,
@@ -62,46 +46,24 @@ from fastgrad._cpu.fast.vector.simd import (
     smaller,
     smallest,
     splat,
-    store,
 )
 from fastgrad._cpu.fast.vector.structs import call
-from fastgrad._cpu.fast.walk import offsets
 from fastgrad._math import robust
-from fastgrad._math.keys import Code
 from fastgrad._math.sums import unit_for
 
 _dropped_from_each_end = for_engine(robust.dropped_from_each_end)
 
 
-class Areas(NamedTuple):
-    column: int  # after a row of counts
-    deviations: int  # another column
-    lines: int
-    panel: int
-    mask: int
-
-
-class Lanes(NamedTuple):
-    areas: Areas
+class Job(NamedTuple):
+    lanes: Lanes
     n: int
-    width: int  # slices in a panel
-    pitch: int  # elements between its rows
-    load: Fetch
-    fetch: Annotated[Any, fetch]
-    share: int  # for `prefetch_part`
-    code: Code
-    encode: Annotated[Any, encode_column]
-    height: int  # rows in a column, with padding
-    steps: Table
-    step_count: int
-    sort: Annotated[Any, sort_column]
     unit: float
     recipe: Recipe
     writing: Writing
 
 
 @inline
-def _value_at(job: Lanes, column: Pointer, row: Any, count: Any) -> Any:
+def _value_at(job: Job, column: Pointer, row: Any, count: Any) -> Any:
     return value_of(column, keys_in_rows(column, choose(count > 0, row, job.n)))
 
 
@@ -122,7 +84,7 @@ def _at_rank_in_valley(column: Pointer, n: int, rank: int) -> Vector:
 
 
 @inline
-def _median(job: Lanes, column: Pointer, first: Any, count: Any) -> Any:
+def _median(job: Job, column: Pointer, first: Any, count: Any) -> Any:
     """Of `count` rows from the `first`."""
     a = _value_at(job, column, first + whole_part((count - 1) * 0.5), count)
     b = _value_at(job, column, first + whole_part(count * 0.5), count)
@@ -159,7 +121,7 @@ def _count(column: Pointer) -> Any:
 def _median_of_all(sample: Any) -> Any:
     job, column, _ = sample
     count = _count(column)
-    return count > 0, _median(job, column, 0.0, count)
+    return count, _median(job, column, 0.0, count)
 
 
 @inline
@@ -193,8 +155,7 @@ def _tally(sample: Any, lower: Any, upper: Any, pivot: Any, scale: Any) -> Any:
     return tally_of(words, job.unit)
 
 
-_STATISTICS = robust.with_steps(
-    for_engine,
+_FORMULAS = formulas_with(
     for_each=_for_each,
     ends=_ends,
     median_of_all=_median_of_all,
@@ -205,7 +166,7 @@ _STATISTICS = robust.with_steps(
 
 
 class OfLanes(NamedTuple):
-    statistic: Any
+    formula: Any
 
 
 @kernel
@@ -213,69 +174,37 @@ def summarise_lanes(
     start: int,
     stop: int,
     scratch: Pointer,
-    job: Lanes,
+    job: Job,
     x: Bytes,
     where: Bytes,
     out: Table,
     chosen: Choice,
 ) -> int:
     """A unit is a panel: load it, then encode, sort and summarise a column at a time."""
-    slices, areas, n, width, lanes = job.load.slices, job.areas, job.n, job.width, scratch.lanes
-    column, deviations = shift(scratch, areas.column) + lanes, shift(scratch, areas.deviations)
-    panel, mask = as_bytes(scratch) + areas.panel, as_bytes(scratch) + areas.mask
-    lines, filler = shift(floats(scratch), areas.lines), scratch.largest
-    for row in range(n, job.height):
-        store(column + opaque(row) * lanes, splat(scratch, filler))
-
+    columns, areas = job.lanes.columns, job.lanes.columns.areas
+    sample = job, shift(scratch, areas.column) + scratch.lanes, shift(scratch, areas.spare)
+    lines = shift(floats(scratch), areas.picked)
+    pad_column(columns, scratch, job.n, job.lanes.height)
     for unit in range(start, stop):
-        first, last = unit * width, min((unit + 1) * width, slices.kept.size)
-        call(job.fetch, job.load, x, where, first, last, 0, n, panel, mask)
-        upcoming, _, _ = offsets(slices.kept, last)
-        for lane in range(0, last - first, lanes):
-            prefetch_part(slices, x, upcoming, width, job.share, lane, lanes)
-            source = panel + lane * slices.itemsize
-            call(job.encode, column, source, mask + lane, n, job.pitch, filler, job.code)
-            call(job.sort, column, job.steps, job.step_count)
+        first, last, upcoming = load_panel(job.lanes, scratch, x, where, unit)
+        for lane in range(0, last - first, scratch.lanes):
+            sort_next(job.lanes, scratch, x, upcoming, lane)
             line = lines + lane
-            for found in chosen.statistic((job, column, deviations), job.recipe):
+            for found in chosen.formula(sample, job.recipe):
                 store_doubles(line, found)
-                line += width
+                line += columns.width
         call(job.writing.write, job.writing.job, lines, first, last, out, lines)
     return 0
 
 
-def plan(slicing: Slicing, statistic: str, recipe: Recipe, results: np.dtype) -> Launch:
-    n, size, key_size = slicing.length, slicing.dtype.itemsize, slicing.keyed.itemsize
-    key, width = f"i{key_size}", panel_width(slicing, key_size)
-    steps, height = program(n, n)
-    height, pitch = max(height, n + 1), odd_lines(width * size) // size
-    areas, scratch = lay_out(
-        Areas(
-            column=(height + 1) * VECTOR_BYTES,
-            deviations=n * VECTOR_BYTES,
-            lines=LINES * width * 8,
-            panel=n * pitch * size,
-            mask=n * pitch * slicing.slices.masked,
-        )
+def plan(slicing: Slicing, statistic: Statistic, recipe: Recipe, results: np.dtype) -> Launch:
+    n, key_size = slicing.length, slicing.keyed.itemsize
+    key, width, (steps, height) = f"i{key_size}", panel_width(slicing, key_size), program(n, n)
+    columns, scratch = columns_of(
+        slicing, width, max(height, n + 1), 8 * line_count(statistic) * width
     )
-    job = Lanes(
-        areas,
-        n,
-        width,
-        pitch,
-        fetching(slicing, width, 1, pitch),
-        fetcher(slicing),
-        prefetch_share(slicing, width),
-        slicing.code,
-        encoder(encode_column, slicing, key),
-        height,
-        steps,
-        len(steps),
-        sort_column.compile(column=key),
-        unit_for(n),
-        recipe,
-        writing(slicing, width, results),
-    )
-    body = summarise_lanes.compile(scratch=key, chosen=OfLanes(_STATISTICS[statistic]))
+    lanes = lanes_of(slicing, columns, steps, max(height, n + 1))
+    job = Job(lanes, n, unit_for(n), recipe, writing(slicing, statistic, width, results))
+    body = summarise_lanes.compile(scratch=key, chosen=OfLanes(_FORMULAS[statistic.name]))
     work = slicing.count * n * key_size * tuning.SUMMARY_WORK
     return Launch(body, job, -(-slicing.count // width), work, scratch)

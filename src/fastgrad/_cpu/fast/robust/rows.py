@@ -5,28 +5,20 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Recipe
+from fastgrad._core.records import CUT, DEVIATIONS, Recipe, Statistic
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel, midpoint, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.robust.steps import (
-    LINES,
     Writing,
-    for_engine,
+    formulas_with,
+    line_count,
     tallier,
     tally_of,
     tally_run,
     writing,
 )
-from fastgrad._cpu.fast.select.load import (
-    Staging,
-    group_size,
-    prefetch_part,
-    row_share,
-    stage,
-    staged,
-    staging,
-)
+from fastgrad._cpu.fast.select.load import Chunks, load_chunk, look_ahead, run_of
 from fastgrad._cpu.fast.select.quickselect import SLACK, found_keys, search_bytes
 from fastgrad._cpu.fast.select.refine import (
     CENTRE,
@@ -40,6 +32,7 @@ from fastgrad._cpu.fast.select.refine import (
     deviate,
     keep_within,
 )
+from fastgrad._cpu.fast.select.rows import whole_slices
 from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
 from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector.doubles import rounded_like, value_of
@@ -48,23 +41,20 @@ from fastgrad._cpu.fast.vector.pointers import (
     Floats,
     Pointer,
     Table,
-    as_bytes,
     floats,
     integers,
     shift,
 )
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
-from fastgrad._math import robust
-from fastgrad._math.order import CUT
 from fastgrad._math.sums import WORDS, unit_for
 
 
 class Areas(NamedTuple):
+    staged: int
     keys: int
     work: int  # the quickselect spoils this and the next
     spare: int
-    staged: int
     search: int
     terms: int
     words: int
@@ -74,9 +64,7 @@ class Areas(NamedTuple):
 class Rows(NamedTuple):
     runs: Runs
     areas: Areas
-    group: int
-    share: int  # for `prefetch_part`, or 0 for no prefetching
-    staging: Staging
+    chunks: Chunks
     keep_within: Annotated[Any, keep_within]
     deviate: Annotated[Any, deviate]
     tally: Annotated[Any, tally_run]
@@ -138,9 +126,10 @@ def _ends(sample: Any, lower: float, upper: float) -> tuple[float, float, float]
 
 
 @inline
-def _median_of_all(sample: Any) -> tuple[bool, float]:
-    least, median, _ = _ends(sample, -math.inf, math.inf)
-    return least == least, median
+def _median_of_all(sample: Any) -> tuple[float, float]:
+    job, scratch, _ = sample
+    count = _refine(sample, job.keep_within, _terms(job, scratch, -math.inf, math.inf, 0.0))
+    return 1.0 * count, _median(sample, count)
 
 
 @inline
@@ -169,8 +158,7 @@ def _tally(sample: Any, lower: float, upper: float, pivot: float, scale: float) 
     return tally_of(words, job.unit)
 
 
-_STATISTICS = robust.with_steps(
-    for_engine,
+_FORMULAS = formulas_with(
     for_each=_for_each,
     ends=_ends,
     median_of_all=_median_of_all,
@@ -181,7 +169,7 @@ _STATISTICS = robust.with_steps(
 
 
 class OfRow(NamedTuple):
-    statistic: Any
+    formula: Any
 
 
 @kernel
@@ -196,51 +184,44 @@ def summarise_rows(
     chosen: Choice,
 ) -> int:
     """A unit is a group of slices: load it, then encode and summarise each."""
-    runs, slices, areas = job.runs, job.runs.slices, job.areas
-    keys, space = shift(scratch, areas.keys), as_bytes(scratch) + areas.staged
-    lines, n = shift(floats(scratch), areas.lines), slices.within.size
+    chunks, kept, keys = job.chunks, job.chunks.slices.kept, shift(scratch, job.areas.keys)
+    lines = shift(floats(scratch), job.areas.lines)
     for unit in range(start, stop):
-        first, last = unit * job.group, min((unit + 1) * job.group, slices.kept.size)
-        stage(job.staging, x, where, first, last, 0, n, space)
-        upcoming, _, _ = offsets(slices.kept, last)
+        first, last, _, n = chunk = load_chunk(chunks, scratch, x, where, unit, (0, kept.size))
+        upcoming, _, _ = offsets(kept, last)
         for which in range(first, last):
-            source, mask = staged(job.staging, x, where, first, which, 0, space)
-            read_keys(runs, keys, source, mask, n, keys.largest)
-            if job.share:
-                prefetch_part(slices, x, upcoming, job.group, job.share, which - first, 1)
-            line, ahead = lines + (which - first), source if job.staging.bytes else x + upcoming
-            for found in chosen.statistic((job, scratch, ahead), job.recipe):
+            source, mask = run_of(chunks, scratch, x, where, chunk, which)
+            read_keys(job.runs, keys, source, mask, n, keys.largest)
+            line, ahead = (
+                lines + (which - first),
+                look_ahead(chunks, x, source, upcoming, which - first),
+            )
+            for found in chosen.formula((job, scratch, ahead), job.recipe):
                 line[0] = found
-                line += job.group
+                line += chunks.group
         call(job.writing.write, job.writing.job, lines, first, last, out, lines)
     return 0
 
 
 def plan(
-    slicing: Slicing, statistic: str, recipe: Recipe, results: np.dtype, threads: int
+    slicing: Slicing, statistic: Statistic, recipe: Recipe, results: np.dtype, threads: int
 ) -> Launch:
     n, key_size = slicing.length, slicing.keyed.itemsize
-    group = min(group_size(slicing, n), -(-slicing.count // threads))
-    load, keys, key = staging(slicing, group, n), n * key_size + SLACK, f"i{key_size}"
-    areas, scratch = lay_out(
-        Areas(
-            keys, keys, keys, load.bytes, search_bytes(2), 8 * TERMS, 8 * WORDS, 8 * LINES * group
-        )
-    )
-    deviates, sums = statistic == "nanmad" or recipe.by_mad, statistic != "nanmad"
+    chunks, keys, key = whole_slices(slicing, threads), n * key_size + SLACK, f"i{key_size}"
+    small = search_bytes(2), 8 * TERMS, 8 * WORDS, 8 * line_count(statistic) * chunks.group
+    areas, scratch = lay_out(Areas(chunks.bytes, keys, keys, keys, *small))
+    deviates = DEVIATIONS in statistic.needs or recipe.by_mad
     job = Rows(
         runs_of(slicing),
         areas,
-        group,
-        row_share(slicing, group),
-        load,
+        chunks,
         keep_within.compile(out=key, keys=key),
         deviate.compile(out=key, keys=key) if deviates else None,
-        tallier(statistic, key) if sums else None,
+        tallier(statistic, key) if statistic.needs != (DEVIATIONS,) else None,
         unit_for(n),
         recipe,
-        writing(slicing, group, results),
+        writing(slicing, statistic, chunks.group, results),
     )
-    body = summarise_rows.compile(scratch=key, chosen=OfRow(_STATISTICS[statistic]))
+    body = summarise_rows.compile(scratch=key, chosen=OfRow(_FORMULAS[statistic.name]))
     work = slicing.count * n * key_size * tuning.SUMMARY_WORK
-    return Launch(body, job, -(-slicing.count // group), work, scratch)
+    return Launch(body, job, chunks.units(slicing.count), work, scratch)

@@ -1,11 +1,13 @@
 """What the drivers share: the formulas, the sums of a column or a run, and writing the results."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Summary
-from fastgrad._core.dtypes import number_format
+from fastgrad._core.backend import MOST_COUNTED
+from fastgrad._core.dtypes import FLOAT64, INT8, INT64, number_format
+from fastgrad._core.records import RANKS, SQUARES, Statistic
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
 from fastgrad._cpu.fast.select.refine import CENTRE, LOWER, SCALE, UNIT, UPPER, key_bounds
 from fastgrad._cpu.fast.select.slicing import Slicing
@@ -32,11 +34,18 @@ from fastgrad._cpu.fast.vector.simd import load, splat
 from fastgrad._cpu.fast.vector.structs import Compiled
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
 from fastgrad._math import sums
+from fastgrad._math.statistics import ROBUST
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.rebinding import rebound
 
 
 def for_engine(formula: Any, **steps: Any) -> Any:
     return rebound(formula, inline, **STEPS, **steps)
+
+
+def formulas_with(**steps: Any) -> dict[str, Any]:
+    """Return each statistic's formula, as a helper that asks these steps for those of `sample`."""
+    return {name: for_engine(row.formula, **steps) for name, row in ROBUST.items()}
 
 
 _biased_words, _deviation_of = for_engine(sums.biased_words), for_engine(sums.deviation_of)
@@ -78,55 +87,69 @@ def sum_entries(
 
 
 @kernel
-def tally_run(keys: Pointer, n: int, terms: Floats, words: Integers, squares: Constant) -> int:
-    """Write the `Words` of a run. Their pivot is the centre."""
+def tally_run(
+    keys: Pointer, n: int, terms: Floats, words: Integers, ranks: Constant, squares: Constant
+) -> int:
+    """Write the `Words` of a run, about its centre. What is not needed is not computed."""
     present, under, within, coarse, fine, coarse_square, fine_square = sum_entries(
         keys, n, terms[LOWER], terms[UPPER], terms[CENTRE], terms[SCALE], terms[UNIT]
     )
+    words[0] = sum_of_lanes(present) if ranks else 0
+    words[1] = sum_of_lanes(under) if ranks else 0
     words[2], words[3], words[4] = sum_of_lanes(within), sum_of_lanes(coarse), sum_of_lanes(fine)
-    # No statistic needs both these pairs, and what is not written is not computed.
-    words[0] = 0 if squares else sum_of_lanes(present)
-    words[1] = 0 if squares else sum_of_lanes(under)
     words[5] = sum_of_lanes(coarse_square) if squares else 0
     words[6] = sum_of_lanes(fine_square) if squares else 0
     return 0
 
 
-def tallier(statistic: str, key: str) -> Compiled:
-    return tally_run.compile(keys=key, squares=statistic == "sigma_clipped_stats")
+def tallier(statistic: Statistic, key: str) -> Compiled:
+    needs = statistic.needs
+    return tally_run.compile(keys=key, ranks=RANKS in needs, squares=SQUARES in needs)
 
 
-_COUNT, _VALUE, _, _, _LOWER, _, _EMPTY = range(len(Summary._fields))
-LINES = _EMPTY  # of float64, one for each field that a statistic may return
+_AS_VALUE, _AS_FLOAT64, _AS_INT64, _AS_INT8 = range(4)
+_KINDS = {FLOAT64: _AS_FLOAT64, INT64: _AS_INT64, INT8: _AS_INT8}
 
 
 class Places(NamedTuple):
     results: Walk
     step: int
     width: int  # of a line
+    lines: int  # of float64, one for each number that the formula returns
 
 
 @kernel
 def write(job: Places, lines: Floats, first: int, last: int, out: Table, like: Pointer) -> int:
-    """`out` holds the address of each array. `like` is never read: its format is the value's."""
+    """`out` is from `table_of`. `like` is never read: its format is that of the values."""
     at, step = first, job.step
     while at < last:
         run, (place, _, _) = run_length(job.results, at, last), offsets(job.results, at)
-        counts = lines + (at - first)
-        for i in range(run if out[_COUNT] else 0):
-            integers(pointer_to(out[_COUNT]))[place + opaque(i) * step] = counts[i]
-        for i in range(run if out[_EMPTY] else 0):
-            pointer_to(out[_EMPTY])[place + opaque(i) * step] = 1 if counts[i] == 0 else 0
-        for field in range(_VALUE, _LOWER):
-            values, line = retype(pointer_to(out[field]), like) + place, counts + field * job.width
-            for i in range(run if out[opaque(field)] else 0):
-                values[opaque(i) * step] = line[i]
-        for field in range(_LOWER, _EMPTY):
-            bounds, line = retype(pointer_to(out[field]), lines) + place, counts + field * job.width
-            for i in range(run if out[opaque(field)] else 0):
-                bounds[opaque(i) * step] = line[i]
+        for nth in range(job.lines):
+            array, kind = pointer_to(out[2 * opaque(nth)]), out[2 * nth + 1]
+            line, n = lines + (nth * job.width + at - first), run if array.address else 0
+            for i in range(n if kind == _AS_VALUE else 0):
+                retype(array, like)[place + opaque(i) * step] = line[i]
+            for i in range(n if kind == _AS_FLOAT64 else 0):
+                retype(array, lines)[place + opaque(i) * step] = line[i]
+            for i in range(n if kind == _AS_INT64 else 0):
+                integers(array)[place + opaque(i) * step] = line[i]
+            for i in range(n if kind == _AS_INT8 else 0):
+                array[place + opaque(i) * step] = min(np.int64(line[i]), MOST_COUNTED)
         at += run
     return 0
+
+
+def line_count(statistic: Statistic) -> int:
+    return 2 + len(statistic.results)
+
+
+def table_of(out: Sequence[Any], statistic: Statistic) -> np.ndarray:
+    """List the address of each array, and how its numbers are to be written."""
+    table = np.zeros((line_count(statistic), 2), INT64)
+    for row, array in zip(table, out, strict=False):
+        if array is not None:
+            row[:] = address(array), _KINDS.get(array.dtype, _AS_VALUE)
+    return table
 
 
 class Writing(NamedTuple):
@@ -134,6 +157,7 @@ class Writing(NamedTuple):
     write: Annotated[Any, write]
 
 
-def writing(slicing: Slicing, width: int, dtype: np.dtype) -> Writing:
-    places = Places(walk(slicing.results), (*last_axis(slicing.results), 0)[1], width)
+def writing(slicing: Slicing, statistic: Statistic, width: int, dtype: np.dtype) -> Writing:
+    step = (*last_axis(slicing.results), 0)[1]
+    places = Places(walk(slicing.results), step, width, line_count(statistic))
     return Writing(places, write.compile(like=number_format(dtype)))

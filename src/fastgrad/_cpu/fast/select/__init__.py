@@ -9,13 +9,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastgrad._core.backend import Selected, Selection, Shape
-from fastgrad._core.shapes import broadcast_strides
+from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.records import Shape as Shape
+from fastgrad._core.shapes import broadcast_strides as broadcast_strides
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.frames import start_of, taking_frames
 from fastgrad._cpu.fast.select import brackets, lanes, rows
-from fastgrad._cpu.fast.select.slicing import Slicing, slicing_of
-from fastgrad._cpu.memory import optional_address
+from fastgrad._cpu.fast.select.finish import with_out
+from fastgrad._cpu.fast.select.slicing import Layout, Slicing, layout_of, slicing_of
+from fastgrad._cpu.memory import optional_address as optional_address
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
@@ -39,15 +41,9 @@ def suits_brackets(slicing: Slicing, threads: int) -> bool:
 
 
 def _plan(
-    shape: Shape,
-    strides: Shape,
-    dtype: np.dtype,
-    where_strides: Shape | None,
-    selection: Selection,
-    locates: bool,
-    threads: int,
+    layout: Layout, selection: Selection, return_index: bool, threads: int
 ) -> Callable[..., bool]:
-    slicing = slicing_of(shape, strides, dtype, where_strides, selection, locates)
+    slicing = slicing_of(*layout, selection, return_index)
     if suits_lanes(slicing):
         return lanes.plan(slicing)
     if suits_brackets(slicing, threads):
@@ -61,8 +57,7 @@ _plan_for_many = planner(_plan, remembered=2)  # a plan grows with the number of
 
 @taking_frames
 def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Selection) -> bool:
-    steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
     threads = threads_for(x.nbytes * tuning.SELECT_WORK)
     plan = _plan_for_few if len(selection.q) <= tuning.FEW_QUANTILES else _plan_for_many
-    run = plan(x.shape, x.strides, x.dtype, steps, selection, out.pairs is not None, threads)
-    return run(start_of(x), start_of(where), *map(optional_address, out))
+    run = plan(layout_of(x, where), selection, out.index is not None, threads)
+    return with_out(run, out, start_of(x), start_of(where))

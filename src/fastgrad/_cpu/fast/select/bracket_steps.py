@@ -5,10 +5,10 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._core.backend import SPOILED
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel, ranks
 from fastgrad._cpu.fast.move.blocks import copy_bytes
-from fastgrad._cpu.fast.select.encode import SPOILED
-from fastgrad._cpu.fast.select.load import Staging, stage, staged
+from fastgrad._cpu.fast.select.load import Chunks, load_chunk, run_of
 from fastgrad._cpu.fast.select.quickselect import found_keys, smaller_counts, split_keys
 from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import Runs, read_keys
@@ -30,17 +30,17 @@ from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets, split
 
 # The words that describe a bracket. The last two are its slice's, and kept in its first bracket.
-LOW, HIGH, UNDER_LOW, OVER_LOW, OVER_HIGH, POOLED, COUNT, SPOILT, WORDS = range(9)
+LOW, HIGH, UNDER_LOW, OVER_LOW, OVER_HIGH, POOLED, COUNT, IS_SPOILED, WORDS = range(9)
 AT_ONCE = 128  # entries of a sample that are read together
 
 
 class Areas(NamedTuple):
     """Of scratch. Each kernel has its own sizes."""
 
+    staged: int  # or the places of a sample
     keys: int
     spare: int
     more: int = 0  # the mask of a sample, or keys that are split in two
-    staged: int = 0
     search: int = 0
 
 
@@ -50,10 +50,8 @@ class Batch(NamedTuple):
     samples: int
     margin: Floats  # in standard deviations
     starts: Table  # of each quantile's pool among those of a slice, in keys, and then their end
-    group: int
-    chunk: int
     middle: int  # the place of the middle q
-    staging: Staging
+    chunks: Chunks
     refine: Annotated[Any, keep_within]
     areas: Areas
 
@@ -124,7 +122,7 @@ def draw(
             bracket = brackets + (unit * results.quantiles + opaque(nth)) * WORDS
             bracket[LOW] = found[2 * nth] if search[2 * nth] > 0 else ~keys.largest
             bracket[HIGH] = found[2 * nth + 1] if search[2 * nth + 1] < count - 1 else keys.largest
-            bracket[SPOILT] = 1 if count == SPOILED else 0
+            bracket[IS_SPOILED] = 1 if count == SPOILED else 0
     return 0
 
 
@@ -169,27 +167,19 @@ def sift(
 ) -> int:
     """A unit is one chunk of one group of slices."""
     runs, areas, quantiles = job.runs, job.areas, job.runs.finishing.job.quantiles
-    keys = shift(scratch, areas.keys)
-    between = shift(scratch, areas.spare)
-    halves = shift(scratch, areas.more)
-    space = as_bytes(scratch) + areas.staged
-    length = runs.slices.within.size
-    size = scratch.itemsize
+    keys, between = shift(scratch, areas.keys), shift(scratch, areas.spare)
+    halves, size, span = shift(scratch, areas.more), scratch.itemsize, (first, job.slices)
     for unit in range(start, stop):
-        group, chunk = split(unit, -(-length // job.chunk))
-        top, bottom = first + group * job.group, first + min((group + 1) * job.group, job.slices)
-        position = chunk * job.chunk
-        n = min(job.chunk, length - position)
-        stage(job.staging, x, where, top, bottom, position, position + n, space)
+        top, bottom, _, n = chunk = load_chunk(job.chunks, scratch, x, where, unit, span)
         for which in range(top, bottom):
             head = brackets + (which - first) * quantiles * WORDS
-            if head[SPOILT]:
+            if head[IS_SPOILED]:
                 continue
-            source, mask = staged(job.staging, x, where, top, which, position, space)
+            source, mask = run_of(job.chunks, scratch, x, where, chunk, which)
             count = read_keys(runs, keys, source, mask, n, keys.largest)
             if job.refine.given:
                 count = call(job.refine, keys, keys, n, runs.slices, terms, which)
-            fetch_add(head + (SPOILT if count == SPOILED else COUNT), abs(count))
+            fetch_add(head + (IS_SPOILED if count == SPOILED else COUNT), abs(count))
             # Split at the middle bracket, each of several has only half of the keys to look at.
             halved, pivot, left = several != 0 and n > 2 * keys.lanes, 0, 0
             if halved:
@@ -229,7 +219,7 @@ def settle(
         which, nth = split(unit, results.quantiles)
         bracket, pair = brackets + unit * WORDS, ends + unit * 4
         head = bracket - nth * WORDS
-        if head[SPOILT] or not head[COUNT]:
+        if head[IS_SPOILED] or not head[COUNT]:
             pair[1] = pair[3] = -1
             continue
         lower, upper, _ = ranks(head[COUNT], results.q[nth], results.method)

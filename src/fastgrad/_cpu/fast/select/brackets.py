@@ -11,12 +11,14 @@ import secrets
 
 import numpy as np
 
+from fastgrad._core.backend import SPOILED
+from fastgrad._core.records import CUT
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.bracket_steps import (
     AT_ONCE,
     COUNT,
-    SPOILT,
+    IS_SPOILED,
     WORDS,
     Areas,
     Batch,
@@ -25,14 +27,13 @@ from fastgrad._cpu.fast.select.bracket_steps import (
     sift,
 )
 from fastgrad._cpu.fast.select.conclude import Conclusion
-from fastgrad._cpu.fast.select.encode import SPOILED
-from fastgrad._cpu.fast.select.load import group_size, staging
+from fastgrad._cpu.fast.select.load import chunks_of, group_size
 from fastgrad._cpu.fast.select.quickselect import SLACK, search_bytes
 from fastgrad._cpu.fast.select.runs import Runs, key_size, runs_of
 from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector.structs import Compiled
-from fastgrad._cpu.memory import LINE, address
-from fastgrad._math.order import CUT
+from fastgrad._cpu.memory import LINE
+from fastgrad._runtime.internals import address
 
 
 class Attempt:
@@ -49,51 +50,28 @@ class Attempt:
     ) -> None:
         n, quantiles, size = slicing.length, slicing.quantiles, key_size(slicing)
         samples, capacity = _samples(n), max(capacities)
-        group = min(group_size(slicing, tuning.CHUNK), slices)
-        chunk = max(1, min(n, tuning.CHUNK, 8 * tuning.CHUNK // group))
-        middle = int(np.argsort(slicing.selection.q)[quantiles // 2])
-        load = staging(slicing, group, chunk)
-        self.shape = slices, quantiles
-        self.key_size = size
+        chunks = chunks_of(slicing, min(group_size(slicing, tuning.CHUNK), slices))
+        self.shape, self.key_size = (slices, quantiles), size
         self.starts = np.cumsum([0, *capacities], dtype=np.int64)
         self.pool_bytes = slices * sum(capacities) * size
+        middle, margin = int(np.argsort(slicing.selection.q)[quantiles // 2]), np.array([sigmas])
 
         def launch(body: Compiled, units: int, work: int, sizes: Areas) -> Launch:
             areas, scratch = lay_out(sizes)
-            job = Batch(
-                runs,
-                slices,
-                samples,
-                np.array([sigmas]),
-                self.starts,
-                group,
-                chunk,
-                middle,
-                load,
-                refine,
-                areas,
-            )
+            job = Batch(runs, slices, samples, margin, self.starts, middle, chunks, refine, areas)
             return Launch(body, job, units, work, scratch)
 
-        sample, keys, pool = (count * size + SLACK for count in (samples, chunk, capacity))
-        self.draw = launch(
-            draw.compile(scratch=f"i{size}", x=f"u{slicing.dtype.itemsize}"),
-            slices,
-            slices * samples * LINE,
-            Areas(sample, sample, samples, 16 * AT_ONCE, search_bytes(2 * quantiles)),
-        )
-        self.sift = launch(
-            sift.compile(scratch=f"i{size}", several=quantiles > 2),
-            -(-slices // group) * -(-n // chunk),
-            slicing.work // slicing.count * slices,
-            Areas(keys, keys, keys, staged=load.bytes),
-        )
-        self.settle = launch(
-            settle.compile(),
-            slices * quantiles,
-            self.pool_bytes * tuning.SELECT_WORK,
-            Areas(0, pool, search=search_bytes(2)),
-        )
+        sample, keys, pool = (count * size + SLACK for count in (samples, chunks.length, capacity))
+        body = draw.compile(scratch=f"i{size}", x=f"u{slicing.dtype.itemsize}")
+        areas = Areas(16 * AT_ONCE, sample, sample, samples, search_bytes(2 * quantiles))
+        self.draw = launch(body, slices, slices * samples * LINE, areas)
+
+        body = sift.compile(scratch=f"i{size}", several=quantiles > 2)
+        work, areas = slicing.work // slicing.count * slices, Areas(chunks.bytes, keys, keys, keys)
+        self.sift = launch(body, chunks.units(slices), work, areas)
+
+        work, areas = self.pool_bytes * tuning.SELECT_WORK, Areas(0, 0, pool, 0, search_bytes(2))
+        self.settle = launch(settle.compile(), slices * quantiles, work, areas)
 
     def __call__(
         self, x: int, where: int, first: int, seed: int, terms: int
@@ -105,7 +83,7 @@ class Attempt:
         self.sift(x, where, first, address(brackets), address(pools), terms)
         if self.settle(address(brackets), address(pools), address(ends), self.key_size):
             return None
-        return np.where(brackets[:, 0, SPOILT], SPOILED, brackets[:, 0, COUNT]), ends
+        return np.where(brackets[:, 0, IS_SPOILED], SPOILED, brackets[:, 0, COUNT]), ends
 
 
 def _samples(n: int) -> int:
@@ -145,11 +123,11 @@ class Brackets:
         shares = [0.5 if selection.method == CUT and abs(q) >= 1 else abs(q) for q in selection.q]
         return [capacity_for(n, sigmas, q) for q in shares]
 
-    def __call__(self, x: int, where: int, *outputs: int, terms: int = 0) -> bool:
+    def __call__(self, x: int, where: int, out: int, terms: int = 0) -> bool:
         flagged, slices = False, self.slicing.count
         for first in range(0, slices, self.batch):
             count, sigmas, seed = min(self.batch, slices - first), self.sigmas, 0
             while (settled := self.attempt(count, sigmas)(x, where, first, seed, terms)) is None:
                 sigmas, seed = 2 * sigmas, secrets.randbits(62)
-            flagged |= self.conclude(count)(x, where, first, *settled, *outputs)
+            flagged |= self.conclude(count)(*settled, x, where, first, out)
         return flagged

@@ -8,31 +8,24 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
+from fastgrad._cpu.fast.select.finish import Out
+from fastgrad._cpu.fast.select.load import Chunks, chunks_of, load_chunk, run_of
 from fastgrad._cpu.fast.select.locate import SCAN_BYTES, find, position_slot
 from fastgrad._cpu.fast.select.runs import Runs, key_size, write_results
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, opaque
+from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, opaque
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import split
-from fastgrad._cpu.memory import address
+from fastgrad._runtime.internals import address
 
 
-class Areas(NamedTuple):
-    keys: int
-    staged: int
-
-
-class Chunks(NamedTuple):
+class Scan(NamedTuple):
     runs: Runs
     slices: int
-    chunk: int
-    chunks: int
-    areas: Areas
-    staging: Staging
+    chunks: Chunks
+    keys_at: int
     find: Annotated[Any, find]
 
 
@@ -45,27 +38,21 @@ def write(
     first: int,
     counts: Integers,
     ends: Integers,
-    values: Bytes,
-    weight: Floats,
-    empty: Bytes,
+    out: Out,
 ) -> int:
     per_slice, flags = 2 * runs.finishing.job.quantiles, 0
     for unit in range(start, stop):
         for end in range(per_slice):
             found[opaque(end)] = ends[2 * (unit * per_slice + end)]
-        flags |= write_results(runs, first + unit, counts + unit, found, values, weight, empty)
+        flags |= write_results(runs, first + unit, counts + unit, found, out)
     return flags
 
 
 @inline
-def _read_chunk(
-    job: Chunks, x: Bytes, where: Bytes, which: int, chunk: int, scratch: Bytes
-) -> tuple[Bytes, Bytes, int]:
-    start, space = chunk * job.chunk, scratch + job.areas.staged
-    stop = min(start + job.chunk, job.runs.slices.within.size)
-    stage(job.staging, x, where, which, which + 1, start, stop, space)
-    source, mask = staged(job.staging, x, where, which, which, start, space)
-    return source, mask, stop - start
+def _read_chunk(job: Scan, x: Bytes, where: Bytes, which: int, nth: int, scratch: Bytes) -> Any:
+    chunk = load_chunk(job.chunks, scratch, x, where, nth, (which, 1))
+    source, mask = run_of(job.chunks, scratch, x, where, chunk, which)
+    return source, mask, chunk[3]
 
 
 @kernel
@@ -73,7 +60,7 @@ def tally(
     start: int,
     stop: int,
     scratch: Bytes,
-    job: Chunks,
+    job: Scan,
     x: Bytes,
     where: Bytes,
     first: int,
@@ -81,15 +68,17 @@ def tally(
     tallies: Integers,
 ) -> int:
     """Count the entries of one chunk of one slice that have each end's key."""
-    per_slice, keys = 2 * job.runs.finishing.job.quantiles, scratch + job.areas.keys
+    per_slice, keys = 2 * job.runs.finishing.job.quantiles, scratch + job.keys_at
     for unit in range(start, stop):
         chunk, nth = split(unit, job.slices)
         source, mask, n = _read_chunk(job, x, where, first + nth, chunk, scratch)
         count = 0
         for end in range(nth * per_slice, (nth + 1) * per_slice):
             if end & 1 == 0 or ends[2 * end] != ends[2 * end - 2]:
-                count = ~call(job.find, job.runs, source, mask, n, ends[2 * end], job.chunk, keys)
-            tallies[end * job.chunks + chunk] = count
+                count = ~call(
+                    job.find, job.runs, source, mask, n, ends[2 * end], job.chunks.length, keys
+                )
+            tallies[end * job.chunks.number + chunk] = count
     return 0
 
 
@@ -98,60 +87,45 @@ def locate(
     start: int,
     stop: int,
     scratch: Bytes,
-    job: Chunks,
+    job: Scan,
     x: Bytes,
     where: Bytes,
     first: int,
     ends: Integers,
     tallies: Integers,
-    index: Integers,
+    out: Out,
 ) -> int:
     """Read again only the chunk that holds an end."""
-    keys = scratch + job.areas.keys
+    keys = scratch + job.keys_at
     for unit in range(start, stop):
         nth, end = split(unit, 2 * job.runs.finishing.job.quantiles)
         key, skip, position = ends[2 * unit], ends[2 * unit + 1], -1
-        for chunk in range(job.chunks if skip >= 0 else 0):
-            if skip < tallies[unit * job.chunks + chunk]:
+        for chunk in range(job.chunks.number if skip >= 0 else 0):
+            if skip < tallies[unit * job.chunks.number + chunk]:
                 source, mask, n = _read_chunk(job, x, where, first + nth, chunk, scratch)
-                position = chunk * job.chunk + call(
+                position = chunk * job.chunks.length + call(
                     job.find, job.runs, source, mask, n, key, skip, keys
                 )
                 break
-            skip -= tallies[unit * job.chunks + chunk]
-        position_slot(job.runs, index, first + nth, end)[0] = position
+            skip -= tallies[unit * job.chunks.number + chunk]
+        position_slot(job.runs, out.index, first + nth, end)[0] = position
     return 0
 
 
 class Conclusion:
     def __init__(self, slicing: Slicing, runs: Runs, slices: int) -> None:
-        n, per_slice = slicing.length, 2 * slicing.quantiles
-        self.write = Launch(write.compile(), runs, slices, 0, 8 * per_slice)
-        if slicing.locates:
-            chunk = min(n, tuning.CHUNK)
-            work = slicing.work // slicing.count * slices
-            ends = slices * per_slice
-            load, finder = staging(slicing, 1, chunk), find.compile(keys=f"i{key_size(slicing)}")
-            areas, scratch = lay_out(Areas(SCAN_BYTES, load.bytes))
-            job = Chunks(runs, slices, chunk, -(-n // chunk), areas, load, finder)
-            self.tally = Launch(tally.compile(), job, slices * job.chunks, work, scratch)
-            self.locate = Launch(locate.compile(), job, ends, 8 * ends * chunk, scratch)
-            self.tallies_shape = ends, job.chunks
+        ends, self.scans = 2 * slicing.quantiles * slices, slicing.return_index
+        self.write = Launch(write.compile(), runs, slices, 0, 16 * slicing.quantiles)
+        if self.scans:
+            chunks, work = chunks_of(slicing), slicing.work // slicing.count * slices
+            (_, keys_at), scratch = lay_out((chunks.bytes, SCAN_BYTES))
+            job = Scan(runs, slices, chunks, keys_at, find.compile(keys=f"i{key_size(slicing)}"))
+            self.tally = Launch(tally.compile(), job, chunks.units(slices), work, scratch)
+            self.locate = Launch(locate.compile(), job, ends, 8 * ends * chunks.length, scratch)
 
-    def __call__(
-        self,
-        x: int,
-        where: int,
-        first: int,
-        counts: np.ndarray,
-        ends: np.ndarray,
-        values: int,
-        index: int,
-        weight: int,
-        empty: int,
-    ) -> bool:
-        if index:
-            tallies = np.empty(self.tallies_shape, np.int64)
+    def __call__(self, counts: Any, ends: Any, x: int, where: int, first: int, out: int) -> bool:
+        if self.scans:
+            tallies = np.empty((self.locate.units, self.locate.job.chunks.number), np.int64)
             self.tally(x, where, first, address(ends), address(tallies))
-            self.locate(x, where, first, address(ends), address(tallies), index)
-        return self.write(first, address(counts), address(ends), values, weight, empty)
+            self.locate(x, where, first, address(ends), address(tallies), out)
+        return self.write(first, address(counts), address(ends), out)

@@ -4,28 +4,33 @@ There is a search for each end of each pair. It settles the key a digit at a tim
 equal keys, the position. Arrays have the kept axes, and then one of int64 words.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selected, Selection, Shape
-from fastgrad._core.shapes import broadcast_strides, reduced_shape
-from fastgrad._cpu.fast import tuning
+from fastgrad._core.backend import SPOILED, Selected, Selection
+from fastgrad._core.records import Shape
+from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.conclude import Conclusion
-from fastgrad._cpu.fast.select.encode import SLACK, SPOILED
-from fastgrad._cpu.fast.select.load import Staging, stage, staged, staging
+from fastgrad._cpu.fast.select.encode import SLACK
+from fastgrad._cpu.fast.select.finish import with_out
+from fastgrad._cpu.fast.select.load import Chunks, chunks_of, load_chunk, run_of
 from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys, runs_of
-from fastgrad._cpu.fast.select.slicing import slicing_of
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, as_bytes, shift
+from fastgrad._cpu.fast.select.slicing import layout_of, slicing_of
+from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, shift
 from fastgrad._cpu.fast.walk import Walk, offsets, walk
-from fastgrad._cpu.memory import address, optional_address
-from fastgrad._math.order import MIDPOINT, ranks
+from fastgrad._cpu.memory import optional_address
+from fastgrad._math.order import ranks
+from fastgrad._runtime.internals import address
 
 # The words of a search. MATCHING is how many entries have the digits that are settled.
 KEY, POSITION, RANK, COUNT, MATCHING, _WORDS = range(6)
-_PRESENT, _SPOILT, _BINS = range(3)  # the words of a slice's counts; the bins of each search follow
+_PRESENT, _IS_SPOILED, _BINS = range(
+    3
+)  # the words of a slice's counts; the bins of each search follow
 
 
 class Digit(NamedTuple):
@@ -34,19 +39,13 @@ class Digit(NamedTuple):
     bits: int
 
 
-class Areas(NamedTuple):
-    keys: int
-    staged: int
-
-
 class Counting(NamedTuple):
     runs: Runs
-    staging: Staging
-    areas: Areas
+    chunks: Chunks
+    keys_at: int
     positions: Walk  # in the whole slice
     digit: Digit
     ends: int
-    chunk: int
     filler: int
 
 
@@ -79,16 +78,15 @@ def count_slices(
 ) -> int:
     """Skipped entries count as the largest key, which is past every rank."""
     runs, slices, digit = job.runs, job.runs.slices, job.digit
-    keys, space = shift(scratch, job.areas.keys), as_bytes(scratch) + job.areas.staged
+    keys = shift(scratch, job.keys_at)
     for which in range(start, stop):
         _, _, place = offsets(slices.kept, which)
         row = counts + place * (_BINS + (job.ends << digit.bits))
-        for first in range(0, slices.within.size, job.chunk):
-            n = min(job.chunk, slices.within.size - first)
-            stage(job.staging, x, where, which, which + 1, first, first + n, space)
-            source, mask = staged(job.staging, x, where, which, which, first, space)
+        for unit in range(job.chunks.number):
+            _, _, first, n = chunk = load_chunk(job.chunks, scratch, x, where, unit, (which, 1))
+            source, mask = run_of(job.chunks, scratch, x, where, chunk, which)
             count = read_keys(runs, keys, source, mask, n, job.filler)
-            row[_SPOILT if count == SPOILED else _PRESENT] += abs(count)
+            row[_IS_SPOILED if count == SPOILED else _PRESENT] += abs(count)
             for end in range(job.ends):
                 search = searches + _WORDS * (place * job.ends + end)
                 bins, key = row + (_BINS + (end << digit.bits)), search[KEY]
@@ -106,7 +104,7 @@ def count_slices(
 
 def compile_digits() -> None:
     """A sample of what `count_digits` needs, to learn whether this Numba can compile it."""
-    selection = Selection((0,), (0.5,), MIDPOINT, True, None, True)
+    selection = Selection((0,))
     count_digits(np.zeros(1, np.float32), None, selection, None, Digit(KEY, 28, 4), 0, (1,))
 
 
@@ -133,16 +131,13 @@ def count_digits(
     searches = np.ascontiguousarray(
         _begin(kept, quantiles, digit) if searches is None else searches
     )
-    strides = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
-    slicing = slicing_of(x.shape, x.strides, x.dtype, strides, selection, digit.word == POSITION)
+    slicing = slicing_of(*layout_of(x, where), selection, digit.word == POSITION)
     positions = walk([(x.shape[axis], steps[axis]) for axis in selection.axes])
-    chunk, size = min(tuning.CHUNK, slicing.length), key_size(slicing)
-    load, filler = staging(slicing, 1, chunk), 2 ** (8 * x.itemsize - 1) - 1
-    areas, scratch = lay_out(Areas(chunk * size + SLACK, load.bytes))
-    job = Counting(runs_of(slicing), load, areas, positions, digit, 2 * quantiles, chunk, filler)
-    launch = Launch(
-        count_slices.compile(scratch=f"i{size}"), job, slicing.count, slicing.work, scratch
-    )
+    chunks, size, filler = chunks_of(slicing), key_size(slicing), 2 ** (8 * x.itemsize - 1) - 1
+    (_, keys_at), scratch = lay_out((chunks.bytes, chunks.length * size + SLACK))
+    job = Counting(runs_of(slicing), chunks, keys_at, positions, digit, 2 * quantiles, filler)
+    body = count_slices.compile(scratch=f"i{size}")
+    launch = Launch(body, job, slicing.count, slicing.work, scratch)
     launch(address(x), optional_address(where), address(searches), address(counts), origin)
     return counts
 
@@ -168,7 +163,7 @@ def narrow(
         _check_same(searches, bins.sum(-1), digit)
     else:
         searches = _begin(kept, len(q), digit)
-        searches[..., COUNT] = np.where(counts[..., _SPOILT], SPOILED, counts[..., _PRESENT])[
+        searches[..., COUNT] = np.where(counts[..., _IS_SPOILED], SPOILED, counts[..., _PRESENT])[
             ..., None
         ]
         for at in np.ndindex(kept):
@@ -187,11 +182,15 @@ def conclude(out: Selected, searches: np.ndarray, dtype: np.dtype, selection: Se
         return False
     searches = searches.reshape(-1, len(selection.q), 2, _WORDS)
     counts, ends = searches[:, 0, 0, COUNT].copy(), searches[..., :2].copy()
-    if out.pairs is not None:
+    if out.index is not None:
         positions = np.where(searches[..., COUNT] > 0, searches[..., POSITION], -1)
-        out.pairs[...] = positions.swapaxes(0, 1).reshape(out.pairs.shape)
+        out.index[...] = positions.swapaxes(0, 1).reshape(out.index.shape)
     slicing = slicing_of(
         (len(counts), 1), (1, 1), dtype, None, selection._replace(axes=(1,)), False
     )
-    outputs = map(optional_address, out._replace(pairs=None))
-    return Conclusion(slicing, runs_of(slicing), len(counts))(0, 0, 0, counts, ends, *outputs)
+    conclusion = Conclusion(slicing, runs_of(slicing), len(counts))
+    return with_out(functools.partial(conclusion, counts, ends), out, 0, 0, 0)
+
+
+def counts_of(searches: np.ndarray) -> np.ndarray:
+    return searches[..., COUNT]

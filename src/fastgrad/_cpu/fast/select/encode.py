@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection
+from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._core.dtypes import NOT_A_TIME, has_nan, is_time, kind, native, number_format
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.select.slicing import Slicing
@@ -34,7 +34,6 @@ from fastgrad._cpu.fast.vector.simd import (
 from fastgrad._cpu.fast.vector.structs import Compiled
 from fastgrad._math.keys import Code
 
-SPOILED = -1  # the count of a slice that holds a NaN which nothing skips
 SLACK = 3 * VECTOR_BYTES  # how far past its last key `encode_run` may write
 _AHEAD = 2048
 

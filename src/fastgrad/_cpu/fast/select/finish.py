@@ -6,10 +6,12 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection
+from fastgrad._core.backend import MOST_COUNTED, Selected, Selection
 from fastgrad._core.dtypes import NOT_A_TIME, has_nan, is_time, kind, number_format
+from fastgrad._core.records import LINEAR, MIDPOINT
 from fastgrad._cpu.fast.compiler import (
     Choice,
+    bits_for,
     inline,
     interpolate,
     kernel,
@@ -18,8 +20,34 @@ from fastgrad._cpu.fast.compiler import (
     time_between,
     wide_midpoint,
 )
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, from_bits, opaque
-from fastgrad._math.order import LINEAR, MIDPOINT, interpolates
+from fastgrad._cpu.fast.vector.pointers import (
+    Bytes,
+    Floats,
+    Integers,
+    Pointer,
+    from_bits,
+    integers,
+    opaque,
+)
+from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.memory import optional_address
+from fastgrad._math.order import interpolates
+from fastgrad._runtime.internals import address
+
+
+class Out(NamedTuple):
+    """A `Selected`, as kernels take it. What is not wanted has the address 0."""
+
+    values: Bytes
+    index: Integers
+    weight: Floats
+    counts: Bytes
+
+
+def with_out(launch: Callable[..., bool], out: Selected, *addresses: int, **options: int) -> bool:
+    """Run a kernel on these addresses, and then on an `Out`."""
+    table = np.array([*map(optional_address, out)], np.int64)
+    return launch(*addresses, address(table), **options)
 
 
 class Results(NamedTuple):
@@ -27,14 +55,15 @@ class Results(NamedTuple):
     quantiles: int
     method: int
     slices: int
+    exact_counts: bool
 
 
 @inline
 def _decode(like: Pointer, key: int) -> float:
-    sign = ~like.largest
-    if like.floating:
-        return from_bits(like, -key | sign if key < 0 else key)
-    return from_bits(like, key if like.signed else key ^ sign)
+    sign, negative = ~like.largest, -1 if like.floating and key < 0 else 0
+    return from_bits(
+        like, bits_for(key, negative, sign, 0 if like.floating | like.signed else sign)
+    )
 
 
 @inline
@@ -108,17 +137,16 @@ def finish(
     lower: Pointer,
     upper: Pointer,
     counts: Pointer,
+    out: Out,
     values: Pointer,
-    weight: Floats,
-    empty: Bytes,
     like: Pointer,
     rule: Choice,
 ) -> int:
     """Write quantile `nth` of `n` slices, from `place` on. Returns 1 if one lacks its NaN.
 
-    `like` is never read: its format is that of `x`.
+    `values` is that of `out` in its own format. `like` is never read: its format is that of `x`.
     """
-    q, method, first, lacking = job.q[nth], job.method, nth * job.slices + place, False
+    q, method, first, any_empty = job.q[nth], job.method, nth * job.slices + place, False
     if step == 1:  # which becomes a vector loop
         for i in range(n):
             values[first + i] = rule.result(like, lower[i], upper[i], counts[i], q, method)
@@ -126,18 +154,28 @@ def finish(
         values[first + opaque(i) * step] = rule.result(
             like, lower[i], upper[i], counts[i], q, method
         )
-    for i in range(n if weight.address else 0):
-        _, _, weight[first + opaque(i) * step] = ranks(max(counts[i], 1), q, method)
-    for i in range(n if empty.address else 0):
-        empty[place + opaque(i) * step] = 1 if counts[i] == 0 else 0
+    for i in range(n if out.weight.address else 0):
+        _, _, out.weight[first + opaque(i) * step] = ranks(max(counts[i], 1), q, method)
+    for i in range(n if out.counts.address else 0):
+        if job.exact_counts:
+            integers(out.counts)[place + opaque(i) * step] = counts[i]
+        else:
+            out.counts[place + opaque(i) * step] = min(counts[i], MOST_COUNTED)
     for i in range(0 if rule.has_nan else n):
-        lacking |= counts[i] == 0
-    return 1 if lacking else 0
+        any_empty |= counts[i] == 0
+    return 1 if any_empty else 0
 
 
 class Finishing(NamedTuple):
     job: Results
     finish: Annotated[Any, finish]
+
+
+@inline
+def write_line(job: Finishing, nth: int, place: int, step: int, n: int, keys: Any, out: Out) -> int:
+    """`keys` holds the lower keys of `n` slices, their upper keys, and their counts."""
+    (lower, upper, counts), values = keys, out.values
+    return call(job.finish, job.job, nth, place, step, n, lower, upper, counts, out, values, values)
 
 
 def _rule(method: int, dtype: np.dtype, gives_floats: bool) -> Rule:
@@ -160,4 +198,4 @@ def finishing(selection: Selection, dtype: np.dtype, slices: int, key_format: st
         values = number_format(selection.dtype)
     keys = dict.fromkeys(("lower", "upper", "counts"), key_format)
     body = finish.compile(**keys, values=values, like=like, rule=rule)
-    return Finishing(Results(np.array(q), len(q), method, slices), body)
+    return Finishing(Results(np.array(q), len(q), method, slices, selection.exact_counts), body)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import number_format
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import contiguous_strides
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
@@ -19,8 +19,9 @@ from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, as_bytes, shift
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
-from fastgrad._cpu.memory import LINE, address, constant, optional_address
+from fastgrad._cpu.memory import LINE, constant, optional_address
 from fastgrad._cpu.slices import halve
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 _SKIP, _BAD = 1, 2

@@ -2,9 +2,12 @@
 
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
+
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.compiler import Constant, kernel
+from fastgrad._cpu.fast.compiler import Constant, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.select.finish import Out
 from fastgrad._cpu.fast.select.load import (
     Fetch,
     fetch,
@@ -15,38 +18,67 @@ from fastgrad._cpu.fast.select.load import (
 )
 from fastgrad._cpu.fast.select.network import program
 from fastgrad._cpu.fast.select.panels import (
+    Columns,
     Panels,
     lane_size,
+    pad_column,
     panels,
+    pick_lanes,
     rank_table,
-    select_in_column,
+    sort_lanes,
     write_run,
 )
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Bytes,
-    Floats,
-    Integers,
-    Pointer,
-    Table,
-    as_bytes,
-    opaque,
-    shift,
-)
-from fastgrad._cpu.fast.vector.simd import splat, store
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes, Pointer, Table, as_bytes
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
 
 
 class Lanes(NamedTuple):
-    panels: Panels
+    """How to load and sort the panels of a selection, or of a robust statistic."""
+
+    columns: Columns
     load: Fetch
     fetch: Annotated[Any, fetch]
     share: int  # for `prefetch_part`
     height: int  # rows in a column, with padding
     steps: Table
     step_count: int
+
+
+def lanes_of(slicing: Slicing, columns: Columns, steps: np.ndarray, height: int) -> Lanes:
+    load, share = (
+        fetching(slicing, columns.width, 1, columns.pitch),
+        prefetch_share(slicing, columns.width),
+    )
+    return Lanes(columns, load, fetcher(slicing), share, height, steps, len(steps))
+
+
+@inline
+def load_panel(job: Lanes, scratch: Pointer, x: Bytes, where: Bytes, unit: int) -> Any:
+    """Return its first slice, the end of its slices, and where the next panel lies in `x`."""
+    slices, areas, width, space = (
+        job.load.slices,
+        job.columns.areas,
+        job.columns.width,
+        as_bytes(scratch),
+    )
+    first, last, n = unit * width, min((unit + 1) * width, slices.kept.size), slices.within.size
+    call(job.fetch, job.load, x, where, first, last, 0, n, space + areas.panel, space + areas.mask)
+    return first, last, offsets(slices.kept, last)[0]
+
+
+@inline
+def sort_next(job: Lanes, scratch: Pointer, x: Bytes, upcoming: int, lane: int) -> None:
+    """Sort one column of the panel, while its share of the next panel is fetched."""
+    slices = job.load.slices
+    prefetch_part(slices, x, upcoming, job.columns.width, job.share, lane, scratch.lanes)
+    sort_lanes(job.columns, scratch, slices.within.size, lane, job.steps, job.step_count)
+
+
+class Job(NamedTuple):
+    lanes: Lanes
+    panels: Panels
     results: Walk
     result_step: int
 
@@ -56,33 +88,21 @@ def select_lanes(
     start: int,
     stop: int,
     scratch: Pointer,
-    job: Lanes,
+    job: Job,
     x: Bytes,
     where: Bytes,
-    values: Bytes,
-    index: Integers,
-    weight: Floats,
-    empty: Bytes,
-    locates: Constant,
+    out: Out,
+    return_index: Constant,
 ) -> int:
     """A unit is a panel: load it, then encode, sort and pick a column at a time, then finish."""
-    slices, areas, out = job.load.slices, job.panels.columns.areas, (values, index, weight, empty)
-    n, width, lanes = slices.within.size, job.panels.columns.width, scratch.lanes
-    panel, mask = as_bytes(scratch) + areas.panel, as_bytes(scratch) + areas.mask
-    for row in range(n + 1, job.height + 1):
-        store(shift(scratch, areas.column) + opaque(row) * lanes, splat(scratch, scratch.largest))
-
-    flags = 0
+    n, flags = job.panels.longest, 0
+    pad_column(job.lanes.columns, scratch, n, job.lanes.height)
     for unit in range(start, stop):
-        first, last = unit * width, min((unit + 1) * width, slices.kept.size)
-        call(job.fetch, job.load, x, where, first, last, 0, n, panel, mask)
-        upcoming, _, _ = offsets(slices.kept, last)
+        first, last, upcoming = load_panel(job.lanes, scratch, x, where, unit)
         least, most, at = n, 0, first
-        for lane in range(0, last - first, lanes):
-            prefetch_part(slices, x, upcoming, width, job.share, lane, lanes)
-            least, most = select_in_column(
-                job.panels, scratch, n, lane, job.steps, job.step_count, least, most, locates
-            )
+        for lane in range(0, last - first, scratch.lanes):
+            sort_next(job.lanes, scratch, x, upcoming, lane)
+            least, most = pick_lanes(job.panels, scratch, n, lane, least, most, return_index)
         while at < last:
             run, (place, _, _) = run_length(job.results, at, last), offsets(job.results, at)
             flags |= write_run(job.panels, scratch, at - first, run, place, job.result_step, out)
@@ -103,16 +123,7 @@ def plan(slicing: Slicing) -> Launch:
     table = rank_table(slicing.selection, slicing.length)
     steps, height = program(slicing.length, int(table.max()) + 1)
     sorting, scratch = panels(slicing, width, table, height)
-    job = Lanes(
-        sorting,
-        fetching(slicing, width, 1, sorting.columns.pitch),
-        fetcher(slicing),
-        prefetch_share(slicing, width),
-        height,
-        steps,
-        len(steps),
-        walk(slicing.results),
-        (*last_axis(slicing.results), 0)[1],
-    )
-    body = select_lanes.compile(scratch=f"i{lane_size(slicing)}", locates=slicing.locates)
+    results = walk(slicing.results), (*last_axis(slicing.results), 0)[1]
+    job = Job(lanes_of(slicing, sorting.columns, steps, height), sorting, *results)
+    body = select_lanes.compile(scratch=f"i{lane_size(slicing)}", return_index=slicing.return_index)
     return Launch(body, job, -(-slicing.count // width), slicing.work, scratch)

@@ -11,9 +11,9 @@ from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed, tile_bytes
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Table, integers, pointer_to
+from fastgrad._cpu.fast.vector.pointers import Bytes, Table, as_bytes, integers, pointer_to
 from fastgrad._cpu.fast.vector.structs import Compiled, call
-from fastgrad._cpu.fast.walk import offsets, run_length
+from fastgrad._cpu.fast.walk import offsets, run_length, split
 from fastgrad._cpu.memory import LINE
 
 
@@ -114,48 +114,76 @@ def fetching(slicing: Slicing, group: int, slice_pitch: int, pitch: int, tile_at
     return Fetch(slices, slice_pitch, pitch, nothing, nothing, frames)
 
 
-class Staging(NamedTuple):
-    """Making part of each slice of a group contiguous. One that is so is read where it lies."""
+class Chunks(NamedTuple):
+    """How to read slices as contiguous runs: a chunk of each slice of a group at a time.
+
+    Copies take the first `bytes` of scratch. A run that is contiguous is read where it lies.
+    """
 
     slices: Slices
-    bytes: int = 0  # of scratch
+    group: int
+    length: int
+    number: int  # in a slice
+    share: int  # for `prefetch_part`, or 0 where the next group would not stay in cache
+    bytes: int = 0
     mask_at: int = 0
     job: Fetch = None  # type: ignore[assignment]
     fetcher: Annotated[Any, fetch] = None
 
+    def units(self, slices: int) -> int:
+        return -(-slices // self.group) * self.number
 
-def staging(slicing: Slicing, group: int, length: int) -> Staging:
-    slices = slicing.slices
+
+def chunks_of(slicing: Slicing, group: int = 1, whole: bool = False) -> Chunks:
+    """If they are to be `whole`, each slice is a single chunk."""
+    slices, n = slicing.slices, slicing.length
+    length = n if whole else max(1, min(n, tuning.CHUNK, 8 * tuning.CHUNK // group))
+    is_cached = slicing.across and group * n * slices.itemsize <= tuning.GROUP_BYTES
+    chunks = Chunks(
+        slices, group, length, -(-n // length), prefetch_share(slicing, group) * is_cached
+    )
     dense_mask = slices.along.where == 1 or not slices.masked
     if slices.within.rank == 1 and slices.along.x == slices.itemsize and dense_mask:
-        return Staging(slices)
+        return chunks
     pitch = odd_lines(length)
     mask_at = group * pitch * slices.itemsize
     size = mask_at + group * pitch * slices.masked
     tile = tile_bytes(group, slices.itemsize) if slices.framed else 0
     job = fetching(slicing, group, pitch, 1, size)
-    return Staging(slices, size + tile, mask_at, job, fetcher(slicing))
+    return chunks._replace(bytes=size + tile, mask_at=mask_at, job=job, fetcher=fetcher(slicing))
 
 
 @inline
-def stage(
-    job: Staging, x: Bytes, where: Bytes, first: int, last: int, start: int, stop: int, space: Bytes
-) -> None:
+def load_chunk(job: Chunks, scratch: Any, x: Bytes, where: Bytes, unit: int, span: Any) -> Any:
+    """Load one unit of the `span`, which is a first slice and how many there are from it.
+
+    Returns the unit's first slice, the end of its slices, its first position and its length.
+    """
+    (group, chunk), space = split(unit, job.number), as_bytes(scratch)
+    top, bottom = span[0] + group * job.group, span[0] + min((group + 1) * job.group, span[1])
+    start, stop = chunk * job.length, min((chunk + 1) * job.length, job.slices.within.size)
     if job.fetcher.given:
-        call(job.fetcher, job.job, x, where, first, last, start, stop, space, space + job.mask_at)
+        call(job.fetcher, job.job, x, where, top, bottom, start, stop, space, space + job.mask_at)
+    return top, bottom, start, stop - start
 
 
 @inline
-def staged(
-    job: Staging, x: Bytes, where: Bytes, first: int, which: int, start: int, space: Bytes
-) -> tuple[Bytes, Bytes]:
-    """The contiguous values and mask of one of the slices that `stage` was given."""
-    size = job.slices.itemsize
+def run_of(job: Chunks, scratch: Any, x: Bytes, where: Bytes, chunk: Any, which: int) -> Any:
+    """Return the contiguous values and mask of one slice, in what `load_chunk` returned."""
+    (top, _, start, _), size, space = chunk, job.slices.itemsize, as_bytes(scratch)
     if job.fetcher.given:
-        at = (which - first) * job.job.slice_pitch
+        at = (which - top) * job.job.slice_pitch
         return space + at * size, space + (job.mask_at + at)
     in_x, in_where, _ = offsets(job.slices.kept, which)
     return x + (in_x + start * size), where + (in_where + start)
+
+
+@inline
+def look_ahead(job: Chunks, x: Bytes, source: Bytes, upcoming: int, nth: int) -> Bytes:
+    """Prefetch a share of the group at `upcoming`, and return what a quickselect is to prefetch."""
+    if job.share:
+        prefetch_part(job.slices, x, upcoming, job.group, job.share, nth, 1)
+    return source if job.bytes else x + upcoming
 
 
 def group_size(slicing: Slicing, length: int) -> int:
@@ -172,12 +200,6 @@ def group_size(slicing: Slicing, length: int) -> int:
 def prefetch_share(slicing: Slicing, width: int) -> int:
     """How many rows of a group `width` slices wide fall to each slice, in 65536ths."""
     return -(-slicing.slices.along.length * 2**16 // width)
-
-
-def row_share(slicing: Slicing, group: int) -> int:
-    """The same for a group of longer slices; or 0, where the next would not stay in cache."""
-    cached = group * slicing.length * slicing.dtype.itemsize <= tuning.GROUP_BYTES
-    return prefetch_share(slicing, group) if slicing.across and cached else 0
 
 
 @inline

@@ -150,7 +150,7 @@ class Locating(NamedTuple):
 
 def locating(slicing: Slicing, runs: Runs) -> Locating:
     key = f"i{key_size(slicing)}"
-    if not slicing.locates:
+    if not slicing.return_index:
         return Locating()
     if slicing.quantiles <= tuning.FEW_QUANTILES:
         return Locating(Search(runs, find.compile(keys=key)), locate_each.compile(keys=key))

@@ -8,10 +8,10 @@ from fastgrad._core.backend import Selection
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import lay_out, odd_lines
 from fastgrad._cpu.fast.select.encode import encode_column, encoder
-from fastgrad._cpu.fast.select.finish import Finishing, finishing
+from fastgrad._cpu.fast.select.finish import Finishing, Out, finishing, write_line
 from fastgrad._cpu.fast.select.network import pick, sort_column
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Pointer, Table, as_bytes, shift
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Pointer, Table, as_bytes, opaque, shift
 from fastgrad._cpu.fast.vector.simd import largest, load, smallest, splat, store
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._math.keys import Code
@@ -22,7 +22,7 @@ class Areas(NamedTuple):
     """Of scratch. A column has a row of counts before it; a line has a key for each slice."""
 
     column: int
-    unsorted: int  # a column, with the other filler
+    spare: int  # another column, of unsorted keys with the other filler or of deviations
     twin: int  # and one with the usual filler, where a key could equal either
     counts: int  # a line
     picked: int  # for each quantile four lines: lower keys, upper keys, and their positions
@@ -34,14 +34,13 @@ class Columns(NamedTuple):
     """How to make a column of keys from a panel, and where its results are."""
 
     areas: Areas
-    longest: int
     width: int  # slices in a panel
     pitch: int  # elements between its rows
     itemsize: int
     code: Code
     encode: Annotated[Any, encode_column]
+    sort: Annotated[Any, sort_column]
     quantiles: int
-    ranks: Table  # by quantile and count: the lower and the upper rank
     filler_can_tie: bool
 
 
@@ -52,7 +51,7 @@ def locate_in_column(job: Columns, scratch: Pointer, n: int, lane: int) -> int:
     values = as_bytes(scratch) + (areas.panel + lane * job.itemsize)
     mask = as_bytes(scratch) + (areas.mask + lane)
     column = shift(scratch, areas.column) + lanes
-    unsorted = twin = shift(scratch, areas.unsorted) + lanes
+    unsorted = twin = shift(scratch, areas.spare) + lanes
     call(job.encode, unsorted, values, mask, n, job.pitch, ~scratch.largest, job.code)
     if job.filler_can_tie:
         twin = shift(scratch, areas.twin) + lanes
@@ -82,76 +81,70 @@ def locate_in_column(job: Columns, scratch: Pointer, n: int, lane: int) -> int:
 
 class Panels(NamedTuple):
     columns: Columns
-    sort: Annotated[Any, sort_column]
+    longest: int
+    ranks: Table  # by quantile and count: the lower and the upper rank
     locate: Annotated[Any, locate_in_column]
     finishing: Finishing
 
 
 @inline
-def select_in_column(
-    job: Panels,
-    scratch: Pointer,
-    n: int,
-    lane: int,
-    steps: Table,
-    step_count: int,
-    least: int,
-    most: int,
-    locates: int,
+def pad_column(job: Columns, scratch: Pointer, n: int, height: int) -> None:
+    """Put the filler in the rows that a sort touches after the first `n`."""
+    for row in range(n + 1, height + 1):
+        store(
+            shift(scratch, job.areas.column) + opaque(row) * scratch.lanes,
+            splat(scratch, scratch.largest),
+        )
+
+
+@inline
+def sort_lanes(job: Columns, scratch: Pointer, n: int, lane: int, steps: Table, count: int) -> None:
+    """Encode a vector of the panel's slices into the column, and sort it in `count` steps."""
+    column = shift(scratch, job.areas.column) + scratch.lanes
+    values = as_bytes(scratch) + (job.areas.panel + lane * job.itemsize)
+    mask = as_bytes(scratch) + (job.areas.mask + lane)
+    call(job.encode, column, values, mask, n, job.pitch, scratch.largest, job.code)
+    call(job.sort, column, steps, count)
+
+
+@inline
+def pick_lanes(
+    job: Panels, scratch: Pointer, n: int, lane: int, least: int, most: int, return_index: int
 ) -> tuple[int, int]:
-    """Rows past `n` hold the filler. Returns `least` and `most`, widened to take in each count.
+    """Pick from the sorted column. Returns `least` and `most`, widened to take in each count.
 
     They only widen, so that the loop over counts is predicted.
     """
     columns, areas, lanes = job.columns, job.columns.areas, scratch.lanes
     column, width = shift(scratch, areas.column) + lanes, columns.width
-    values = as_bytes(scratch) + (areas.panel + lane * columns.itemsize)
-    mask = as_bytes(scratch) + (areas.mask + lane)
-    call(columns.encode, column, values, mask, n, columns.pitch, scratch.largest, columns.code)
-    call(job.sort, column, steps, step_count)
     count = load(column - lanes)
     store(shift(scratch, areas.counts) + lane, count)
     least, most = min(least, max(smallest(count), 1)), max(most, largest(count))
     for nth in range(columns.quantiles):
-        table = columns.ranks + nth * (columns.longest + 1) * 2
+        table = job.ranks + nth * (job.longest + 1) * 2
         to = shift(scratch, areas.picked) + (4 * nth * width + lane)
         lower, upper, lower_rank, upper_rank = pick(column, count, least, most, table)
         store(to, lower)
         store(to + width, upper)
-        if locates:
+        if return_index:
             store(to + 2 * width, lower_rank)
             store(to + 3 * width, upper_rank)
-    if locates:
+    if return_index:
         call(job.locate, columns, scratch, n, lane)
     return least, most
 
 
 @inline
 def write_run(
-    job: Panels, scratch: Pointer, first: int, run: int, place: int, step: int, out: Any
+    job: Panels, scratch: Pointer, first: int, run: int, place: int, step: int, out: Out
 ) -> int:
-    """Finish some slices of the panel, from its `first` on. `out` holds a `Selected`'s arrays."""
+    """Finish some slices of the panel, from its `first` on."""
     results, areas, width = job.finishing.job, job.columns.areas, job.columns.width
-    values, index, weight, empty = out
-    counts, finish, flags = shift(scratch, areas.counts) + first, job.finishing.finish, 0
+    counts, index, flags = shift(scratch, areas.counts) + first, out.index, 0
     for nth in range(results.quantiles):
         lower = shift(scratch, areas.picked) + (4 * nth * width + first)
-        upper, pairs = lower + width, index + (nth * results.slices + place) * 2
-        flags |= call(
-            finish,
-            results,
-            nth,
-            place,
-            step,
-            run,
-            lower,
-            upper,
-            counts,
-            values,
-            weight,
-            empty,
-            values,
-        )
+        keys, pairs = (lower, lower + width, counts), index + (nth * results.slices + place) * 2
+        flags |= write_line(job.finishing, nth, place, step, run, keys, out)
         for i in range(run if index.address else 0):
             pairs[2 * i * step] = lower[2 * width + i]
             pairs[2 * i * step + 1] = lower[3 * width + i]
@@ -160,7 +153,7 @@ def write_run(
 
 def lane_size(slicing: Slicing) -> int:
     """A lane also counts to the length of a slice."""
-    return max(slicing.dtype.itemsize, 2)
+    return max(slicing.keyed.itemsize, 2)
 
 
 def rank_table(selection: Selection, longest: int) -> np.ndarray:
@@ -169,29 +162,22 @@ def rank_table(selection: Selection, longest: int) -> np.ndarray:
     return np.array(pairs, np.int64)
 
 
-def panels(slicing: Slicing, width: int, table: np.ndarray, height: int) -> tuple[Panels, int]:
-    """And the bytes of scratch. A sort touches `height` rows."""
+def columns_of(slicing: Slicing, width: int, height: int, lines: int) -> tuple[Columns, int]:
+    """Also return the bytes of scratch. A sort touches `height` rows, and results take `lines`."""
     n, size, key = slicing.length, slicing.dtype.itemsize, f"i{lane_size(slicing)}"
-    pitch, line = odd_lines(width * size) // size, width * lane_size(slicing)
-    unsorted = (n + 1) * VECTOR_BYTES * slicing.locates
-    areas, scratch = lay_out(
-        Areas(
-            column=(max(height, n) + 1) * VECTOR_BYTES,
-            unsorted=unsorted,
-            twin=unsorted,
-            counts=line,
-            picked=4 * slicing.quantiles * line,
-            panel=n * pitch * size,
-            mask=n * pitch * slicing.slices.masked,
-        )
-    )
-    encoding = size, slicing.code, encoder(encode_column, slicing, key)
-    job = Panels(
-        Columns(
-            areas, n, width, pitch, *encoding, slicing.quantiles, table, slicing.filler_can_tie
-        ),
-        sort_column.compile(column=key),
-        locate_in_column.compile(scratch=key) if slicing.locates else None,
-        finishing(slicing.selection, slicing.dtype, slicing.count, key),
-    )
+    pitch, column = odd_lines(width * size) // size, (max(height, n) + 1) * VECTOR_BYTES
+    twin = (n + 1) * VECTOR_BYTES * slicing.return_index
+    spare, panel = twin if slicing.real is None else n * VECTOR_BYTES, n * pitch
+    sizes = width * lane_size(slicing), lines, panel * size, panel * slicing.slices.masked
+    areas, scratch = lay_out(Areas(column, spare, twin, *sizes))
+    steps = slicing.code, encoder(encode_column, slicing, key), sort_column.compile(column=key)
+    job = Columns(areas, width, pitch, size, *steps, slicing.quantiles, slicing.filler_can_tie)
     return job, scratch
+
+
+def panels(slicing: Slicing, width: int, table: np.ndarray, height: int) -> tuple[Panels, int]:
+    key, picked = f"i{lane_size(slicing)}", 4 * slicing.quantiles * width * lane_size(slicing)
+    columns, scratch = columns_of(slicing, width, height, picked)
+    locate = locate_in_column.compile(scratch=key) if slicing.return_index else None
+    finish = finishing(slicing.selection, slicing.dtype, slicing.count, key)
+    return Panels(columns, slicing.length, table, locate, finish), scratch

@@ -5,10 +5,10 @@ from typing import Annotated, Any, NamedTuple
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.select.encode import encode_run, encoder
-from fastgrad._cpu.fast.select.finish import Finishing, finishing
+from fastgrad._cpu.fast.select.finish import Finishing, Out, finishing, write_line
 from fastgrad._cpu.fast.select.quickselect import quickselect
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Pointer
+from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
 from fastgrad._math.keys import Code
@@ -46,32 +46,10 @@ def read_keys(runs: Runs, keys: Pointer, values: Bytes, mask: Bytes, n: int, fil
 
 
 @inline
-def write_results(
-    runs: Runs,
-    which: int,
-    count: Integers,
-    found: Integers,
-    values: Bytes,
-    weight: Floats,
-    empty: Bytes,
-) -> int:
+def write_results(runs: Runs, which: int, count: Integers, found: Integers, out: Out) -> int:
     """Finish slice `which` from its count and its pairs of keys."""
-    results, (_, _, place), flags = runs.finishing.job, offsets(runs.slices.kept, which), 0
-    for nth in range(results.quantiles):
+    (_, _, place), flags = offsets(runs.slices.kept, which), 0
+    for nth in range(runs.finishing.job.quantiles):
         pair = found + 2 * nth
-        flags |= call(
-            runs.finishing.finish,
-            results,
-            nth,
-            place,
-            1,
-            1,
-            pair,
-            pair + 1,
-            count,
-            values,
-            weight,
-            empty,
-            values,
-        )
+        flags |= write_line(runs.finishing, nth, place, 1, 1, (pair, pair + 1, count), out)
     return flags

@@ -4,14 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection, Shape
+from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import is_time, kind
-from fastgrad._core.sections import sandwich, slice_axes
-from fastgrad._core.shapes import Dim
+from fastgrad._core.records import Shape
+from fastgrad._core.sections import slice_axes, three_axes
+from fastgrad._core.shapes import Dim, broadcast_strides
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.frames import FRAME_STRIDE
 from fastgrad._cpu.fast.walk import Walk, last_axis, walk
 from fastgrad._math.keys import Code, code_for
+
+Layout = tuple[Shape, Shape, np.dtype, Shape | None]  # of x, and the strides of where
+
+
+def layout_of(x: np.ndarray, where: np.ndarray | None) -> Layout:
+    mask = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
+    return x.shape, x.strides, x.dtype, mask
 
 
 class SliceAxis(NamedTuple):
@@ -38,7 +46,7 @@ class Slicing(NamedTuple):
     slices: Slices
     results: list[Dim]  # the kept axes in the results alone, where runs can be longer
     dtype: np.dtype
-    locates: bool
+    return_index: bool
     real: np.dtype | None  # the float that every value becomes, for a robust statistic
 
     @property
@@ -84,18 +92,18 @@ def slicing_of(
     dtype: np.dtype,
     where_strides: Shape | None,
     selection: Selection,
-    locates: bool,
+    return_index: bool,
     real: np.dtype | None = None,
 ) -> Slicing:
     kept, within = slice_axes(
-        shape, strides, where_strides or (0,) * len(shape), selection.axes, locates
+        shape, strides, where_strides or (0,) * len(shape), selection.axes, return_index
     )
-    if not locates and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
+    if not return_index and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
         within.append(within.pop(-2))  # for longer runs
     between, along = SliceAxis(*last_axis(kept)), SliceAxis(*last_axis(within))
     masked, framed = where_strides is not None, along.x == FRAME_STRIDE
     slices = Slices(walk(kept), walk(within), between, along, dtype.itemsize, masked, framed)
-    return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, locates, real)
+    return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, return_index, real)
 
 
 FEW_COLUMNS = 8
@@ -116,16 +124,16 @@ class Sheets(NamedTuple):
     axes: Shape
 
     def _turned(self, three: Shape) -> Shape:
-        _, (outer, _, inner) = sandwich(self.x_shape, self.axes)
+        _, (outer, _, inner) = three_axes(self.x_shape, self.axes)
         return three[::-1] if inner < min(outer, FEW_COLUMNS) else three
 
     def of(self, array: np.ndarray) -> np.ndarray:
         """For an array that broadcasts to `x`. It is copied only if its axes cannot be merged."""
-        order, shape = sandwich(self.x_shape, self.axes)
+        order, shape = three_axes(self.x_shape, self.axes)
         merged = np.broadcast_to(array, self.x_shape).transpose(order).reshape(shape)
         return merged.transpose(self._turned((0, 1, 2)))
 
     def result_steps(self, length: int) -> Steps:
         """In elements, where `length` results take the place of each slice."""
-        inner = sandwich(self.x_shape, self.axes)[1][2]
+        inner = three_axes(self.x_shape, self.axes)[1][2]
         return Steps(*self._turned((length * inner, inner, 1)))

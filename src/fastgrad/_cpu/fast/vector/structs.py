@@ -19,7 +19,7 @@ from fastgrad._cpu.fast.vector.primitives import (
     attributes,
     variadic,
 )
-from fastgrad._cpu.memory import address
+from fastgrad._runtime.internals import address
 
 
 class ConstantType(types.IntegerLiteral):

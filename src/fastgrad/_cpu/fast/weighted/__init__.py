@@ -15,8 +15,9 @@ from fastgrad._cpu.fast.select.slicing import Sheets, Steps
 from fastgrad._cpu.fast.weighted import narrow
 from fastgrad._cpu.fast.weighted.entries import Layout
 from fastgrad._cpu.fast.weighted.shared import LongSlice
-from fastgrad._cpu.memory import address, optional_address
+from fastgrad._cpu.memory import optional_address
 from fastgrad._inputs.frames import by_strips
+from fastgrad._runtime.internals import address
 
 
 def _positions(

@@ -4,12 +4,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection, Shape
+from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._core.dtypes import BOOL, FLOAT64, kind
+from fastgrad._core.records import Shape
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import lay_out
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
-from fastgrad._cpu.fast.select.encode import SLACK, SPOILED, encode_run, encoder
+from fastgrad._cpu.fast.select.encode import SLACK, encode_run, encoder
 from fastgrad._cpu.fast.select.slicing import Steps, slicing_of
 from fastgrad._cpu.fast.vector.doubles import (
     as_word,

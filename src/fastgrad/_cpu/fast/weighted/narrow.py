@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection
+from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import eased, finest_unit, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
@@ -31,7 +31,7 @@ from fastgrad._cpu.fast.weighted.entries import (
     weights_of,
 )
 from fastgrad._cpu.memory import LINE
-from fastgrad._math.weights import EXACT_SUMS, SPOILT, WEIGHTLESS
+from fastgrad._math.weights import EXACT_SUMS, WEIGHTLESS
 from fastgrad._runtime.plans import planner
 
 _LEAST_BITS, _MOST_BITS = 3, 11
@@ -119,7 +119,7 @@ def narrow_slices(
                 total = count_in_units(own, job.n, 2.0)
             place = layer * job.results.layer + (first + i) * job.results.column
             for nth in range(job.quantiles):
-                found = SPOILT if flags & SPOILS else WEIGHTLESS
+                found = SPOILED if flags & SPOILS else WEIGHTLESS
                 if not flags and total > 0:
                     share = eased(job.q[nth], least, most, fraction)
                     found = _position(job, scratch, own, total, share)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection
+from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
@@ -34,8 +34,8 @@ from fastgrad._cpu.fast.weighted.entries import (
     survey,
     weights_of,
 )
-from fastgrad._cpu.memory import address
-from fastgrad._math.weights import EXACT_SUMS, SLIGHT, SPOILT, WEIGHTLESS, eased, finest_unit
+from fastgrad._math.weights import EXACT_SUMS, SLIGHT, WEIGHTLESS, eased, finest_unit
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 _BITS = 11
@@ -227,7 +227,7 @@ class LongSlice:
         if flags & BAD or given == np.inf:
             return None
         if flags & SPOILS or not given:
-            return [SPOILT if flags else WEIGHTLESS] * len(self.selection.q)
+            return [SPOILED if flags else WEIGHTLESS] * len(self.selection.q)
         if sums.sum() < EXACT_SUMS / 2 or not self.unit >= finest_unit(given, self.n):
             self.unit = finest_unit(given, self.n)
             sums = self._histograms(window)[0]

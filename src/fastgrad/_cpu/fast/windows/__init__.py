@@ -9,32 +9,28 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastgrad._core.backend import Selected, Selection, Shape, Windows
-from fastgrad._core.shapes import broadcast_strides
+from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.records import Shape as Shape
+from fastgrad._core.records import Windows
+from fastgrad._core.shapes import broadcast_strides as broadcast_strides
 from fastgrad._cpu import quantile_filter as plain
+from fastgrad._cpu.fast.select.finish import with_out
+from fastgrad._cpu.fast.select.slicing import layout_of
 from fastgrad._cpu.fast.windows import histograms, networks, sliding
-from fastgrad._cpu.fast.windows.tiles import Request
-from fastgrad._cpu.memory import address, optional_address
+from fastgrad._cpu.fast.windows.tiles import Filtering
+from fastgrad._cpu.memory import optional_address
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 _MOST_AXES = 3  # that a tile's windows span
 
 
-def _plan(
-    shape: Shape,
-    strides: Shape,
-    dtype: np.dtype,
-    where_strides: Shape | None,
-    windows: Windows,
-    selection: Selection,
-    locates: bool,
-) -> Callable[..., bool] | None:
-    request = Request(shape, strides, dtype, where_strides, windows, selection)
-    if len(request.spanned) > _MOST_AXES:
+def _plan(filtering: Filtering, return_index: bool) -> Callable[..., bool] | None:
+    if len(filtering.spanned) > _MOST_AXES:
         return None
-    if locates:
-        return sliding.plan(request)
-    return networks.plan(request) or histograms.plan(request) or sliding.plan(request)
+    if return_index:
+        return sliding.plan(filtering)
+    return networks.plan(filtering) or histograms.plan(filtering) or sliding.plan(filtering)
 
 
 _remembered = planner(_plan, remembered=16)  # a plan grows with its window
@@ -43,8 +39,7 @@ _remembered = planner(_plan, remembered=16)  # a plan grows with its window
 def select_windows(
     out: Selected, x: np.ndarray, where: np.ndarray | None, windows: Windows, selection: Selection
 ) -> bool:
-    steps = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
-    run = _remembered(x.shape, x.strides, x.dtype, steps, windows, selection, out.pairs is not None)
+    run = _remembered(Filtering(*layout_of(x, where), windows, selection), out.index is not None)
     if run is None:
         return plain.select_windows(out, x, where, windows, selection)
-    return run(address(x), optional_address(where), *map(optional_address, out))
+    return with_out(run, out, address(x), optional_address(where))

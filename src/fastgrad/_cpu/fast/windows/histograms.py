@@ -10,17 +10,11 @@ from typing import NamedTuple
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, opaque, shift
+from fastgrad._cpu.fast.select.finish import Out, write_line
+from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, opaque, shift
 from fastgrad._cpu.fast.vector.simd import lane_numbers, load, splat, store, total
 from fastgrad._cpu.fast.vector.structs import call
-from fastgrad._cpu.fast.windows.tiles import (
-    Request,
-    Tiling,
-    extent,
-    finish_line,
-    first_result,
-    tiling,
-)
+from fastgrad._cpu.fast.windows.tiles import Filtering, Tiling, extent, first_result, tiling
 
 _BINS, _LEAST_KEY = 256, -128
 
@@ -72,12 +66,9 @@ def count_windows(
     job: Job,
     x: Bytes,
     where: Bytes,
-    values: Bytes,
-    index: Bytes,
-    weight: Floats,
-    empty: Bytes,
+    out: Out,
 ) -> int:
-    tiles, areas, results, lacking = job.tiling.tiles, job.areas, job.tiling.finishing.job, 0
+    tiles, areas, results, any_empty = job.tiling.tiles, job.areas, job.tiling.finishing.job, 0
     rows, columns, nothing = tiles.rows, tiles.columns, scratch.largest
     keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
     zeros, window = shift(scratch, areas.columns), shift(scratch, areas.window)
@@ -112,23 +103,23 @@ def count_windows(
                 if high > low:
                     upper[i] = _key_at(window, high)
             if down >= 0:
-                place, out = corner + down * rows.out, (values, weight, empty)
-                lacking |= finish_line(job.tiling, place, columns.out, n, lower, upper, counts, out)
-    return lacking
+                place, found = corner + down * rows.out, (lower, upper, counts)
+                any_empty |= write_line(job.tiling.finishing, 0, place, columns.out, n, found, out)
+    return any_empty
 
 
-def plan(request: Request) -> Launch | None:
+def plan(filtering: Filtering) -> Launch | None:
     """None unless it suits."""
-    windows, axes = request.windows, request.spanned
-    if request.dtype.itemsize > 1 or windows.footprint or len(axes) != 2:
+    windows, axes = filtering.windows, filtering.spanned
+    if filtering.dtype.itemsize > 1 or windows.footprint or len(axes) != 2:
         return None
     height, width = (windows.size[axis] for axis in axes)
     if height * width >= 2**15:  # a bin has 16 bits
         return None
     rows, columns = (max(4 * k, tuning.HISTOGRAM_SIDE) for k in (height, width))
-    tiled = tiling(request, [None, *axes], rows, columns, 2)
+    tiled = tiling(filtering, [None, *axes], rows, columns, 2)
     tile, histogram, line = 2 * tiled.cells, 2 * _BINS, 2 * columns
     staged, every = tiled.staged_bytes(1), histogram * (tiled.tiles.pitch + 1)
     areas, scratch = lay_out(Areas(tile, tile, staged, every, histogram, line, line, line))
-    body, work = count_windows.compile(scratch="i2"), 128 * math.prod(request.shape)
+    body, work = count_windows.compile(scratch="i2"), 128 * math.prod(filtering.shape)
     return Launch(body, Job(tiled, areas), tiled.units, work, scratch)

@@ -11,17 +11,10 @@ import numpy as np
 
 from fastgrad._core.dtypes import has_nan
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.compiler import bits_for, inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Bytes,
-    Floats,
-    Pointer,
-    Table,
-    opaque,
-    shift,
-)
+from fastgrad._cpu.fast.select.finish import Out, write_line
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes, Pointer, Table, opaque, shift
 from fastgrad._cpu.fast.vector.simd import (
     blend,
     lane_numbers,
@@ -42,14 +35,7 @@ from fastgrad._cpu.fast.windows.programs import (
     program_for,
     run_program,
 )
-from fastgrad._cpu.fast.windows.tiles import (
-    Request,
-    Tiling,
-    extent,
-    finish_line,
-    first_result,
-    tiling,
-)
+from fastgrad._cpu.fast.windows.tiles import Filtering, Tiling, extent, first_result, tiling
 from fastgrad._cpu.memory import LINE
 from fastgrad._math.keys import Code
 from fastgrad._math.order import interpolates, ranks
@@ -58,12 +44,11 @@ from fastgrad._math.order import interpolates, ranks
 @kernel
 def decode_run(out: Pointer, keys: Pointer, n: int, code: Code) -> int:
     """From at least a vector of keys to the values themselves."""
-    zero = splat(keys, 0)
+    floating = -1 if code.infinity else 0
     for first in range(0, n, keys.lanes):
         i = min(first, n - keys.lanes)
         key = load(keys + i)
-        negative = zero - key | ~keys.largest
-        store(out + i, blend(key, negative, key) if code.infinity else key ^ code.flip)
+        store(out + i, bits_for(key, (key < 0) & floating, ~keys.largest, code.flip))
     return 0
 
 
@@ -92,7 +77,7 @@ class Job(NamedTuple):
     cells: int
     run: int  # columns that a program takes at a time,
     group: int  # and rows,
-    hands: int  # unless one row is dealt out to so many
+    phases: int  # unless one row is dealt out to so many
     counting: Program
     whole: Sorting  # for windows that lack nothing,
     few: Sorting  # a few values,
@@ -139,26 +124,26 @@ def _pick(
 @inline
 def _deal(job: Job, scratch: Pointer, to: int, at: int, n: int) -> None:
     """The cells of `n` windows go to each of the lines in turn."""
-    for hand in range(job.hands):
-        line, cells = shift(scratch, to + hand * job.pitch), shift(scratch, at) + hand
-        for i in range((n + job.cells - 2 - hand) // job.hands + 1):
-            line[i] = cells[opaque(i) * job.hands]
+    for phase in range(job.phases):
+        line, cells = shift(scratch, to + phase * job.pitch), shift(scratch, at) + phase
+        for i in range((n + job.cells - 2 - phase) // job.phases + 1):
+            line[i] = cells[opaque(i) * job.phases]
 
 
 @inline
 def _sort_run(
-    job: Job, scratch: Pointer, holed: int, at: int, rows: int, n: int, place: int, out: Any
+    job: Job, scratch: Pointer, has_gaps: int, at: int, rows: int, n: int, place: int, out: Any
 ) -> int:
     """Find and write the results of a group of `rows` by `n` windows, from `place` on."""
-    tiles, areas, size, lacking = job.tiling.tiles, job.areas, scratch.itemsize, 0
+    tiles, areas, size, any_empty = job.tiling.tiles, job.areas, scratch.itemsize, 0
     row_step, step, windows = tiles.rows.out, tiles.columns.out, n
-    if job.hands > 1:
+    if job.phases > 1:
         _deal(job, scratch, areas.dealt_keys, areas.keys + at, n)
-        if holed:
+        if has_gaps:
             _deal(job, scratch, areas.dealt_flags, areas.flags + at, n)
-        at, rows, n = 0, min(job.hands, n), (n - 1) // job.hands + 1
-        row_step, step = step, step * job.hands
-    least = _count(job, scratch, at, rows, n) if holed else job.cells
+        at, rows, n = 0, min(job.phases, n), (n - 1) // job.phases + 1
+        row_step, step = step, step * job.phases
+    least = _count(job, scratch, at, rows, n) if has_gaps else job.cells
     sorting = job.many if least >= job.many.least else job.any
     sorting = job.few if least >= job.few.least else sorting
     sorting = job.whole if least == job.cells else sorting
@@ -171,20 +156,20 @@ def _sort_run(
     for row in range(rows):
         nth = row * (job.cells + 1 - sorting.least) + least - sorting.least
         pairs, first = sorting.program.outputs + 2 * OPERAND * nth, place + row * row_step
-        if job.hands > 1:
-            n = (windows - 1 - row) // job.hands + 1
+        if job.phases > 1:
+            n = (windows - 1 - row) // job.phases + 1
         lower = medians if squared else operand(scratch, pairs, at)
         upper = medians if squared else operand(scratch, pairs + OPERAND, at)
-        counts = shift(scratch, areas.counts + row * job.pitch if holed else areas.full)
+        counts = shift(scratch, areas.counts + row * job.pitch if has_gaps else areas.full)
         if least < job.cells:
             _pick(job, scratch, pairs, counts, least, at, n)
             lower, upper = shift(scratch, areas.lower), shift(scratch, areas.upper)
-        values, _, empty = out
-        if job.decode.given and not (holed or empty.address) and n >= scratch.lanes:
-            call(job.decode, values + first * size, lower, n, tiles.code)
+        if job.decode.given and not (has_gaps or out.counts.address) and n >= scratch.lanes:
+            call(job.decode, out.values + first * size, lower, n, tiles.code)
         else:
-            lacking |= finish_line(job.tiling, first, step, n, lower, upper, counts, out)
-    return lacking
+            found = lower, upper, counts
+            any_empty |= write_line(job.tiling.finishing, 0, first, step, n, found, out)
+    return any_empty
 
 
 @kernel
@@ -195,67 +180,65 @@ def sort_windows(
     job: Job,
     x: Bytes,
     where: Bytes,
-    values: Bytes,
-    index: Bytes,
-    weight: Floats,
-    empty: Bytes,
+    out: Out,
 ) -> int:
-    tiles, areas, out = job.tiling.tiles, job.areas, (values, weight, empty)
-    lacking = was_holed = 0
+    tiles, areas, any_empty, had_gaps = job.tiling.tiles, job.areas, 0, 0
     keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
     staged, full = shift(scratch, areas.staged), shift(scratch, areas.full)
-    for i in range(0, job.run // job.hands, full.lanes):
+    for i in range(0, job.run // job.phases, full.lanes):
         store(full + opaque(i), splat(full, job.cells))
     for unit in range(start, stop):
         # Flags take time, so a tile gets them at once only if the one before needed them.
-        holed = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, was_holed)
-        if holed > was_holed:
+        has_gaps = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, had_gaps)
+        if has_gaps > had_gaps:
             call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 1)
-        was_holed, corner, (height, width) = holed, first_result(tiles, unit), extent(tiles, unit)
+        had_gaps, corner, (height, width) = has_gaps, first_result(tiles, unit), extent(tiles, unit)
         for down in range(0, height, job.group):
             for across in range(0, width, job.run):
                 rows, n = min(job.group, height - down), min(job.run, width - across)
                 at = (down * tiles.pitch + across) * keys.itemsize
                 place = corner + down * tiles.rows.out + across * tiles.columns.out
-                lacking |= _sort_run(job, scratch, holed, at, rows, n, place, out)
-    return lacking
+                any_empty |= _sort_run(job, scratch, has_gaps, at, rows, n, place, out)
+    return any_empty
 
 
-def _tile_axes(request: Request, lanes: int) -> list[int | None]:
+def _tile_axes(filtering: Filtering, lanes: int) -> list[int | None]:
     """Lanes go along the last axis if that fills them, and else along one that the window spans."""
-    long, spanned = [axis for axis, n in enumerate(request.shape) if n > 1], request.spanned
-    if long and len(spanned) < 3 and (request.shape[long[-1]] >= 2 * lanes or not spanned):
+    long, spanned = [axis for axis, n in enumerate(filtering.shape) if n > 1], filtering.spanned
+    if long and len(spanned) < 3 and (filtering.shape[long[-1]] >= 2 * lanes or not spanned):
         spanned = sorted({*spanned, long[-1]})
     others = [axis for axis in long if axis not in spanned]
     return [None, None, None, *others[-1:], *spanned][-3:]
 
 
-def _tile_size(request: Request, axes: list[int | None], run: int, size: int) -> tuple[int, int]:
+def _tile_size(
+    filtering: Filtering, axes: list[int | None], run: int, size: int
+) -> tuple[int, int]:
     """The most rows and columns of results."""
-    depth, height, _ = request.footprint(axes).shape
+    depth, height, _ = filtering.footprint(axes).shape
     columns = run * max(1, tuning.TILE_ROW_BYTES // (run * size))
-    length = 1 if axes[2] is None else request.shape[axes[2]]
+    length = 1 if axes[2] is None else filtering.shape[axes[2]]
     rows = max(
         tuning.WINDOW_TILE_BYTES // (size * min(columns, length) * depth), 4 * (height - 1), 1
     )
     return (1, columns * rows) if height == 1 and length >= columns else (rows, columns)
 
 
-def _pairs(request: Request, least: int, cells: int) -> list[int]:
-    (q,), method = request.selection.q, request.selection.method
+def _pairs(filtering: Filtering, least: int, cells: int) -> list[int]:
+    (q,), method = filtering.selection.q, filtering.selection.method
     return [rank for count in range(least, cells + 1) for rank in ranks(count, q, method)[:2]]
 
 
-def _keeps_bits(request: Request) -> bool:
+def _keeps_bits(filtering: Filtering) -> bool:
     """Whether a result that is one of the values has that value's dtype."""
-    picks = has_nan(request.dtype) or not interpolates(request.selection.method)
-    return picks and request.selection.dtype is None
+    picks = has_nan(filtering.dtype) or not interpolates(filtering.selection.method)
+    return picks and filtering.selection.dtype is None
 
 
-def _shortest(request: Request, footprint: np.ndarray, lanes: int) -> Graph | None:
+def _shortest(filtering: Filtering, footprint: np.ndarray, lanes: int) -> Graph | None:
     """The graph with the fewest steps for a window, if it is worth running."""
     cells = int(footprint.sum())
-    graphs, pair = [Graph(footprint)], _pairs(request, cells, cells)
+    graphs, pair = [Graph(footprint)], _pairs(filtering, cells, cells)
     is_row = footprint.shape == (1, 1, cells) and cells <= tuning.LONGEST_DEALT
     if cells >= 4 and (is_row or footprint.shape == (1, cells, 1)):
         graphs.append(Graph(footprint, min(1 << cells.bit_length() - 1, tuning.LARGEST_GROUP)))
@@ -266,60 +249,60 @@ def _shortest(request: Request, footprint: np.ndarray, lanes: int) -> Graph | No
 
     best = min(graphs, key=steps)
     # Along one axis, `sliding` takes half as long. Bytes have `histograms`.
-    affordable = tuning.NETWORK_STEPS * min(lanes, 16) / (1 if len(request.spanned) > 1 else 2)
+    affordable = tuning.NETWORK_STEPS * min(lanes, 16) / (1 if len(filtering.spanned) > 1 else 2)
     return best if steps(best) <= affordable else None
 
 
-def plan(request: Request) -> Launch | None:
+def plan(filtering: Filtering) -> Launch | None:
     """None where another algorithm is quicker."""
-    if math.prod(request.windows.size) > tuning.NETWORK_BOX:
+    if math.prod(filtering.windows.size) > tuning.NETWORK_BOX:
         return None
-    cells = int(request.windows.cells.sum())
-    size = max(request.dtype.itemsize, 1 + (cells > 126))  # a lane must hold a count
-    lanes, key, (lower, upper) = VECTOR_BYTES // size, f"i{size}", _pairs(request, cells, cells)
-    has_channels = len(request.shape) > 1 and 1 < request.shape[-1] < lanes
+    cells = int(filtering.windows.cells.sum())
+    size = max(filtering.dtype.itemsize, 1 + (cells > 126))  # a lane must hold a count
+    lanes, key, (lower, upper) = VECTOR_BYTES // size, f"i{size}", _pairs(filtering, cells, cells)
+    has_channels = len(filtering.shape) > 1 and 1 < filtering.shape[-1] < lanes
     if has_channels:
-        request = request.interleaved()
-    axes = _tile_axes(request, lanes)
-    footprint = request.footprint(axes)
+        filtering = filtering.interleaved()
+    axes = _tile_axes(filtering, lanes)
+    footprint = filtering.footprint(axes)
     depth, height, width = footprint.shape
-    graph = _shortest(request, footprint, lanes)
-    if graph is None or request.windows.min_count > cells:
+    graph = _shortest(filtering, footprint, lanes)
+    if graph is None or filtering.selection.min_count > cells:
         return None
-    group, hands = (1, graph.group) if graph.deals else (graph.group, 1)
+    group, phases = (1, graph.group) if graph.deals else (graph.group, 1)
 
     run = min(max(tuning.NETWORK_WORK_BYTES // (2 * cells), 256), 4096) // LINE * LINE // size
-    tiled = tiling(request, axes, *_tile_size(request, axes, run * hands, size), size)
+    tiled = tiling(filtering, axes, *_tile_size(filtering, axes, run * phases, size), size)
     tiles, pitch = tiled.tiles, odd_lines((run + width) * size + LINE)
     # A last group, and a last vector, reach past the tile.
     tile = (tiled.cells + (group - 1) * tiles.pitch) * size + pitch
-    staged, each = tiled.staged_bytes(request.dtype.itemsize), graph.group * pitch
+    staged, each = tiled.staged_bytes(filtering.dtype.itemsize), graph.group * pitch
     areas, _ = lay_out(Areas(tile, tile, staged, each, each, pitch, each, pitch, pitch, 0))
     buffers, lines = Buffers(areas.buffers, pitch, size), np.ndindex(depth, height + group - 1)
     starts = np.array([(p * tiles.plane_pitch + r * tiles.pitch) * size for p, r in lines])
     keys, flags = starts + areas.keys, starts + areas.flags
     if graph.deals:
         keys, flags = (
-            area + pitch * np.arange(hands) for area in (areas.dealt_keys, areas.dealt_flags)
+            area + pitch * np.arange(phases) for area in (areas.dealt_keys, areas.dealt_flags)
         )
 
     def sorting(least: int) -> Sorting:
-        outputs = graph.ranks(_pairs(request, max(least, 1), cells))
+        outputs = graph.ranks(_pairs(filtering, max(least, 1), cells))
         return Sorting(program_for(graph, outputs, keys, buffers), max(least, 1))
 
     counting = program_for(graph, graph.totals(), flags, buffers)
     whole, few, many, any_ = sortings = [sorting(n) for n in (cells, cells - 3, cells * 5 // 8, 1)]
-    side, positions = height, footprint[..., :: request.channels]
+    side, positions = height, footprint[..., :: filtering.channels]
     is_square = positions.shape == (1, side, side) and cells == side**2
     has_kernel = is_square and side in squares.SIDES and lower == upper == cells // 2
-    decodes = _keeps_bits(request) and lower == upper and size == request.dtype.itemsize
-    decodes &= tiles.columns.out * hands == 1
+    decodes = _keeps_bits(filtering) and lower == upper and size == filtering.dtype.itemsize
+    decodes &= tiles.columns.out * phases == 1
     job = Job(
         tiled,
         cells,
-        run * hands,
+        run * phases,
         group,
-        hands,
+        phases,
         counting,
         whole,
         few,
@@ -332,6 +315,6 @@ def plan(request: Request) -> Launch | None:
         areas,
     )
     count = max(1 + squares.SIDES[-1], counting.buffers, *(s.program.buffers for s in sortings))
-    work = math.prod(request.shape) * size * (2 + whole.program.length // (4 * graph.group))
+    work = math.prod(filtering.shape) * size * (2 + whole.program.length // (4 * graph.group))
     body = sort_windows.compile(scratch=key)
     return Launch(body, job, tiled.units, work, areas.buffers + count * pitch)

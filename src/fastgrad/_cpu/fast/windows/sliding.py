@@ -12,10 +12,10 @@ import numpy as np
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
+from fastgrad._cpu.fast.select.finish import Out, write_line
 from fastgrad._cpu.fast.vector.bits import count_bits, nth_bit
 from fastgrad._cpu.fast.vector.pointers import (
     Bytes,
-    Floats,
     Integers,
     Pointer,
     Table,
@@ -30,12 +30,11 @@ from fastgrad._cpu.fast.walk import offsets, split
 from fastgrad._cpu.fast.windows.ranking import CELL, TALLY_BYTES, sort_cells, stack_bytes
 from fastgrad._cpu.fast.windows.tiles import (
     Axis,
-    Request,
+    Filtering,
     Tiles,
     Tiling,
     cell_extent,
     extent,
-    finish_line,
     first_result,
     source,
     tile_at,
@@ -185,7 +184,7 @@ def _rank_cells(job: Job, scratch: Pointer, unit: int, x: Bytes, where: Bytes) -
     keys, flags = shift(words, areas.keys), shift(words, areas.flags)
     items = shift(words, areas.items)
     staged, rank_of = shift(words, areas.staged), shift(scratch, areas.ranks)
-    holed = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 1)
+    has_gaps = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 1)
     height, width = cell_extent(tiles, unit)
     present, nowhere = 0, _nowhere(tiles)
     for line in range(tiles.planes.size * height):
@@ -198,7 +197,7 @@ def _rank_cells(job: Job, scratch: Pointer, unit: int, x: Bytes, where: Bytes) -
     call(job.sort, items, flags, present, keys, tally, stack)
     for rank in range(present):
         rank_of[items[opaque(rank)] & CELL] = rank
-    return present, holed
+    return present, has_gaps
 
 
 @inline
@@ -214,12 +213,9 @@ def slide_windows(
     job: Job,
     x: Bytes,
     where: Bytes,
-    values: Bytes,
-    index: Integers,
-    weight: Floats,
-    empty: Bytes,
+    out: Out,
 ) -> int:
-    words, out, lacking = integers(scratch), (values, weight, empty), 0
+    words, index, any_empty = integers(scratch), out.index, 0
     tiles, results = job.tiling.tiles, job.tiling.finishing.job
     areas, leaps = job.areas, job.leaps != 0
     keys, items = shift(words, areas.keys), shift(words, areas.items)
@@ -228,7 +224,7 @@ def slide_windows(
     lower, upper, nowhere = shift(words, areas.lower), shift(words, areas.upper), _nowhere(tiles)
     q, ranked, low, high = results.q[0], 0, 0, 0
     for unit in range(start, stop):
-        present, holed = _rank_cells(job, scratch, unit, x, where)
+        present, has_gaps = _rank_cells(job, scratch, unit, x, where)
         corner, (lines, n) = first_result(tiles, unit), extent(tiles, unit)
         line_step, step = tiles.rows.out, tiles.columns.out
         if job.upright:
@@ -254,7 +250,7 @@ def slide_windows(
                 if backwards and turn:
                     leaving, entering, there = entering, leaving, here - edges.step
                 size, bounds = edges.size if turn or line else 0, (cursor, nowhere)
-                if holed:  # or else the count stays, and is not worked out
+                if has_gaps:  # or else the count stays, and is not worked out
                     more = exchange(members, here, leaving, there, entering, size, bounds)
                     below, count = below + more[0], count + more[1]
                 else:
@@ -280,8 +276,9 @@ def slide_windows(
                     index[2 * (place + i * step)], index[2 * (place + i * step) + 1] = first, second
             if index.address:
                 call(job.locate, tiles, unit, index + 2 * place, step, n)
-            lacking |= finish_line(job.tiling, place, step, n, lower, upper, counts, out)
-    return lacking
+            found = lower, upper, counts
+            any_empty |= write_line(job.tiling.finishing, 0, place, step, n, found, out)
+    return any_empty
 
 
 def _cells(chosen: np.ndarray, tiles: Tiles) -> np.ndarray:
@@ -299,10 +296,10 @@ def _edges(changes: np.ndarray, axis: int, tiles: Tiles) -> Edges:
     return Edges(back, front, len(back), tiles.pitch if axis == 1 else 1)
 
 
-def plan(request: Request) -> Launch:
-    spanned = request.spanned or [*range(len(request.shape))][-1:]
+def plan(filtering: Filtering) -> Launch:
+    spanned = filtering.spanned or [*range(len(filtering.shape))][-1:]
     axes: list[int | None] = [None, None, None, *spanned][-3:]
-    footprint = request.footprint(axes)
+    footprint = filtering.footprint(axes)
     _, height, width = footprint.shape
     if height == 1:
         rows, columns = 1, max(tuning.LINE_WINDOWS * width, tuning.LEAST_LINE)
@@ -312,11 +309,11 @@ def plan(request: Request) -> Launch:
     exchanged = min(int(np.count_nonzero(each)) for each in changes.values())  # in each step
     while rows * columns > max(_MOST_EXCHANGES // exchanged, 1):
         rows, columns = -(-rows // 2), -(-columns // 2)
-    tiled = tiling(request, axes, rows, columns, 8)
+    tiled = tiling(filtering, axes, rows, columns, 8)
     tiles, cells, room = tiled.tiles, tiled.cells, tiled.cells + 2 * 2**LEAP_BITS
     if room > CELL:
         raise MemoryError(
-            f"a window of shape {request.windows.size} needs tiles of over 2**31 cells"
+            f"a window of shape {filtering.windows.size} needs tiles of over 2**31 cells"
         )
 
     down, across = (_edges(changes[axis], axis, tiles) for axis in (1, 2))
@@ -326,7 +323,7 @@ def plan(request: Request) -> Launch:
     sizes = Areas(
         keys=8 * cells,
         flags=8 * cells,
-        staged=tiled.staged_bytes(request.dtype.itemsize),
+        staged=tiled.staged_bytes(filtering.dtype.itemsize),
         items=8 * cells,
         tally=TALLY_BYTES,
         stack=stack_bytes(cells),
@@ -342,5 +339,5 @@ def plan(request: Request) -> Launch:
     leaps = cells > tuning.LEAP_CELLS * along.size
     sort, locate = sort_cells.compile(tally="i4"), locate_cells.compile()
     job = Job(tiled, sort, locate, listed, len(listed), upright, along, over, leaps, areas)
-    work = max(math.prod(request.shape) * max(256, 8 * along.size), 128 * tiled.units * cells)
+    work = max(math.prod(filtering.shape) * max(256, 8 * along.size), 128 * tiled.units * cells)
     return Launch(slide_windows.compile(scratch="i4"), job, tiled.units, work, scratch)

@@ -10,7 +10,8 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection, Shape, Windows
+from fastgrad._core.backend import Selection
+from fastgrad._core.records import Shape, Windows
 from fastgrad._core.shapes import contiguous_strides
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.launch import odd_lines
@@ -28,17 +29,16 @@ from fastgrad._cpu.fast.vector.pointers import (
     shift,
 )
 from fastgrad._cpu.fast.vector.simd import blend, count_true, lane_numbers, splat, store
-from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Walk, offsets, split, walk
 from fastgrad._math import positions
 from fastgrad._math.keys import Code, code_for
-from fastgrad._math.positions import CONSTANT, OUTSIDE, spelt
+from fastgrad._math.positions import CONSTANT, OUTSIDE, footprint_text
 from fastgrad._runtime.rebinding import rebound
 
 source = rebound(positions.source, inline)
 
 
-class Request(NamedTuple):
+class Filtering(NamedTuple):
     """What the planners know of a call."""
 
     shape: Shape
@@ -57,7 +57,7 @@ class Request(NamedTuple):
         """Over a tile's three axes. Those that the window spans are among them, in order."""
         return self.windows.cells.reshape([1 if a is None else self.windows.size[a] for a in axes])
 
-    def interleaved(self) -> "Request":
+    def interleaved(self) -> "Filtering":
         """With channels along the last axis merged into the spanned axis before, if they can be."""
         size, before, channels = self.windows.size, self.windows.before, self.shape[-1]
         arrays = [self.strides, *filter(None, [self.where_strides])]
@@ -66,11 +66,13 @@ class Request(NamedTuple):
         cells = np.zeros((*size[:-2], (size[-2] - 1) * channels + 1), bool)
         cells[..., ::channels] = self.windows.cells[..., 0]
         windows = self.windows._replace(
-            size=cells.shape, before=(*before[:-2], before[-2] * channels), footprint=spelt(cells)
+            size=cells.shape,
+            before=(*before[:-2], before[-2] * channels),
+            footprint=footprint_text(cells),
         )
         strides, where = (s and (*s[:-2], s[-1]) for s in (self.strides, self.where_strides))
         shape = (*self.shape[:-2], self.shape[-2] * channels)
-        return Request(shape, strides or (), self.dtype, where, windows, self.selection, channels)
+        return Filtering(shape, strides or (), self.dtype, where, windows, self.selection, channels)
 
 
 class Axis(NamedTuple):
@@ -216,27 +218,11 @@ class Tiling(NamedTuple):
         return (self.tiles.pitch + VECTOR_BYTES) * (itemsize + 1)
 
 
-@inline
-def finish_line(
-    tiling: Tiling,
-    place: int,
-    step: int,
-    n: int,
-    lower: Pointer,
-    upper: Pointer,
-    counts: Pointer,
-    out: Any,
-) -> int:
-    """`out` is the values, the weights and the marks of empty windows."""
-    (values, weight, empty), finish, job = out, tiling.finishing.finish, tiling.finishing.job
-    return call(finish, job, 0, place, step, n, lower, upper, counts, values, weight, empty, values)
-
-
 def tiling(
-    request: Request, axes: Sequence[int | None], rows: int, columns: int, key_size: int
+    filtering: Filtering, axes: Sequence[int | None], rows: int, columns: int, key_size: int
 ) -> Tiling:
     """For tiles of at most so many results. `axes` are those of the planes, rows and columns."""
-    shape, strides, dtype, where_strides, windows, selection, channels = request
+    shape, strides, dtype, where_strides, windows, selection, channels = filtering
     steps = strides, where_strides or (0,) * len(shape), contiguous_strides(shape, 1)
 
     def axis(a: int | None, most: int) -> Axis:
@@ -261,4 +247,4 @@ def tiling(
         traits=traits_of(dtype, selection, where_strides is not None),
     )
     finish = finishing(selection, dtype, math.prod(shape), f"i{key_size}")
-    return Tiling(tiles, load, finish, windows.min_count)
+    return Tiling(tiles, load, finish, selection.min_count)

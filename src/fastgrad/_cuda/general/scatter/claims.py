@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.backend import Lookup
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import Dim, contiguous_strides
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda

@@ -16,10 +16,10 @@ from fastgrad._cuda.views import View
 
 
 def select(queue: Queue, out: Selected, x: View, where: View | None, selection: Selection) -> bool:
-    x, locates = queue.aligned(x), out.pairs is not None
-    axes, _, _, skip_nan, nodata, keep, _ = selection
+    x, return_index = queue.aligned(x), out.index is not None
+    skips = selection.skip_nan, selection.nodata, selection.keep
     mask = None if where is None else where.layout
-    slicing = slicing_of(x.layout, mask, axes, locates, skip_nan, nodata, keep)
+    slicing = slicing_of(x.layout, mask, selection.axes, return_index, *skips)
     few = slicing.slices < tuning.BUSY_BLOCKS // 4 * slicing.group
     if slicing.length * max(x.dtype.itemsize, 4) <= 2 * tuning.NETWORK_BYTES:
         run = threads.select

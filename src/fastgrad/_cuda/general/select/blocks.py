@@ -8,7 +8,7 @@ from fastgrad._cuda import tuning
 from fastgrad._cuda.decorators import three_blocks_fit
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select import radix
-from fastgrad._cuda.general.select.finish import Request
+from fastgrad._cuda.general.select.finish import Wanted
 from fastgrad._cuda.general.select.radix import ALL_SUMS, ALL_WORDS, BINS, COARSE, WORDS, Digits
 from fastgrad._cuda.general.select.slicing import Rules, Slicing
 from fastgrad._cuda.queue import Queue
@@ -27,19 +27,19 @@ def select_by_block(
     rules: Rules,
     x: Any,
     where: Any,
-    request: Request,
+    request: Wanted,
     q: Any,
     numbers: Any,
     values: Any,
     index: Any,
     weights: Any,
-    lacking: Any,
+    any_empty: Any,
 ) -> None:
     """A block takes one unit: some q of a group of slices. A loop would need more registers."""
     all_bins = cuda.shared.array(BINS, np.int32)
     all_sums = cuda.shared.array(ALL_SUMS, np.int32)
     all_searches = cuda.shared.array(ALL_WORDS, np.int64)
-    asked, slices = (request, q, numbers, values, index, weights, lacking), kept[0][0]
+    asked, slices = (request, q, numbers, values, index, weights, any_empty), kept[0][0]
     member, place, places = seat(group, across)
     bins = all_bins[member * digits.pitch :]
     sums = all_sums[member * digits.searches * COARSE :]

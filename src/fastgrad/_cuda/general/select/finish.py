@@ -1,8 +1,8 @@
 """Turning a selected pair of keys into results.
 
-A kernel ends its parameters with a `Request`, its `q`, the `Number`s of `x` and of the results, and
-four arrays of bytes: the values, the positions, the weights, and flags for empty slices. It
-hands them on as one tuple, `asked`.
+A kernel ends its parameters with a `Wanted`, its `q`, the `Number`s of `x` and of the results, and
+four arrays of bytes: the values, the positions, the weights, and the counts. It hands
+them on as one tuple, `asked`.
 """
 
 import math
@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.backend import MOST_COUNTED, Selected, Selection
 from fastgrad._core.dtypes import NOT_A_TIME
+from fastgrad._core.records import MIDPOINT
 from fastgrad._cuda.general.formats import Number, float_from, number_of, store_float
 from fastgrad._cuda.general.select.slicing import Rules, ordinal
 from fastgrad._cuda.intrinsics import device, device_copy, store
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
 from fastgrad._math import order
-from fastgrad._math.order import MIDPOINT
 
 MOST_Q = 16  # in one launch
 
@@ -28,13 +28,13 @@ _interpolate, _wide_midpoint = device_copy(order.interpolate), device_copy(order
 _time_between = device_copy(order.time_between)
 
 
-class Request(NamedTuple):
+class Wanted(NamedTuple):
     method: int
     first: int  # the place of this launch's first q among all
     quantiles: int
-    locates: int
+    return_index: int
     weighs: int
-    marks: int  # each empty slice; or else one flag stands for all, where there is no NaN
+    count_size: int  # in bytes. With 0, one flag stands for every slice that lacks its NaN.
 
 
 def by_value(q: tuple[float, ...]) -> tuple[float, ...]:
@@ -48,14 +48,17 @@ def in_launches(
     """Call `launch(asked)` for every `MOST_Q` quantiles. Returns whether a slice lacks its NaN."""
     # Only a dtype with no NaN needs to know of empty slices, and so to wait for the stream.
     watches = not out.shows_gaps
-    lacking = queue.flag() if watches else out.empty
-    results = [(array or out.values).flat("u1") for array in (*out[:3], lacking)]
+    any_empty = queue.flag() if watches else out.counts
+    results = [(array or out.values).flat("u1") for array in (*out[:3], any_empty)]
     numbers = (number_of(x.dtype), number_of(out.values.dtype))
-    wanted = [int(a is not None) for a in out[1:]]
+    wanted = [
+        *[int(a is not None) for a in out[1:3]],
+        out.counts.dtype.itemsize if out.counts else 0,
+    ]
     for first in range(0, len(selection.q), MOST_Q):
         q = selection.q[first : first + MOST_Q]
-        launch((Request(selection.method, first, len(q), *wanted), by_value(q), numbers, *results))
-    return watches and queue.raised(lacking)
+        launch((Wanted(selection.method, first, len(q), *wanted), by_value(q), numbers, *results))
+    return watches and queue.raised(any_empty)
 
 
 @device
@@ -91,7 +94,7 @@ def finish(
     rules: Rules, asked: Any, slices: int, place: int, nth: int, count: int, pair: Any
 ) -> None:
     """`pair` holds the two keys of the slice at `place`, and then their positions."""
-    request, q, (of_x, of_out), values, index, weights, lacking = asked
+    request, q, (of_x, of_out), values, index, weights, any_empty = asked
     low, high, lower, upper = pair
     i = (request.first + nth) * slices + place
     weight = ranks(max(count, 1), q[nth], request.method)[2]
@@ -103,11 +106,12 @@ def finish(
         store(values, i, 8, ticks)
     else:
         store(values, i, of_out.size, _bits(rules, low) if count else 0)
-        if not (count or request.marks):
-            lacking[0] = 1
-    if request.marks:
-        lacking[place] = 0 if count else 1
-    if request.locates:
+        if not (count or request.count_size):
+            any_empty[0] = 1
+    if request.count_size:
+        stored = count if request.count_size == 8 else min(count, MOST_COUNTED)
+        store(any_empty, place, request.count_size, stored)
+    if request.return_index:
         store(index, 2 * i, 8, lower if count > 0 else -1)
         store(index, 2 * i + 1, 8, upper if count > 0 else -1)
     if request.weighs:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
+from fastgrad._core.records import Shape
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.formats import Number, float_from, load_float, number_of, store_float
 from fastgrad._cuda.intrinsics import device, load, store, times

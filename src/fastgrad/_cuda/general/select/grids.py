@@ -9,7 +9,7 @@ from fastgrad._cuda import tuning
 from fastgrad._cuda.decorators import three_blocks_fit
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select import radix
-from fastgrad._cuda.general.select.finish import Request
+from fastgrad._cuda.general.select.finish import Wanted
 from fastgrad._cuda.general.select.radix import ALL_SUMS, ALL_WORDS, BINS, WORDS, Digits
 from fastgrad._cuda.general.select.slicing import Rules, Slicing
 from fastgrad._cuda.queue import Queue
@@ -70,17 +70,17 @@ def narrow_searches(
     states: Any,
     kept: Walk,
     rules: Rules,
-    request: Request,
+    request: Wanted,
     q: Any,
     numbers: Any,
     values: Any,
     index: Any,
     weights: Any,
-    lacking: Any,
+    any_empty: Any,
 ) -> None:
     """A block for each slice. The last step writes the results."""
     sums = cuda.shared.array(ALL_SUMS, np.int64)
-    asked, slices = (request, q, numbers, values, index, weights, lacking), kept[0][0]
+    asked, slices = (request, q, numbers, values, index, weights, any_empty), kept[0][0]
     _, place, places = seat(1, 0)
     for which in range(cuda.blockIdx.x, slices, cuda.gridDim.x):
         state, of = states[which], (q, first, request.method)

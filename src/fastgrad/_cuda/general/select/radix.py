@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._core.backend import SPOILED
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.select.finish import finish, ranks
 from fastgrad._cuda.general.select.slicing import (
     MOST_SLICES,
     PRESENT,
-    SPOILED,
     SPOILS,
     Rules,
     Slicing,
@@ -47,7 +47,7 @@ def plan_digits(slicing: Slicing, group: int, request: Any, most_bits: int) -> D
     """For `group` slices in a block."""
     searches = min(2 * request.quantiles, MOST_SEARCHES // group)
     bits = min(most_bits, (BINS // (group * searches)).bit_length() - 1)
-    position_bits = (slicing.length - 1).bit_length() * request.locates
+    position_bits = (slicing.length - 1).bit_length() * request.return_index
     steps = -(-slicing.key_bits // bits) - (-position_bits // bits)
     return Digits(bits, slicing.key_bits, position_bits, steps, searches, (searches << bits) + 1)
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Shape
 from fastgrad._core.dtypes import BOOL, NOT_A_TIME, is_time
+from fastgrad._core.records import Shape
 from fastgrad._core.sections import slice_axes
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda import tuning
@@ -16,7 +16,6 @@ from fastgrad._math.keys import code_for
 from fastgrad._runtime.plans import planner
 
 PRESENT, SKIPPED, SPOILS = range(3)
-SPOILED = -1  # the count of a slice that holds a NaN which nothing skips
 LARGEST = 2**63 - 1
 MOST_SLICES = 16  # in a block
 
@@ -65,14 +64,14 @@ def slicing_of(
     x: Layout,
     where: Layout | None,
     axes: Shape,
-    locates: bool,
+    return_index: bool,
     skip_nan: bool,
     nodata: int | None,
     keep: bool,
 ) -> Slicing:
     size = x.itemsize
     steps = broadcast_strides(where.shape, where.strides, x.ndim) if where else (0,) * x.ndim
-    outer, inner = slice_axes(x.shape, x.strides, steps, axes, locates)
+    outer, inner = slice_axes(x.shape, x.strides, steps, axes, return_index)
     kept = walk(outer, (size, 1, 1), (x.origin, where.origin if where else 0))
     within = inner_walk(inner, (size, 1))
     slices, across = kept[0][0], 0 < abs(kept[1][1]) < abs(within[1][1])

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._core.backend import SPOILED
 from fastgrad._cuda import tuning
 from fastgrad._cuda.decorators import variants
 from fastgrad._cuda.driver import cuda
-from fastgrad._cuda.general.select.finish import Request, finish, ranks
-from fastgrad._cuda.general.select.slicing import PRESENT, SPOILED, SPOILS, Rules, Slicing, read_key
+from fastgrad._cuda.general.select.finish import Wanted, finish, ranks
+from fastgrad._cuda.general.select.slicing import PRESENT, SPOILS, Rules, Slicing, read_key
 from fastgrad._cuda.intrinsics import device, sorter
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, power_of_two
@@ -58,15 +59,15 @@ def _selector(run: int, key_name: str) -> Any:
         rules: Rules,
         x: Any,
         where: Any,
-        request: Request,
+        request: Wanted,
         q: Any,
         numbers: Any,
         values: Any,
         index: Any,
         weights: Any,
-        lacking: Any,
+        any_empty: Any,
     ) -> None:
-        asked, length = (request, q, numbers, values, index, weights, lacking), within[0][0]
+        asked, length = (request, q, numbers, values, index, weights, any_empty), within[0][0]
         keys = cuda.local.array(room, key_type)
         for i in range(first_item(), slices, grid_step()):
             a, b, place = offsets(kept, i)
@@ -83,7 +84,7 @@ def _selector(run: int, key_name: str) -> Any:
             for nth in range(request.quantiles):
                 lower, upper, _ = ranks(max(count, 1), q[nth], request.method)
                 low, high = _key_at(keys, run, length, lower), _key_at(keys, run, length, upper)
-                if request.locates:
+                if request.return_index:
                     lower = _position(within, rules, entries, low, lower)
                     upper = _position(within, rules, entries, high, upper)
                 pair = low, high, lower, upper

@@ -4,7 +4,7 @@ Each unit owns its destinations and meets their terms in C order. So there are n
 bits do not depend on the number of threads.
 
 `strips` takes any scatter. Where rows of values go to the blocks of a large new result,
-`overwrite` and `segments` work in the order of the result, and so write it only once.
+`ordered` works in the order of the result, and so writes it only once.
 """
 
 import math
@@ -28,9 +28,9 @@ from fastgrad._cpu.fast.move.scatter.cut import (
     leave_threads_idle,
     sort_axes,
 )
-from fastgrad._cpu.fast.move.scatter.overwrite import overwrite
-from fastgrad._cpu.fast.move.scatter.segments import reduce_segments
-from fastgrad._cpu.memory import address, in_native_order, optional_address
+from fastgrad._cpu.fast.move.scatter.ordered import overwrite, reduce_segments
+from fastgrad._cpu.memory import in_native_order, optional_address
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.pool import threads_for
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Lookup, Shape
+from fastgrad._core.backend import Lookup
+from fastgrad._core.records import Shape
 from fastgrad._core.shapes import lookup_dims, merge
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.move.actions import LookupAxis

@@ -1,0 +1,305 @@
+"""`median_filter`, `quantile_filter`, `move_median`, `move_quantile`, and their gradient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastgrad._api import public
+from fastgrad._api.hints import One, Several
+from fastgrad._api.medians import check_weight
+from fastgrad._api.statistic import run
+from fastgrad._core.records import Source, Windows
+from fastgrad._inputs.arguments import as_flag, as_int, check_option
+from fastgrad._inputs.footprints import as_window
+from fastgrad._inputs.options import as_number, as_request
+from fastgrad._math.order import WINDOW_METHODS
+from fastgrad._math.positions import MODES
+from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops.windows import select_windows, select_windows_grad
+
+Ints = int | Sequence[int]
+
+
+@public("x", "where", statistic=QUANTILE)
+def median_filter(
+    x: Any,
+    size: Ints | None = None,
+    footprint: Any = None,
+    *,
+    mode: str = "reflect",
+    cval: float = 0,
+    origin: Ints = 0,
+    axes: Ints | None = None,
+    method: str = "higher",
+    min_count: int = 1,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    return_index: bool = False,
+) -> One | Several:
+    """Replace each element by the exact median of the window around it, skipping NaNs.
+
+    On data with no NaN, the defaults give the result of `scipy.ndimage.median_filter`.
+
+    Parameters
+    ----------
+    x, where, nodata, fill_value, dtype
+        As for `nanmedian`.
+    size : int or sequence of int
+        The window's length along each of `axes`. Give either this or `footprint`.
+    footprint : array_like of bool
+        The cells that belong to the window, with an axis for each of `axes`.
+    mode : {"reflect", "mirror", "nearest", "wrap", "constant", "shrink"}
+        What lies beyond the edges, with SciPy's meaning. "shrink" skips it.
+    cval : number
+        What lies there under "constant".
+    origin : int or sequence of int
+        The window of element ``i`` starts at ``i - (size // 2 + origin)``.
+    axes : int, sequence of int or None
+        The axes that the window spans. None is all of them.
+    method : {"higher", "lower", "midpoint", "linear", "nearest"}
+        What to give for an even count of values.
+    min_count : int
+        A window with fewer values counts as having none.
+    return_index : bool
+        Also return the positions and weights that `quantile_filter_grad` needs.
+
+    Returns
+    -------
+    median : array
+        In the shape of `x`, with the dtype that `nanquantile` gives.
+    index : array of int64
+        Only with `return_index`. The lower and the upper value's position along a last axis of 2,
+        flat in all of `x`. It is -1 for `cval`, and where there is no value.
+    weight : array of float64
+        Only with `return_index`. The share of the upper position.
+
+    Examples
+    --------
+    >>> fastgrad.median_filter([1.0, 9.0, 2.0, np.nan, 3.0], 3)
+    array([1., 2., 9., 3., 3.])
+    """
+    return quantile_filter(
+        x,
+        0.5,
+        size,
+        footprint,
+        mode=mode,
+        cval=cval,
+        origin=origin,
+        axes=axes,
+        method=method,
+        min_count=min_count,
+        where=where,
+        nodata=nodata,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+
+
+@public("x", "where", statistic=QUANTILE)
+def quantile_filter(
+    x: Any,
+    q: float,
+    size: Ints | None = None,
+    footprint: Any = None,
+    *,
+    mode: str = "reflect",
+    cval: float = 0,
+    origin: Ints = 0,
+    axes: Ints | None = None,
+    method: str = "linear",
+    min_count: int = 1,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    return_index: bool = False,
+) -> One | Several:
+    """Replace each element by a quantile of the window around it, skipping NaNs.
+
+    Parameters
+    ----------
+    q : float
+        One number in [0, 1].
+    method : {"linear", "lower", "higher", "nearest", "midpoint"}
+        As for `nanquantile`.
+    x, size, footprint, mode, cval, origin, axes, min_count
+        As for `median_filter`, and so are the other keywords.
+
+    Returns
+    -------
+    quantile, index, weight
+        As for `median_filter`.
+
+    Examples
+    --------
+    >>> fastgrad.quantile_filter([0.0, 4.0, 8.0, 20.0], 0.25, 3, mode="shrink")
+    array([ 1.,  2.,  6., 11.])
+    """
+    check_option(method, "method", WINDOW_METHODS)
+    check_option(mode, "mode", MODES)
+    request = as_request(
+        q=q,
+        method=WINDOW_METHODS[method],
+        min_count=min_count,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+    if isinstance(request.q, tuple):
+        raise TypeError(f"q is {q!r}; expected one number")
+    if cval is None:
+        raise TypeError("cval is None; expected one real number")
+
+    def windows_of(array: Any) -> Windows:
+        window = as_window(_rank(array), size, footprint, origin, axes)
+        return Windows(*window, MODES[mode], as_number(cval, "cval"))
+
+    return run(select_windows, Source(x, where, nodata), request, windows_of)
+
+
+def _rank(array: Any) -> int:
+    return len(array.shape if hasattr(array, "shape") else array.__cuda_array_interface__["shape"])
+
+
+@public("x", "where", statistic=QUANTILE)
+def move_median(
+    x: Any,
+    window: int,
+    min_count: int | None = None,
+    axis: int = -1,
+    *,
+    center: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    return_index: bool = False,
+) -> One | Several:
+    """Take the exact median of a window that moves along one axis, as bottleneck does.
+
+    Parameters
+    ----------
+    x, where, nodata, fill_value, dtype
+        As for `nanmedian`.
+    window : int
+        Its length. It ends at each element, and shrinks at the edges.
+    min_count : int, optional
+        A window with fewer values counts as having none. It defaults to `window`.
+    axis : int
+        The axis that the window moves along.
+    center : bool
+        Start the window of element ``i`` at ``i - window // 2`` instead, as pandas does.
+    return_index : bool
+        As for `median_filter`.
+
+    Returns
+    -------
+    median, index, weight
+        As for `median_filter`. The middle pair is averaged, so integers give float64.
+
+    Examples
+    --------
+    >>> fastgrad.move_median([1.0, 9.0, 2.0, np.nan, 3.0], 3, min_count=2)
+    array([nan, 5. , 2. , 5.5, 2.5])
+    """
+    return move_quantile(
+        x,
+        0.5,
+        window,
+        min_count,
+        axis,
+        method="midpoint",
+        center=center,
+        where=where,
+        nodata=nodata,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+
+
+@public("x", "where", statistic=QUANTILE)
+def move_quantile(
+    x: Any,
+    q: float,
+    window: int,
+    min_count: int | None = None,
+    axis: int = -1,
+    *,
+    method: str = "linear",
+    center: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    return_index: bool = False,
+) -> One | Several:
+    """Take a quantile of a window that moves along one axis.
+
+    Parameters
+    ----------
+    q, method
+        As for `quantile_filter`.
+    x, window, min_count, axis
+        As for `move_median`, and so are the other keywords.
+
+    Returns
+    -------
+    quantile, index, weight
+        As for `median_filter`.
+
+    Examples
+    --------
+    >>> fastgrad.move_quantile([0.0, 4.0, 8.0, 20.0], 1, 2)
+    array([nan,  4.,  8., 20.])
+    """
+    window = as_int(window, "window")
+    least = window if min_count is None else as_int(min_count, "min_count")
+    if window < 1:
+        raise ValueError(f"window is {window}; expected at least 1")
+    if not 1 <= least <= window:
+        raise ValueError(f"min_count is {least}; expected 1 to {window}, the window")
+    return quantile_filter(
+        x,
+        q,
+        window,
+        mode="shrink",
+        origin=0 if as_flag(center, "center") else (window - 1) // 2,
+        axes=as_int(axis, "axis"),
+        method=method,
+        min_count=least,
+        where=where,
+        nodata=nodata,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+
+
+@public("out_grad", "index", "weight")
+def quantile_filter_grad(out_grad: Any, index: Any, weight: Any) -> One:
+    """Share the gradient of each window's result between its two positions.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the result of a filter or of a moving statistic.
+    index, weight : array_like
+        From ``return_index=True``. Each negative position is skipped.
+
+    Returns
+    -------
+    array
+        The gradient of `x`. Its terms are added in C order, on every device.
+
+    Examples
+    --------
+    >>> _, index, weight = fastgrad.median_filter([1.0, 9.0, 2.0, 3.0], 3, return_index=True)
+    >>> fastgrad.quantile_filter_grad(np.ones(4), index, weight)
+    array([1., 0., 1., 2.])
+    """
+    check_weight(weight, "median_filter")
+    return select_windows_grad(out_grad, index, weight)

@@ -1,0 +1,164 @@
+"""`group_nanmedian`, `group_nanquantile` and the gradient that they share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastgrad import _inputs
+from fastgrad._api import public
+from fastgrad._api.hints import One, Several
+from fastgrad._api.medians import check_weight, median_method, quantile_method
+from fastgrad._api.statistic import run
+from fastgrad._core.records import Request, Source, replaced
+from fastgrad._inputs.arguments import as_int, as_shape
+from fastgrad._inputs.options import as_request
+from fastgrad._inputs.origins import HOST, origin, unwrap
+from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops.groups import select_groups, select_groups_grad
+from fastgrad._ops.libraries import library_for
+
+
+@public("x", "labels", "where", statistic=QUANTILE)
+def group_nanmedian(
+    x: Any,
+    labels: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    num_groups: int | None = None,
+    mode: str = "avg",
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    return_index: bool = False,
+) -> One | Several:
+    """Take the exact median of each group of each slice, skipping NaNs.
+
+    Parameters
+    ----------
+    x, mode, where, nodata, fill_value, dtype
+        As for `nanmedian`.
+    labels : array_like of int
+        Each entry's group, in the shape of the reduced axes. A negative label is skipped.
+    axis : int, sequence of int or None
+        The axes to reduce, at least one. None reduces all.
+    num_groups : int, optional
+        Every label is under this. It defaults to the largest label plus 1, and must be given for
+        labels that are lazy or traced.
+    return_index : bool
+        Also return the positions and weights that `group_nanquantile_grad` needs.
+
+    Returns
+    -------
+    median : array
+        With an axis of groups in place of the first reduced axis. An absent group has no values.
+    index : array of int64
+        Only with `return_index`. The pair of positions, flat over the reduced axes.
+    weight : array of float64
+        Only with `return_index`. The share of the upper position.
+
+    Examples
+    --------
+    >>> fastgrad.group_nanmedian([2.0, 4.0, 9.0], [1, 1, 2], num_groups=4)
+    array([nan,  3.,  9., nan])
+    """
+    request = as_request(
+        method=median_method(mode),
+        axis=axis,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+    return _by_groups(Source(x, where, nodata, labels=labels), request, num_groups)
+
+
+@public("x", "labels", "where", statistic=QUANTILE)
+def group_nanquantile(
+    x: Any,
+    q: Any,
+    labels: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    num_groups: int | None = None,
+    method: str = "linear",
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    return_index: bool = False,
+) -> One | Several:
+    """Take quantiles of each group of each slice, skipping NaNs.
+
+    Parameters
+    ----------
+    q, method
+        As for `nanquantile`. The axis of a sequence of `q` comes first in the result.
+    x, labels, axis, num_groups
+        As for `group_nanmedian`, and so are the other keywords.
+
+    Returns
+    -------
+    quantile, index, weight
+        As for `group_nanmedian`.
+
+    Examples
+    --------
+    >>> fastgrad.group_nanquantile([0.0, 7.0, 10.0], [0.1, 1], [0, 1, 0])
+    array([[ 1.,  7.],
+           [10.,  7.]])
+    """
+    request = as_request(
+        method=quantile_method(method),
+        q=q,
+        axis=axis,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+    return _by_groups(Source(x, where, nodata, labels=labels), request, num_groups)
+
+
+@public("out_grad", "index", "weight")
+def group_nanquantile_grad(
+    out_grad: Any, index: Any, weight: Any, x_shape: Any, axis: int | Sequence[int] | None = None
+) -> One:
+    """Share the gradient of each group's median or quantile between its two positions.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the result, in its shape.
+    index, weight, x_shape, axis
+        As for `nanquantile_grad`.
+
+    Returns
+    -------
+    array
+        The gradient of `x`.
+
+    Examples
+    --------
+    >>> _, index, weight = fastgrad.group_nanmedian([2.0, 9.0, 4.0], [0, 1, 0], return_index=True)
+    >>> fastgrad.group_nanquantile_grad([1.0, 3.0], index, weight, (3,))
+    array([0.5, 3. , 0.5])
+    """
+    check_weight(weight, "group_nanquantile")
+    return select_groups_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
+
+
+def _count_groups(labels: Any, num_groups: Any) -> int:
+    if num_groups is None:
+        largest = library_for([labels]).largest(labels, "labels")
+        if largest is None:
+            raise ValueError("labels is lazy or traced, so its largest is unknown; pass num_groups")
+        return max(largest + 1, 0)
+    if (count := as_int(num_groups, "num_groups")) < 0:
+        raise ValueError(f"num_groups is {count}; expected 0 or more")
+    return count
+
+
+def _by_groups(source: Source, request: Request, num_groups: Any) -> Any:
+    labels = source.labels
+    if origin(unwrap(labels)) == HOST:
+        labels = _inputs.as_labels(labels)
+    request = replaced(request, num_groups=_count_groups(labels, num_groups))
+    return run(select_groups, replaced(source, labels=labels), request)

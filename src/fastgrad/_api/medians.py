@@ -1,0 +1,308 @@
+"""The medians and the quantiles of slices, and their gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastgrad._api import public
+from fastgrad._api.hints import One, Several
+from fastgrad._api.statistic import run
+from fastgrad._core.records import LOWER, MIDPOINT, Source
+from fastgrad._inputs.arguments import as_shape, check_option
+from fastgrad._inputs.options import as_request
+from fastgrad._math.order import METHODS
+from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops.medians import select, select_grad
+
+MODES = {"avg": MIDPOINT, "min": LOWER}
+
+
+@public("x", "where", statistic=QUANTILE)
+def nanmedian(
+    x: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    mode: str = "avg",
+    return_index: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+) -> One | Several:
+    """Take the exact median of each slice, skipping NaNs.
+
+    Parameters
+    ----------
+    x : array_like
+        Bools, integers, floats or times, or a sequence of arrays of them. Masked entries are
+        skipped, a table's nulls are NaNs, and a quantity gives a result in its unit.
+    axis : int, sequence of int or None
+        The axes to reduce. None reduces all.
+    keepdims : bool
+        Keep the reduced axes, with length 1.
+    mode : {"avg", "min"}
+        For an even count, the midpoint of the two middle values, or the lower one.
+    return_index : bool
+        Also return the positions that `nanmedian_grad` needs.
+    where : array_like of bool, optional
+        Entries where this is false or masked are skipped. It broadcasts to `x`, by name if both
+        are xarray's.
+    nodata : number or sequence of numbers, optional
+        Entries equal to any of these are skipped.
+    fill_value : number, optional
+        The result of a slice with no values, in place of the NaN or the error.
+    dtype : float dtype, optional
+        That of the result, which is rounded to it once, from float64.
+
+    Returns
+    -------
+    median : array or scalar
+        NaN for a slice with no values. Floats keep their dtype; other dtypes give float64 under
+        "avg".
+    median_index : array of int64
+        Only with `return_index`. The positions of the lower and upper middle value along a last
+        axis of 2, flat over the reduced axes, or -1 where there is none. Ties are broken as by a
+        stable sort.
+
+    Examples
+    --------
+    >>> fastgrad.nanmedian([[4.0, np.nan, 1.0], [7.0, 9.0, 8.0]], axis=1)
+    array([2.5, 8. ])
+    """
+    request = as_request(
+        axis=axis,
+        keepdims=keepdims,
+        method=median_method(mode),
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+        return_weight=False,
+    )
+    return run(select, Source(x, where, nodata), request)
+
+
+@public("x", "where", statistic=QUANTILE)
+def median(
+    x: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    mode: str = "avg",
+    return_index: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+) -> One | Several:
+    """Take the exact median of each slice, or NaN if it holds a NaN that nothing skips.
+
+    Parameters
+    ----------
+    x, axis, keepdims, mode, return_index, where, nodata, fill_value, dtype
+        As for `nanmedian`.
+
+    Returns
+    -------
+    median, median_index
+        As for `nanmedian`. `nanmedian_grad` is the gradient of both.
+
+    Examples
+    --------
+    >>> fastgrad.median([[4.0, np.nan, 1.0], [7.0, 9.0, 8.0]], axis=1)
+    array([nan,  8.])
+    """
+    request = as_request(
+        axis=axis,
+        keepdims=keepdims,
+        method=median_method(mode),
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+        return_weight=False,
+    )
+    return run(select, Source(x, where, nodata, skip_nan=False), request)
+
+
+@public("out_grad", "median_index")
+def nanmedian_grad(
+    out_grad: Any, median_index: Any, x_shape: Any, axis: int | Sequence[int] | None = None
+) -> One:
+    """Send the gradient of each median to its middle value, or half to each of two.
+
+    Parameters
+    ----------
+    out_grad : array_like
+        The gradient of the medians, with or without the kept axes.
+    median_index : array_like of int
+        From ``return_index=True``. A pair that starts with a negative is skipped.
+    x_shape : tuple of int
+        The shape of the `x` that was reduced.
+    axis : int, sequence of int or None
+        The axes that were reduced.
+
+    Returns
+    -------
+    array
+        The gradient of `x`. An integer gradient is halved toward zero.
+
+    Examples
+    --------
+    >>> _, index = fastgrad.nanmedian([4.0, np.nan, 1.0], return_index=True)
+    >>> fastgrad.nanmedian_grad(1.0, index, (3,))
+    array([0.5, 0. , 0.5])
+    """
+    return select_grad(out_grad, median_index, None, as_shape(x_shape, "x_shape"), axis)
+
+
+@public("x", "where", "weights", statistic=QUANTILE)
+def nanquantile(
+    x: Any,
+    q: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    method: str = "linear",
+    return_index: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    weights: Any = None,
+) -> One | Several:
+    """Take quantiles of each slice, skipping NaNs. Several share one read of `x`.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata, fill_value, dtype
+        As for `nanmedian`.
+    q : float or 1-D sequence of float
+        In [0, 1]. The axis of a sequence comes first in the result.
+    method : str
+        Any of NumPy's thirteen, such as "linear", "lower", "nearest", "hazen" or "inverted_cdf".
+    weights : array_like, optional
+        How much each entry counts, in the shape of `x` or of its reduced axes as `axis` lists
+        them. Only for "inverted_cdf".
+    return_index : bool
+        Also return the positions and weights that `nanquantile_grad` needs.
+
+    Returns
+    -------
+    quantile : array or scalar
+        NaN for a slice with no values. Floats keep their dtype; other dtypes give float64 where
+        the method interpolates.
+    index : array of int64
+        Only with `return_index`. The pair of positions, as for `nanmedian`.
+    weight : array of float64
+        Only with `return_index`. The share of the upper position.
+
+    Examples
+    --------
+    >>> fastgrad.nanquantile([0.0, np.nan, 10.0, 20.0], [0.1, 0.9])
+    array([ 2., 18.])
+    """
+    request = as_request(
+        method=quantile_method(method, weights),
+        q=q,
+        axis=axis,
+        keepdims=keepdims,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+    return run(select, Source(x, where, nodata, weights=weights), request)
+
+
+@public("x", "where", "weights", statistic=QUANTILE)
+def quantile(
+    x: Any,
+    q: Any,
+    axis: int | Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    method: str = "linear",
+    return_index: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    fill_value: float | None = None,
+    dtype: Any = None,
+    weights: Any = None,
+) -> One | Several:
+    """Take quantiles of each slice, or NaN if it holds a NaN that nothing skips.
+
+    Parameters
+    ----------
+    x, q, axis, keepdims, method, return_index, where, nodata, fill_value, dtype, weights
+        As for `nanquantile`.
+
+    Returns
+    -------
+    quantile, index, weight
+        As for `nanquantile`. `nanquantile_grad` is the gradient of both.
+
+    Examples
+    --------
+    >>> fastgrad.quantile([[0.0, 10.0], [0.0, np.nan]], 0.25, axis=1)
+    array([2.5, nan])
+    """
+    request = as_request(
+        method=quantile_method(method, weights),
+        q=q,
+        axis=axis,
+        keepdims=keepdims,
+        fill_value=fill_value,
+        dtype=dtype,
+        return_index=return_index,
+    )
+    return run(select, Source(x, where, nodata, skip_nan=False, weights=weights), request)
+
+
+@public("out_grad", "index", "weight")
+def nanquantile_grad(
+    out_grad: Any, index: Any, weight: Any, x_shape: Any, axis: int | Sequence[int] | None = None
+) -> One:
+    """Share the gradient of each quantile between its two positions, and sum over `q`.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the quantiles, with or without the kept axes.
+    index, weight : array_like
+        From ``return_index=True``. A pair that starts with a negative is skipped.
+    x_shape : tuple of int
+        The shape of the `x` that was reduced.
+    axis : int, sequence of int or None
+        The axes that were reduced.
+
+    Returns
+    -------
+    array
+        The gradient of `x`.
+
+    Examples
+    --------
+    >>> _, index, weight = fastgrad.nanquantile([10.0, 0.0], 0.25, return_index=True)
+    >>> fastgrad.nanquantile_grad(1.0, index, weight, (2,))
+    array([0.25, 0.75])
+    """
+    check_weight(weight, "nanquantile")
+    return select_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
+
+
+def median_method(mode: Any) -> int:
+    check_option(mode, "mode", MODES)
+    return MODES[mode]
+
+
+def quantile_method(method: Any, weights: Any = None) -> int:
+    check_option(method, "method", METHODS)
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(
+            f"method is {method!r}; expected 'inverted_cdf', the only one with weights"
+        )
+    return METHODS[method]
+
+
+def check_weight(weight: Any, source: str) -> None:
+    if weight is None or getattr(weight, "requires_grad", False):
+        fault = "is None" if weight is None else "requires grad"
+        raise TypeError(f"weight {fault}; expected a constant array, as {source} returns it")

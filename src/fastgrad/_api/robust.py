@@ -1,0 +1,316 @@
+"""`nanmad`, `trimmed_mean`, `sigma_clipped_stats`, and their gradients."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from fastgrad._api import public
+from fastgrad._api.hints import ClippedStats, ClippedStatsAndBounds, One, Several, gives_stats
+from fastgrad._api.statistic import run
+from fastgrad._core.records import Recipe, Request, Source
+from fastgrad._inputs.arguments import as_int, check_option
+from fastgrad._inputs.options import as_number, as_request
+from fastgrad._inputs.sources import unpack_source
+from fastgrad._inputs.units import Unit, split_unit
+from fastgrad._math.statistics import NANMAD, SIGMA_CLIPPED_STATS, TRIMMED_MEAN
+from fastgrad._ops.robust import BACKWARD, FORWARD
+
+Axis = int | Sequence[int] | None
+
+_MAD_PER_STD = 0.6744897501960817  # of a normal distribution
+_ENDLESS = 2**53  # more than any slice holds, and exact as a float
+_NO_SHARE = 2.0**-100  # it drops nothing, and yet has the sign that a `CUT` needs
+
+
+@public("x", "where", statistic=NANMAD)
+def nanmad(
+    x: Any,
+    axis: Axis = None,
+    *,
+    scale: float | str = 1.0,
+    keepdims: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+) -> One:
+    """Take the median absolute deviation from the median of each slice, skipping NaNs.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata
+        As for `nanmedian`. What is skipped is decided on `x`, not on the deviations.
+    scale : float or "normal"
+        A positive number to divide by. With "normal", the result estimates the standard deviation
+        of normal data.
+
+    Returns
+    -------
+    array or scalar
+        NaN for a slice with no values. Floats keep their dtype; other dtypes give float64.
+
+    Examples
+    --------
+    >>> fastgrad.nanmad([[1.0, 2.0, 4.0, 100.0], [5.0, np.nan, 5.0, 9.0]], axis=1)
+    array([1.5, 0. ])
+    """
+    request, recipe = as_request(axis=axis, keepdims=keepdims), Recipe(scale=_as_scale(scale))
+    return run(FORWARD["nanmad"], Source(x, where, nodata), request, recipe)
+
+
+@public("x", "where", statistic=TRIMMED_MEAN)
+def trimmed_mean(
+    x: Any,
+    trim: float,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+) -> One:
+    """Drop the least and the greatest values of each slice, and average the rest. NaNs are skipped.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata
+        As for `nanmedian`.
+    trim : float or int
+        A float in [0, 0.5) drops ``int(trim * n)`` of the `n` values from each end. An int drops
+        that many.
+
+    Returns
+    -------
+    array or scalar
+        NaN where no value is left. Floats keep their dtype; other dtypes give float64.
+
+    Examples
+    --------
+    >>> fastgrad.trimmed_mean([[0, 2, 3, 7, 1000], [4, 4, 4, 4, 4]], 0.2, axis=1)
+    array([4., 4.])
+    """
+    request, recipe = as_request(axis=axis, keepdims=keepdims), Recipe(trim=_as_trim(trim))
+    return run(FORWARD["trimmed_mean"], Source(x, where, nodata), request, recipe)
+
+
+@gives_stats
+@public("x", "where", statistic=SIGMA_CLIPPED_STATS)
+def sigma_clipped_stats(
+    x: Any,
+    axis: Axis = None,
+    *,
+    sigma: float = 3.0,
+    sigma_lower: float | None = None,
+    sigma_upper: float | None = None,
+    maxiters: int | None = 5,
+    cenfunc: str = "median",
+    stdfunc: str = "std",
+    keepdims: bool = False,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+    return_bounds: bool = False,
+) -> Several:
+    """Reject the outliers of each slice in rounds, and take the mean, median and std of the rest.
+
+    A round keeps the values that lie within `sigma` spreads of the centre of those that are left.
+    NaNs and infinities are skipped.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, nodata
+        As for `nanmedian`.
+    sigma, sigma_lower, sigma_upper : float
+        How many spreads to keep on both sides, or on one. An infinite one clips nothing.
+    maxiters : int or None
+        The most rounds. They also stop when one drops nothing, or everything.
+    cenfunc : {"median", "mean"}
+        The centre.
+    stdfunc : {"std", "mad_std"}
+        The spread: the standard deviation, or its estimate from the median absolute deviation.
+    return_bounds : bool
+        Also return the count, and the bounds that `sigma_clipped_stats_grad` needs.
+
+    Returns
+    -------
+    mean, median, std : array or scalar
+        In a named tuple. They describe all entries within the last bounds, and are NaN where there
+        are none. Floats keep their dtype; other dtypes give float64.
+    count : array of int64
+        Only with `return_bounds`. How many entries those are.
+    lower, upper : array of float64
+        Only with `return_bounds`. NaN for a slice with no values.
+
+    Examples
+    --------
+    >>> fastgrad.sigma_clipped_stats([[1, 3] * 6 + [900]], axis=1)
+    ClippedStats(mean=array([2.]), median=array([2.]), std=array([1.]))
+    """
+    check_option(cenfunc, "cenfunc", ("median", "mean"))
+    check_option(stdfunc, "stdfunc", ("std", "mad_std"))
+    sigma = _as_sigma(sigma, "sigma")
+    recipe = Recipe(
+        sigma_lower=sigma if sigma_lower is None else _as_sigma(sigma_lower, "sigma_lower"),
+        sigma_upper=sigma if sigma_upper is None else _as_sigma(sigma_upper, "sigma_upper"),
+        maxiters=_as_maxiters(maxiters),
+        by_mean=cenfunc == "mean",
+        by_mad=stdfunc == "mad_std",
+    )
+    request = as_request(axis=axis, keepdims=keepdims, return_bounds=return_bounds)
+    found = run(FORWARD["sigma_clipped_stats"], Source(x, where, nodata), request, recipe)
+    return ClippedStatsAndBounds(*found) if request.return_bounds else ClippedStats(*found)
+
+
+@public("out_grad", "x", "where")
+def nanmad_grad(
+    out_grad: Any,
+    x: Any,
+    axis: Axis = None,
+    *,
+    scale: float | str = 1.0,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+) -> One:
+    """Send the gradient of each MAD to the values at its deviation, and to those at the median.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the results, with or without the kept axes.
+    x, axis, scale, where, nodata
+        As they were given to `nanmad`. `x` holds floats.
+
+    Returns
+    -------
+    array
+        The gradient of `x`, in its dtype. A deviation of 0 passes nothing back.
+
+    Examples
+    --------
+    >>> fastgrad.nanmad_grad(1.0, [0.0, 5.0, 7.0])
+    array([ 0., -1.,  1.])
+    """
+    request, recipe = as_request(axis=axis), Recipe(scale=_as_scale(scale))
+    return _gradient("nanmad", Source(x, where, nodata), request, recipe, grad=out_grad)
+
+
+@public("out_grad", "x", "where")
+def trimmed_mean_grad(
+    out_grad: Any,
+    x: Any,
+    trim: float,
+    axis: Axis = None,
+    *,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+) -> One:
+    """Share the gradient of each trimmed mean evenly among the values that it kept.
+
+    Parameters
+    ----------
+    out_grad : array_like of float
+        The gradient of the results, with or without the kept axes.
+    x, trim, axis, where, nodata
+        As they were given to `trimmed_mean`. `x` holds floats.
+
+    Returns
+    -------
+    array
+        The gradient of `x`, in its dtype. Ties at a cut are broken as by a stable sort.
+
+    Examples
+    --------
+    >>> fastgrad.trimmed_mean_grad(1.0, [9.0, 2.0, 0.0, 3.0], 1)
+    array([0. , 0.5, 0. , 0.5])
+    """
+    request, recipe = as_request(axis=axis), Recipe(trim=_as_trim(trim))
+    return _gradient("trimmed_mean", Source(x, where, nodata), request, recipe, grad=out_grad)
+
+
+@public("x", "lower", "upper", "where")
+def sigma_clipped_stats_grad(
+    out_grads: Sequence[Any],
+    x: Any,
+    lower: Any,
+    upper: Any,
+    axis: Axis = None,
+    *,
+    where: Any = None,
+    nodata: float | Sequence[float] | None = None,
+) -> One:
+    """Send the gradients of the mean, the median and the std to the entries within the bounds.
+
+    Parameters
+    ----------
+    out_grads : sequence of three array_like or None
+        The gradient of each of those results, with or without the kept axes.
+    x, axis, where, nodata
+        As they were given to `sigma_clipped_stats`. `x` holds floats.
+    lower, upper : array_like
+        From ``return_bounds=True``. They are held fixed.
+
+    Returns
+    -------
+    array
+        The gradient of `x`, in its dtype. A std of 0 passes nothing back.
+
+    Examples
+    --------
+    >>> fastgrad.sigma_clipped_stats_grad((1.0, None, None), [1.0, 3.0, 900.0], 0.0, 5.0)
+    array([0.5, 0.5, 0. ])
+    """
+    if not isinstance(out_grads, (tuple, list)):
+        raise TypeError(f"out_grads is a {type(out_grads).__name__}; expected a tuple or a list")
+    if len(out_grads) != 3:
+        raise ValueError(
+            f"out_grads holds {len(out_grads)} gradients; "
+            "expected three: an array or None for each of the mean, the median and the std"
+        )
+    source, request = Source(x, where, nodata), as_request(axis=axis)
+    grads = dict(zip(("mean_grad", "median_grad", "std_grad"), out_grads, strict=True))
+    arrays = {**grads, "lower": lower, "upper": upper}
+    return _gradient("sigma_clipped_stats", source, request, Recipe(), **arrays)
+
+
+def _gradient(name: str, source: Source, request: Request, recipe: Recipe, **arrays: Any) -> Any:
+    (source, unit), backward = unpack_source(source, request, reduces=False), BACKWARD[name]
+    if unit is not None:
+        arrays.update({held: _in_unit(arrays[held], unit) for held in backward.statistic.held})
+    return backward(source, request, recipe, **arrays)
+
+
+def _in_unit(bound: Any, unit: Unit) -> Any:
+    array, own = split_unit(bound)
+    return array if own is None else own.convert(array, unit)
+
+
+def _as_real(value: Any, name: str) -> Any:
+    number = as_number(value, name)
+    if number is None or isinstance(number, bool):
+        raise TypeError(f"{name} is {value!r}; expected one real number")
+    return number
+
+
+def _as_scale(scale: Any) -> float:
+    if isinstance(scale, str):
+        check_option(scale, "scale", ("normal",))
+        return _MAD_PER_STD
+    if not (number := _as_real(scale, "scale")) > 0:
+        raise ValueError(f"scale is {scale!r}; expected a positive number, or 'normal'")
+    return float(number)
+
+
+def _as_trim(trim: Any) -> float:
+    number = _as_real(trim, "trim")
+    if not 0 <= number < (math.inf if isinstance(number, int) else 0.5):
+        raise ValueError(f"trim is {trim!r}; expected a float in [0, 0.5), or an int of 0 or more")
+    return max(float(min(number, _ENDLESS)), _NO_SHARE)
+
+
+def _as_sigma(sigma: Any, name: str) -> float:
+    if not (number := _as_real(sigma, name)) >= 0:
+        raise ValueError(f"{name} is {sigma!r}; expected a number of 0 or more")
+    return float(number)
+
+
+def _as_maxiters(maxiters: Any) -> int:
+    rounds = _ENDLESS if maxiters is None else as_int(maxiters, "maxiters")
+    if rounds < 1:
+        raise ValueError(f"maxiters is {maxiters!r}; expected at least 1, or None")
+    return min(rounds, _ENDLESS)

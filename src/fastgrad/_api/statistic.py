@@ -1,0 +1,33 @@
+"""The one way from a public statistic to its primitive, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from fastgrad._core.records import PLAIN, SPREAD, Request, Result, Source
+from fastgrad._inputs.sources import unpack_source
+from fastgrad._inputs.units import Unit
+from fastgrad._ops.primitive import OfStatistic
+
+
+def run(primitive: OfStatistic, source: Source, request: Request, third: Any = None) -> Any:
+    """Return the results that were asked for, in the unit of `x`. A single one is in no tuple.
+
+    `third` is the primitive's next record, or a function that makes it from the unpacked `x`.
+    """
+    unit = None
+    if type(source.x) is not np.ndarray or source.where is not None or source.nodata is not None:
+        source, unit = unpack_source(source, request, "axis" in primitive.parameters)
+    more = () if third is None else (third if isinstance(third, tuple) else third(source.x),)
+    found, results = primitive(source, request, *more), primitive.statistic.results
+    if len(results) == 1:
+        return _in_unit(found, results[0], unit)
+    each = zip(found, results, strict=True)
+    wanted = [_in_unit(array, result, unit) for array, result in each if result.is_wanted(request)]
+    return tuple(wanted) if len(wanted) > 1 else wanted[0]
+
+
+def _in_unit(array: Any, result: Result, unit: Unit | None) -> Any:
+    if unit is None or not unit.on_results or result.meaning == PLAIN:
+        return array
+    return (unit.of_differences() if result.meaning == SPREAD else unit).attach(array)

@@ -1,0 +1,284 @@
+"""The primitives behind the medians and the quantiles, and behind their gradients."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastgrad._core.backend import BROADCAST, Backend
+from fastgrad._core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT64,
+    ORDERED,
+    SUMMABLE,
+    check_dtype,
+    dtype_named,
+    is_half,
+)
+from fastgrad._core.records import (
+    Array,
+    Axes,
+    Fixed,
+    FixedOrNone,
+    Grad,
+    Operand,
+    Request,
+    Shape,
+    Source,
+    Spec,
+)
+from fastgrad._core.shapes import reduced_shape
+from fastgrad._inputs.arguments import as_axes, listed_axes
+from fastgrad._inputs.sources import read_source
+from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops.arrays import as_grad, as_index, contiguous
+from fastgrad._ops.gathers import gather
+from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
+from fastgrad._ops.results import (
+    allocate,
+    batched_slices,
+    declare_results,
+    deliver,
+    fill_blank,
+    kept_shape,
+)
+
+
+def _select(backend: Backend, source: Source, request: Request) -> tuple[Any, ...]:
+    x, where, selection, masked = read_source(backend, source, request)
+    shape, weights = reduced_shape(x.shape, selection.axes, request.keepdims), source.weights
+    if weights is not None:
+        weights = backend.asarray(weights, "weights")
+        check_dtype(weights.dtype, "weights", ORDERED)
+        order, lengths = weights_layout(weights.shape, x.shape, request.axis)
+    out = allocate(backend, QUANTILE, shape, x.dtype, request, masked)
+    selected = out.selected
+    if not (x.size and selected.values.size):
+        any_empty = fill_blank(backend, out)
+    elif weights is None:
+        any_empty = backend.select(selected, x, where, selection)
+    else:
+        weights = weights.transpose(order).reshape(lengths)
+        any_empty = backend.select_weighted(selected, x, where, selection, weights)
+    return deliver(backend, out, any_empty, "slice", way_to_floats(source, request))
+
+
+select = OfStatistic(
+    _select,
+    QUANTILE,
+    "select",
+    takes="x where q axis keepdims method skip_nan nodata return_weight return_index",
+    later="fill_value dtype weights",
+)
+
+
+def way_to_floats(source: Source, request: Request) -> str:
+    """Name the option that would give floats, for the error about a slice with no values."""
+    if source.weights is not None:
+        return "a float dtype"
+    return 'method="linear" or "midpoint"' if request.return_weight else 'mode="avg"'
+
+
+def weights_layout(shape: Shape, x_shape: Shape, axis: Axes) -> tuple[Shape, Shape]:
+    """Say how to transpose weights of this shape, and then reshape them, to broadcast to `x`."""
+    rank = len(x_shape)
+    if shape == x_shape:
+        return tuple(range(rank)), shape
+    listed = listed_axes(axis, rank)
+    if shape != (expected := tuple([x_shape[a] for a in listed])):
+        options = " or ".join(map(str, dict.fromkeys([x_shape, expected])))
+        raise ValueError(
+            f"weights has shape {shape}; expected that of x or of its reduced axes, {options}"
+        )
+    order = tuple([listed.index(a) for a in sorted(listed)])
+    return order, tuple([n if a in listed else 1 for a, n in enumerate(x_shape)])
+
+
+@Primitive
+def select_grad(
+    backend: Backend, grad: Grad, index: Fixed, weight: FixedOrNone, shape: Shape, axis: Axes
+) -> Operand:
+    """A median's if there is no `weight`, and else a quantile's."""
+    name = "median_index" if weight is None else "index"
+    grad = as_grad(backend, grad, "out_grad", SUMMABLE if weight is None else FLOATS)
+    index, axes = as_index(backend, index, name), as_axes(axis, len(shape))
+    if weight is not None:
+        weight = backend.asarray(weight, "weight", FLOAT64)
+    quantiles = _count_quantiles(
+        grad.shape, index.shape, None if weight is None else weight.shape, shape, axes
+    )
+    return share_between_pairs(backend, grad, index, weight, shape, axes, quantiles)
+
+
+def share_between_pairs(
+    backend: Backend,
+    grad: Array,
+    index: Array,
+    weight: Array | None,
+    shape: Shape,
+    axes: Shape,
+    quantiles: int,
+) -> Any:
+    """From arguments that have been checked. Up to `quantiles` terms meet in one element."""
+    x_grad = work = backend.empty(shape, grad.dtype)
+    if grad.size == 0:
+        backend.copy(x_grad, backend.constant(0, grad.dtype))
+        return backend.export(x_grad)
+    if quantiles > 1 and is_half(grad.dtype):
+        work = backend.empty(shape, FLOAT32)
+    grad, index = contiguous(backend, grad), contiguous(backend, index)
+    weight = None if weight is None else contiguous(backend, weight)
+    name = "median_index" if weight is None else "index"
+    if not x_grad.size or not backend.select_grad(work, grad, index, weight, axes):
+        _check_pairs(backend.to_host(index), name, math.prod(shape[a] for a in axes))
+        if x_grad.size:  # the kernel stopped at a bad pair, whatever is there now
+            raise IndexError(f"{name} was changed while it was being read")
+    if work is not x_grad:
+        backend.copy(x_grad, work)
+    return backend.export(x_grad)
+
+
+def _q_length(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: bool) -> int:
+    """The length of an array's q axis, or 1 where it has none."""
+    expected = [option + tail for option in kept]
+    if shape in expected:
+        return 1
+    if several and shape and shape[1:] in expected:
+        return shape[0]
+    options = " or ".join(map(str, dict.fromkeys(expected)))
+    raise ValueError(
+        f"{name} has shape {shape}; expected {options}" + several * ", perhaps after an axis for q"
+    )
+
+
+def _count_quantiles(
+    grad: Shape, index: Shape, weight: Shape | None, x_shape: Shape, axes: Shape
+) -> int:
+    """From the shapes of the arguments, which it checks."""
+    kept = [reduced_shape(x_shape, axes, keepdims) for keepdims in (False, True)]
+    if weight is None:
+        _q_length(grad, "out_grad", kept, (), several=False)
+        return _q_length(index, "median_index", kept, (2,), several=False)
+    counts = {
+        "out_grad": _q_length(grad, "out_grad", kept, (), several=True),
+        "index": _q_length(index, "index", kept, (2,), several=True),
+        "weight": _q_length(weight, "weight", kept, (), several=True),
+    }
+    if any(count != counts["index"] for count in counts.values()):
+        raise ValueError(f"the axes for q have lengths {counts}; expected one length")
+    return counts["index"]
+
+
+def _check_pairs(index: np.ndarray, name: str, length: int) -> None:
+    pairs = index.reshape(-1, 2)
+    bad = pairs[(pairs[:, 0] >= 0) & ((pairs < 0) | (pairs >= length)).any(axis=1)]
+    if len(bad):
+        raise IndexError(
+            f"{name} holds the pair {tuple(bad[0].tolist())}, out of bounds for a slice of "
+            f"{length} values; expected positions in [0, {length})"
+        )
+
+
+def between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -> Any:
+    """The transpose of `select_grad`: `x` between each pair of positions in `index`."""
+    rank, pairs = len(x.shape), xp.astype(index, INT64)
+    axes = as_axes(axis, rank)
+    if 0 in x.shape or 0 in index.shape:
+        return xp.astype(pairs[..., 0] * 0, x.dtype)
+    slices = xp.moveaxis(x, axes, tuple(range(rank - len(axes), rank)))
+    slices = slices.reshape((1, -1, math.prod([x.shape[a] for a in axes])))
+    pairs = pairs.reshape((-1, slices.shape[1], 2))
+    skipped = pairs[..., :1] < 0
+    ends = xp.where(skipped, 0, gather(slices, xp.where(skipped, 0, pairs), BROADCAST, 2))
+    lower, upper = ends[..., 0], ends[..., 1]
+    share = 0.5 if weight is None else weight.reshape(lower.shape)
+    between = xp.astype(lower * (1 - share) + upper * share, x.dtype)
+    return xp.where(pairs[..., 0] == pairs[..., 1], lower, between)
+
+
+@select_grad.rule("results")
+def _(call: Call) -> Spec:
+    return Spec(call.shape, call.grad.dtype)
+
+
+@select_grad.rule("gradient")
+def _(xp: Namespace, call: Call, grad: Any) -> Any:
+    return between_pairs(xp, grad, call.index, call.weight, call.axis).reshape(call.grad.shape)
+
+
+@select_grad.rule("batched")
+def _(xp: Namespace, call: Call) -> Any:
+    size, axes = call.grad.shape[0], as_axes(call.axis, len(call.shape))
+    grad, index = tuple(call.grad.shape[1:]), tuple(call.index.shape[1:])
+    weight = None if call.weight is None else tuple(call.weight.shape[1:])
+    quantiles = _count_quantiles(grad, index, weight, call.shape, axes)
+    each = quantiles, *reduced_shape(call.shape, axes, False)
+
+    def q_first(array: Any, *tail: int) -> Any:
+        array = xp.moveaxis(array.reshape((size, *each, *tail)), 1, 0)
+        return array[0] if weight is None else array
+
+    weights = None if weight is None else q_first(call.weight)
+    shape, axis = (size, *call.shape), [1 + axis for axis in axes]
+    return select_grad(q_first(call.grad), q_first(call.index, 2), weights, shape, axis)
+
+
+def declare_positions(primitive: OfStatistic) -> Callable[[Call], tuple[Any, Any]]:
+    """Have it keep only its positions and weights. Returns the way for a rule to get at those."""
+
+    @primitive.rule("for_gradient")
+    def _(call: Call) -> dict[str, Any]:
+        return {"return_index": True}
+
+    @primitive.rule("keeps")
+    def _(call: Call) -> list[str]:
+        return [] if call.return_index else list(primitive.arrays)
+
+    def positions(call: Call) -> tuple[Any, Any]:
+        # Under a transform, an array can have a derivative although it did not say so.
+        found = call.found if call.return_index else primitive.again(call, return_index=True)
+        return found[1], found[2]
+
+    return positions
+
+
+def in_dtype_asked(xp: Namespace, call: Call, tangent: Any) -> Any:
+    return tangent if call.dtype is None else xp.astype(tangent, dtype_named(call.dtype))
+
+
+declare_results(select, kept_shape)
+_positions = declare_positions(select)
+
+
+def _pairs(call: Call) -> tuple[Any, Any]:
+    index, weight = _positions(call)
+    return index, weight if call.return_weight else None
+
+
+@select.rule("gradient")
+def _(xp: Namespace, call: Call, grad: Any) -> Any:
+    return select_grad(xp.astype(grad, call.x.dtype), *_pairs(call), call.x.shape, call.axis)
+
+
+@select.rule("tangent")
+def _(xp: Namespace, call: Call, tangent: Any) -> Any:
+    (index, weight), tangent = _pairs(call), in_dtype_asked(xp, call, tangent)
+    return between_pairs(xp, tangent, index, weight, call.axis).reshape(index.shape[:-1])
+
+
+@select.rule("batched")
+def _(xp: Namespace, call: Call) -> Any:
+    weights = call.weights
+    if weights is not None:
+        size, *each = weights.shape
+        order, shape = weights_layout(tuple(each), tuple(call.x.shape[1:]), call.axis)
+        moved = xp.moveaxis(weights, [1 + a for a in order], [*range(1, 1 + len(order))])
+        weights = xp.broadcast_to(moved.reshape((size, *shape)), call.x.shape)
+    found = select.again(call, weights=weights, **batched_slices(call))
+    if not isinstance(call.q, tuple):
+        return found
+    with_q = 1 + call.return_index + (call.return_index and call.return_weight)
+    return *[xp.moveaxis(result, 1, 0) for result in found[:with_q]], *found[with_q:]
