@@ -9,7 +9,7 @@ import fastgrad
 from fastgrad._cpu.fast.compiler import Constant, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.scatter import strips
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import Packed, call
 from fastgrad._runtime.cache import CannotCompile
 from fastgrad._runtime.internals import address

@@ -9,7 +9,7 @@ import torch
 
 import fastgrad.paddle
 import fastgrad.torch
-from fastgrad.paddle._tensors import to_array
+from fastgrad.paddle._operators import to_array
 from tests.arrays import BFLOAT16, Maker, assert_same
 from tests.framework_calls import CALLS, INDEX, POINTS, X
 from tests.table import ROWS

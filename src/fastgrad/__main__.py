@@ -69,7 +69,7 @@ def _equal(got: Any, want: Any) -> bool:
 
 
 def _best_times(with_numpy: Callable[[], Any], calls: list[Callable[[], Any]]) -> list[float]:
-    """In turns, so that a busy moment hits all alike. NumPy gets fewer where it is slow."""
+    """Time them in turns, so that a busy moment hits all alike. A slow NumPy gets fewer turns."""
     best = [math.inf] * (1 + len(calls))
     for turn in range(10):
         for i, call in enumerate([with_numpy, *calls]):
@@ -79,7 +79,7 @@ def _best_times(with_numpy: Callable[[], Any], calls: list[Callable[[], Any]]) -
 
 
 def _shape_of(job: Job) -> str:
-    """Of the largest array of floats that it takes, or that `x_shape` names."""
+    """Spell the shape of its largest array of floats, or the one that `x_shape` names."""
     shapes = [a for a in job.arguments if isinstance(a, tuple) and all(type(n) is int for n in a)]
     arrays: list[np.ndarray] = []
     map_arrays(arrays.append, job.arguments)

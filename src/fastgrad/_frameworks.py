@@ -45,6 +45,10 @@ class Framework:
     module: Any
     own: type
 
+    def __getattr__(self, name: str) -> Any:
+        """`broadcast_to`, `moveaxis` and `where` are the module's own."""
+        return getattr(self.module, name)
+
     def as_array(self, value: Any, name: str, like: Any = None, device: Any = None) -> Any:
         """Convert the argument `name`, and cast it to the dtype of `like`."""
         raise NotImplementedError
@@ -65,20 +69,11 @@ class Framework:
     def astype(self, array: Any, dtype: Any) -> Any:
         return array.astype(dtype.name if isinstance(dtype, np.dtype) else dtype)
 
-    def broadcast_to(self, array: Any, shape: Shape) -> Any:
-        return self.module.broadcast_to(array, shape)
-
-    def moveaxis(self, array: Any, source: Any, destination: Any) -> Any:
-        return self.module.moveaxis(array, source, destination)
-
     def ones(self, shape: Shape, like: Any) -> Any:
         return self.module.ones(shape, like.dtype)
 
     def sum(self, array: Any, axes: Shape) -> Any:
         return array.sum(axes).reshape(reduced_shape(array.shape, axes, True)) if axes else array
-
-    def where(self, condition: Any, chosen: Any, other: Any) -> Any:
-        return self.module.where(condition, chosen, other)
 
     def stack(self, arrays: list[Any]) -> Any:
         if any(array.dtype != arrays[0].dtype for array in arrays):
@@ -174,9 +169,8 @@ class Framework:
                 main = self.as_array(given[first], first, None, self.device_of(given.values()))
                 named.update({**given, first: main})
             positional = [*[named[name] for name in leading], *args[len(leading) :]]
-            return function(
-                *positional, **{n: named[n] for n in named if n in kwargs or n not in leading}
-            )
+            by_name = {n: named[n] for n in named if n in kwargs or n not in leading}
+            return function(*positional, **by_name)
 
         return matching(call)
 
@@ -198,7 +192,7 @@ def names_in(namespace: dict[str, Any]) -> list[str]:
 
 
 def dtype_to_hold(array: np.ndarray, name: str, holder: str) -> np.dtype:
-    """The array's, in native order. No framework has times."""
+    """Return the array's dtype in native order, or refuse it. No framework has times."""
     native = check_dtype(array.dtype, name, MOVABLE)
     if is_time(native):
         raise TypeError(f"{name} has dtype {native}; expected one that {holder} can have")

@@ -31,7 +31,7 @@ def _mad(x: np.ndarray) -> np.ndarray:
 
 
 def _mad_grad(x: np.ndarray) -> np.ndarray:
-    """Of slices of an odd length."""
+    """The slices must have an odd length."""
     columns, middle = np.arange(x.shape[1]), len(x) // 2
     centre = np.argsort(x, 0, kind="stable")[middle], columns
     deviant = np.argsort(abs(x - x[centre]), 0, kind="stable")[middle], columns

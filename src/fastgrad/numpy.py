@@ -68,7 +68,7 @@ def _without_unit(a: Any, out: Any) -> tuple[np.ndarray, Unit | None]:
 
 
 def _count_empty(a: np.ndarray, axis: Any, is_nan: np.ndarray, weighted: bool) -> int:
-    """How many slices are all NaN. NumPy has warnings and errors for the other causes of a NaN."""
+    """Count the slices that are all NaN. NumPy has warnings and errors for the other NaNs."""
     axes, suspects, count = as_axes(axis, a.ndim), a, 1
     if len(axes) < a.ndim:
         slices = np.moveaxis(a, axes, range(-len(axes), 0))
@@ -139,7 +139,7 @@ def _median(
 def _numpys_example(
     original: _Original, of_a: np.dtype, is_whole: bool, of_q: Any, method: str, weighted: bool
 ) -> Any:
-    """The result of a tiny call of this kind. `of_q` is a Python type, or a dtype and a rank."""
+    """Make a tiny call of this kind. `of_q` is a Python type, or a dtype and a rank."""
     a = np.ones((2,) if is_whole else (2, 2), of_a)
     q = of_q(0) if isinstance(of_q, type) else np.zeros((1,) * of_q[1], of_q[0])
     weights = {"weights": np.ones(a.shape)} if weighted else {}

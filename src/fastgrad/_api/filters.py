@@ -6,7 +6,7 @@ from typing import Any
 from fastgrad._api import public
 from fastgrad._api.hints import One, Several
 from fastgrad._api.medians import check_weight
-from fastgrad._api.statistic import run
+from fastgrad._api.statistic import done_by, run
 from fastgrad._core.records import Source, Windows
 from fastgrad._inputs.arguments import as_flag, as_int, check_option
 from fastgrad._inputs.footprints import as_window
@@ -19,7 +19,42 @@ from fastgrad._ops.windows import select_windows, select_windows_grad
 Ints = int | Sequence[int]
 
 
+def _rank(array: Any) -> int:
+    return len(array.shape if hasattr(array, "shape") else array.__cuda_array_interface__["shape"])
+
+
+def _filter(
+    x: Any, mode: Any, cval: Any, method: Any, where: Any, nodata: Any, **options: Any
+) -> Any:
+    check_option(method, "method", WINDOW_METHODS)
+    check_option(mode, "mode", MODES)
+    window = [options.pop(name) for name in ("size", "footprint", "origin", "axes")]
+    request = as_request(method=WINDOW_METHODS[method], **options)
+    if isinstance(request.q, tuple):
+        raise TypeError(f"q is {options['q']!r}; expected one number")
+    if cval is None:
+        raise TypeError("cval is None; expected one real number")
+
+    def windows_of(array: Any) -> Windows:
+        return Windows(*as_window(_rank(array), *window), MODES[mode], as_number(cval, "cval"))
+
+    return run(select_windows, Source(x, where, nodata), request, windows_of)
+
+
+def _move(window: Any, min_count: Any, axis: Any, center: Any, **options: Any) -> Any:
+    window = as_int(window, "window")
+    least = window if min_count is None else as_int(min_count, "min_count")
+    if window < 1:
+        raise ValueError(f"window is {window}; expected at least 1")
+    if not 1 <= least <= window:
+        raise ValueError(f"min_count is {least}; expected 1 to {window}, the window")
+    origin = 0 if as_flag(center, "center") else (window - 1) // 2
+    line = {"size": window, "footprint": None, "origin": origin, "axes": as_int(axis, "axis")}
+    return _filter(mode="shrink", cval=0, min_count=least, **line, **options)
+
+
 @public("x", "where", statistic=QUANTILE)
+@done_by(_filter)
 def median_filter(
     x: Any,
     size: Ints | None = None,
@@ -79,26 +114,10 @@ def median_filter(
     >>> fastgrad.median_filter([1.0, 9.0, 2.0, np.nan, 3.0], 3)
     array([1., 2., 9., 3., 3.])
     """
-    return quantile_filter(
-        x,
-        0.5,
-        size,
-        footprint,
-        mode=mode,
-        cval=cval,
-        origin=origin,
-        axes=axes,
-        method=method,
-        min_count=min_count,
-        where=where,
-        nodata=nodata,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
 
 
 @public("x", "where", statistic=QUANTILE)
+@done_by(_filter)
 def quantile_filter(
     x: Any,
     q: float,
@@ -119,52 +138,18 @@ def quantile_filter(
 ) -> One | Several:
     """Replace each element by a quantile of the window around it, skipping NaNs.
 
-    Parameters
-    ----------
-    q : float
-        One number in [0, 1].
-    method : {"linear", "lower", "higher", "nearest", "midpoint"}
-        As for `nanquantile`.
-    x, size, footprint, mode, cval, origin, axes, min_count
-        As for `median_filter`, and so are the other keywords.
-
-    Returns
-    -------
-    quantile, index, weight
-        As for `median_filter`.
+    `q` is one number in [0, 1]. The other parameters, and the results, are those of
+    `median_filter`, but the default `method` is "linear".
 
     Examples
     --------
     >>> fastgrad.quantile_filter([0.0, 4.0, 8.0, 20.0], 0.25, 3, mode="shrink")
     array([ 1.,  2.,  6., 11.])
     """
-    check_option(method, "method", WINDOW_METHODS)
-    check_option(mode, "mode", MODES)
-    request = as_request(
-        q=q,
-        method=WINDOW_METHODS[method],
-        min_count=min_count,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
-    if isinstance(request.q, tuple):
-        raise TypeError(f"q is {q!r}; expected one number")
-    if cval is None:
-        raise TypeError("cval is None; expected one real number")
-
-    def windows_of(array: Any) -> Windows:
-        window = as_window(_rank(array), size, footprint, origin, axes)
-        return Windows(*window, MODES[mode], as_number(cval, "cval"))
-
-    return run(select_windows, Source(x, where, nodata), request, windows_of)
-
-
-def _rank(array: Any) -> int:
-    return len(array.shape if hasattr(array, "shape") else array.__cuda_array_interface__["shape"])
 
 
 @public("x", "where", statistic=QUANTILE)
+@done_by(_move, method="midpoint")
 def move_median(
     x: Any,
     window: int,
@@ -205,23 +190,10 @@ def move_median(
     >>> fastgrad.move_median([1.0, 9.0, 2.0, np.nan, 3.0], 3, min_count=2)
     array([nan, 5. , 2. , 5.5, 2.5])
     """
-    return move_quantile(
-        x,
-        0.5,
-        window,
-        min_count,
-        axis,
-        method="midpoint",
-        center=center,
-        where=where,
-        nodata=nodata,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
 
 
 @public("x", "where", statistic=QUANTILE)
+@done_by(_move)
 def move_quantile(
     x: Any,
     q: float,
@@ -239,44 +211,14 @@ def move_quantile(
 ) -> One | Several:
     """Take a quantile of a window that moves along one axis.
 
-    Parameters
-    ----------
-    q, method
-        As for `quantile_filter`.
-    x, window, min_count, axis
-        As for `move_median`, and so are the other keywords.
-
-    Returns
-    -------
-    quantile, index, weight
-        As for `median_filter`.
+    `q` and `method` are as for `quantile_filter`. The other parameters, and the results, are those
+    of `move_median`.
 
     Examples
     --------
     >>> fastgrad.move_quantile([0.0, 4.0, 8.0, 20.0], 1, 2)
     array([nan,  4.,  8., 20.])
     """
-    window = as_int(window, "window")
-    least = window if min_count is None else as_int(min_count, "min_count")
-    if window < 1:
-        raise ValueError(f"window is {window}; expected at least 1")
-    if not 1 <= least <= window:
-        raise ValueError(f"min_count is {least}; expected 1 to {window}, the window")
-    return quantile_filter(
-        x,
-        q,
-        window,
-        mode="shrink",
-        origin=0 if as_flag(center, "center") else (window - 1) // 2,
-        axes=as_int(axis, "axis"),
-        method=method,
-        min_count=least,
-        where=where,
-        nodata=nodata,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
 
 
 @public("out_grad", "index", "weight")

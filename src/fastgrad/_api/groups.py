@@ -7,17 +7,41 @@ from fastgrad import _inputs
 from fastgrad._api import public
 from fastgrad._api.hints import One, Several
 from fastgrad._api.medians import check_weight, median_method, quantile_method
-from fastgrad._api.statistic import run
-from fastgrad._core.records import Request, Source, replaced
+from fastgrad._api.statistic import done_by, run
+from fastgrad._core.records import Source
 from fastgrad._inputs.arguments import as_int, as_shape
 from fastgrad._inputs.options import as_request
 from fastgrad._inputs.origins import HOST, origin, unwrap
 from fastgrad._math.statistics import QUANTILE
 from fastgrad._ops.groups import select_groups, select_groups_grad
-from fastgrad._ops.libraries import library_for
+from fastgrad._ops.primitive import library_for
+
+
+def _count_groups(labels: Any, num_groups: Any) -> int:
+    if num_groups is None:
+        largest = library_for([labels]).largest(labels, "labels")
+        if largest is None:
+            raise ValueError("labels is lazy or traced, so its largest is unknown; pass num_groups")
+        return max(largest + 1, 0)
+    if (count := as_int(num_groups, "num_groups")) < 0:
+        raise ValueError(f"num_groups is {count}; expected 0 or more")
+    return count
+
+
+def _by_groups(x: Any, labels: Any, where: Any, nodata: Any, **options: Any) -> Any:
+    if "mode" in options:
+        method = median_method(options.pop("mode"))
+    else:
+        method = quantile_method(options.pop("method"))
+    if origin(unwrap(labels)) == HOST:
+        labels = _inputs.as_labels(labels)
+    options["num_groups"] = _count_groups(labels, options["num_groups"])
+    request = as_request(method=method, **options)
+    return run(select_groups, Source(x, where, nodata, labels=labels), request)
 
 
 @public("x", "labels", "where", statistic=QUANTILE)
+@done_by(_by_groups)
 def group_nanmedian(
     x: Any,
     labels: Any,
@@ -61,17 +85,10 @@ def group_nanmedian(
     >>> fastgrad.group_nanmedian([2.0, 4.0, 9.0], [1, 1, 2], num_groups=4)
     array([nan,  3.,  9., nan])
     """
-    request = as_request(
-        method=median_method(mode),
-        axis=axis,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
-    return _by_groups(Source(x, where, nodata, labels=labels), request, num_groups)
 
 
 @public("x", "labels", "where", statistic=QUANTILE)
+@done_by(_by_groups)
 def group_nanquantile(
     x: Any,
     q: Any,
@@ -88,17 +105,8 @@ def group_nanquantile(
 ) -> One | Several:
     """Take quantiles of each group of each slice, skipping NaNs.
 
-    Parameters
-    ----------
-    q, method
-        As for `nanquantile`. The axis of a sequence of `q` comes first in the result.
-    x, labels, axis, num_groups
-        As for `group_nanmedian`, and so are the other keywords.
-
-    Returns
-    -------
-    quantile, index, weight
-        As for `group_nanmedian`.
+    `q` and `method` are as for `nanquantile`, and the axis of a sequence of `q` comes first in the
+    result. The other parameters, and the results, are those of `group_nanmedian`.
 
     Examples
     --------
@@ -106,15 +114,6 @@ def group_nanquantile(
     array([[ 1.,  7.],
            [10.,  7.]])
     """
-    request = as_request(
-        method=quantile_method(method),
-        q=q,
-        axis=axis,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
-    return _by_groups(Source(x, where, nodata, labels=labels), request, num_groups)
 
 
 @public("out_grad", "index", "weight")
@@ -143,22 +142,3 @@ def group_nanquantile_grad(
     """
     check_weight(weight, "group_nanquantile")
     return select_groups_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
-
-
-def _count_groups(labels: Any, num_groups: Any) -> int:
-    if num_groups is None:
-        largest = library_for([labels]).largest(labels, "labels")
-        if largest is None:
-            raise ValueError("labels is lazy or traced, so its largest is unknown; pass num_groups")
-        return max(largest + 1, 0)
-    if (count := as_int(num_groups, "num_groups")) < 0:
-        raise ValueError(f"num_groups is {count}; expected 0 or more")
-    return count
-
-
-def _by_groups(source: Source, request: Request, num_groups: Any) -> Any:
-    labels = source.labels
-    if origin(unwrap(labels)) == HOST:
-        labels = _inputs.as_labels(labels)
-    request = replaced(request, num_groups=_count_groups(labels, num_groups))
-    return run(select_groups, replaced(source, labels=labels), request)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastgrad._api import public
 from fastgrad._api.hints import One, Several
-from fastgrad._api.statistic import run
+from fastgrad._api.statistic import done_by, run
 from fastgrad._core.records import LOWER, MIDPOINT, Source
 from fastgrad._inputs.arguments import as_shape, check_option
 from fastgrad._inputs.options import as_request
@@ -16,7 +16,34 @@ from fastgrad._ops.medians import select, select_grad
 MODES = {"avg": MIDPOINT, "min": LOWER}
 
 
+def median_method(mode: Any) -> int:
+    check_option(mode, "mode", MODES)
+    return MODES[mode]
+
+
+def quantile_method(method: Any, weights: Any = None) -> int:
+    check_option(method, "method", METHODS)
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(
+            f"method is {method!r}; expected 'inverted_cdf', the only one with weights"
+        )
+    return METHODS[method]
+
+
+def _median(x: Any, mode: Any, where: Any, nodata: Any, skip_nan: bool, **options: Any) -> Any:
+    request = as_request(method=median_method(mode), return_weight=False, **options)
+    return run(select, Source(x, where, nodata, skip_nan), request)
+
+
+def _quantile(
+    x: Any, method: Any, where: Any, nodata: Any, skip_nan: bool, weights: Any, **options: Any
+) -> Any:
+    request = as_request(method=quantile_method(method, weights), **options)
+    return run(select, Source(x, where, nodata, skip_nan, weights), request)
+
+
 @public("x", "where", statistic=QUANTILE)
+@done_by(_median, skip_nan=True)
 def nanmedian(
     x: Any,
     axis: int | Sequence[int] | None = None,
@@ -69,19 +96,10 @@ def nanmedian(
     >>> fastgrad.nanmedian([[4.0, np.nan, 1.0], [7.0, 9.0, 8.0]], axis=1)
     array([2.5, 8. ])
     """
-    request = as_request(
-        axis=axis,
-        keepdims=keepdims,
-        method=median_method(mode),
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-        return_weight=False,
-    )
-    return run(select, Source(x, where, nodata), request)
 
 
 @public("x", "where", statistic=QUANTILE)
+@done_by(_median, skip_nan=False)
 def median(
     x: Any,
     axis: int | Sequence[int] | None = None,
@@ -96,31 +114,13 @@ def median(
 ) -> One | Several:
     """Take the exact median of each slice, or NaN if it holds a NaN that nothing skips.
 
-    Parameters
-    ----------
-    x, axis, keepdims, mode, return_index, where, nodata, fill_value, dtype
-        As for `nanmedian`.
-
-    Returns
-    -------
-    median, median_index
-        As for `nanmedian`. `nanmedian_grad` is the gradient of both.
+    The parameters and the results are those of `nanmedian`, and so is the gradient.
 
     Examples
     --------
     >>> fastgrad.median([[4.0, np.nan, 1.0], [7.0, 9.0, 8.0]], axis=1)
     array([nan,  8.])
     """
-    request = as_request(
-        axis=axis,
-        keepdims=keepdims,
-        method=median_method(mode),
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-        return_weight=False,
-    )
-    return run(select, Source(x, where, nodata, skip_nan=False), request)
 
 
 @public("out_grad", "median_index")
@@ -155,6 +155,7 @@ def nanmedian_grad(
 
 
 @public("x", "where", "weights", statistic=QUANTILE)
+@done_by(_quantile, skip_nan=True)
 def nanquantile(
     x: Any,
     q: Any,
@@ -200,19 +201,10 @@ def nanquantile(
     >>> fastgrad.nanquantile([0.0, np.nan, 10.0, 20.0], [0.1, 0.9])
     array([ 2., 18.])
     """
-    request = as_request(
-        method=quantile_method(method, weights),
-        q=q,
-        axis=axis,
-        keepdims=keepdims,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
-    return run(select, Source(x, where, nodata, weights=weights), request)
 
 
 @public("x", "where", "weights", statistic=QUANTILE)
+@done_by(_quantile, skip_nan=False)
 def quantile(
     x: Any,
     q: Any,
@@ -229,31 +221,13 @@ def quantile(
 ) -> One | Several:
     """Take quantiles of each slice, or NaN if it holds a NaN that nothing skips.
 
-    Parameters
-    ----------
-    x, q, axis, keepdims, method, return_index, where, nodata, fill_value, dtype, weights
-        As for `nanquantile`.
-
-    Returns
-    -------
-    quantile, index, weight
-        As for `nanquantile`. `nanquantile_grad` is the gradient of both.
+    The parameters and the results are those of `nanquantile`, and so is the gradient.
 
     Examples
     --------
     >>> fastgrad.quantile([[0.0, 10.0], [0.0, np.nan]], 0.25, axis=1)
     array([2.5, nan])
     """
-    request = as_request(
-        method=quantile_method(method, weights),
-        q=q,
-        axis=axis,
-        keepdims=keepdims,
-        fill_value=fill_value,
-        dtype=dtype,
-        return_index=return_index,
-    )
-    return run(select, Source(x, where, nodata, skip_nan=False, weights=weights), request)
 
 
 @public("out_grad", "index", "weight")
@@ -286,20 +260,6 @@ def nanquantile_grad(
     """
     check_weight(weight, "nanquantile")
     return select_grad(out_grad, index, weight, as_shape(x_shape, "x_shape"), axis)
-
-
-def median_method(mode: Any) -> int:
-    check_option(mode, "mode", MODES)
-    return MODES[mode]
-
-
-def quantile_method(method: Any, weights: Any = None) -> int:
-    check_option(method, "method", METHODS)
-    if weights is not None and method != "inverted_cdf":
-        raise ValueError(
-            f"method is {method!r}; expected 'inverted_cdf', the only one with weights"
-        )
-    return METHODS[method]
 
 
 def check_weight(weight: Any, source: str) -> None:

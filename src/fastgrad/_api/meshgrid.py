@@ -8,7 +8,7 @@ from fastgrad._api.hints import Several, gives_several
 from fastgrad._core.records import Shape
 from fastgrad._inputs.arguments import check_option
 from fastgrad._ops import copies
-from fastgrad._ops.libraries import library_for
+from fastgrad._ops.primitive import library_for
 
 
 @gives_several
@@ -85,7 +85,7 @@ def meshgrid_grad(out_grads: Sequence[Any], indexing: str = "ij") -> Several:
 
 
 def _axes(count: int, indexing: str) -> Sequence[int]:
-    """The axis that each input runs along, which is also the input that runs along each axis."""
+    """Return the axis of each input. The same list gives the input of each axis."""
     check_option(indexing, "indexing", ("ij", "xy"))
     return (1, 0, *range(2, count)) if indexing == "xy" and count > 1 else range(count)
 
@@ -97,5 +97,5 @@ def _length(x: Any, i: int) -> int:
 
 
 def _along(grid: Shape, axis: int) -> Shape:
-    """The shape in which an input broadcasts to the grid."""
+    """Return the shape in which an input broadcasts to the grid."""
     return (grid[axis],) + (1,) * (len(grid) - axis - 1)

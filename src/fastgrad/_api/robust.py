@@ -268,18 +268,6 @@ def sigma_clipped_stats_grad(
     return _gradient("sigma_clipped_stats", source, request, Recipe(), **arrays)
 
 
-def _gradient(name: str, source: Source, request: Request, recipe: Recipe, **arrays: Any) -> Any:
-    (source, unit), backward = unpack_source(source, request, reduces=False), BACKWARD[name]
-    if unit is not None:
-        arrays.update({held: _in_unit(arrays[held], unit) for held in backward.statistic.held})
-    return backward(source, request, recipe, **arrays)
-
-
-def _in_unit(bound: Any, unit: Unit) -> Any:
-    array, own = split_unit(bound)
-    return array if own is None else own.convert(array, unit)
-
-
 def _as_real(value: Any, name: str) -> Any:
     number = as_number(value, name)
     if number is None or isinstance(number, bool):
@@ -314,3 +302,15 @@ def _as_maxiters(maxiters: Any) -> int:
     if rounds < 1:
         raise ValueError(f"maxiters is {maxiters!r}; expected at least 1, or None")
     return min(rounds, _ENDLESS)
+
+
+def _gradient(name: str, source: Source, request: Request, recipe: Recipe, **arrays: Any) -> Any:
+    (source, unit), backward = unpack_source(source, request, reduces=False), BACKWARD[name]
+    if unit is not None:
+        arrays.update({held: _in_unit(arrays[held], unit) for held in backward.statistic.held})
+    return backward(source, request, recipe, **arrays)
+
+
+def _in_unit(bound: Any, unit: Unit) -> Any:
+    array, own = split_unit(bound)
+    return array if own is None else own.convert(array, unit)

@@ -72,7 +72,7 @@ def set_value_grad(out_grad: Any, key: Any, value_shape: Any) -> Several:
 
 
 def _as_key(key: Any) -> Key:
-    """A basic index with a `...` in it, so that it gives a view even of one element."""
+    """Return a basic index with a `...` in it, which gives a view even of one element."""
     entries = list(key) if isinstance(key, tuple) else [key]
     for i, entry in enumerate(entries):
         if type(entry) is slice:

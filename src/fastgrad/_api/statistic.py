@@ -1,6 +1,9 @@
 """The one way from a public statistic to its primitive, and back."""
 
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -8,6 +11,32 @@ from fastgrad._core.records import PLAIN, SPREAD, Request, Result, Source
 from fastgrad._inputs.sources import unpack_source
 from fastgrad._inputs.units import Unit
 from fastgrad._ops.primitive import OfStatistic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_DEFAULTS = Request._field_defaults
+
+
+def done_by(implementation: Callable[..., Any], **fixed: Any) -> Callable[[Function], Function]:
+    """Make a signature and its docstring a function, which passes on all its arguments by name.
+
+    An option of a `Request` that is not given is left to the record's own default.
+    """
+
+    def decorate(declared: Callable[..., Any]) -> Any:
+        parameters = inspect.signature(declared).parameters
+        names = list(parameters)
+        given = [p for p in parameters.values() if p.default is not p.empty]
+        defaults = {p.name: p.default for p in given if _DEFAULTS.get(p.name, p) != p.default}
+
+        @functools.wraps(declared)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            declared(*args, **kwargs)  # so that Python words the error for a wrong argument
+            by_position = dict(zip(names[: len(args)], args, strict=True))
+            return implementation(**{**defaults, **fixed, **by_position, **kwargs})
+
+        return call
+
+    return decorate
 
 
 def run(primitive: OfStatistic, source: Source, request: Request, third: Any = None) -> Any:

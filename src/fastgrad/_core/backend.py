@@ -40,6 +40,17 @@ class Lookup(NamedTuple):
         return tuple(self.x_shape[axis] for axis in self.picked)
 
 
+class Updates(NamedTuple):
+    """What a scatter writes, where, and how."""
+
+    index: Array
+    values: Array  # which broadcast to the shape of the lookup
+    lookup: Lookup
+    reduce: str | None
+    deterministic: bool = False
+    include_self: bool = True  # a back end is given only true
+
+
 class Selection(NamedTuple):
     """A `Source` and a `Request`, less their arrays, in the form that kernels are planned for."""
 
@@ -88,7 +99,7 @@ class Selected(NamedTuple):
 
     @property
     def shows_gaps(self) -> bool:
-        """Whether a NaN or a count will tell of a slice with no values."""
+        """Say whether a NaN or a count will tell of a slice with no values."""
         return self.counts is not None or has_nan(self.values.dtype)
 
 
@@ -117,10 +128,10 @@ class Backend(Protocol):
     def empty(self, shape: Shape, dtype: np.dtype) -> Array: ...
 
     def constant(self, value: float, dtype: np.dtype) -> Array:
-        """A 0-d array, only to be read."""
+        """Return a 0-d array, only to be read."""
 
     def to_host(self, array: Array) -> np.ndarray:
-        """Only to word an error message."""
+        """Copy an array to NumPy, only to word an error message."""
 
     def address(self, array: Array) -> int: ...
 
@@ -130,38 +141,28 @@ class Backend(Protocol):
         """Broadcast `source` into `out`, converting byte order, or from one float to another."""
 
     def meshgrid(self, grid: Array, x: Array) -> None:
-        """As `copy`, into a contiguous array that is one of as many grids as it has axes."""
+        """Broadcast `x` into a contiguous array that is one of as many grids as it has axes."""
 
     def set_value(self, out: Array, x: Array, key: Key, value: Array) -> None:
-        """`copy(out, x)`, then `copy(out[key], value)`. `out` is contiguous, `key` has a `...`."""
+        """Copy `x` to contiguous `out`, and then `value` to `out[key]`. `key` has a `...`."""
 
     def set_value_grad(self, x_grad: Array, out_grad: Array, key: Key) -> Array:
-        """`set_value(x_grad, out_grad, key, 0)`. Returns `out_grad[key]`, or a copy of it."""
+        """Copy `out_grad` with zeros at `key`. Return `out_grad[key]`, or a copy of it."""
 
     def sum_axes(self, out: Array, source: Array) -> None:
         """Sum `source`, not empty, down to contiguous `out`, whose shape broadcasts to it."""
 
     def in_range(self, index: Array, bounds: Shape) -> bool:
-        """Whether all of `index`, not empty and of any byte order, lies in `[-bound, bound)`."""
+        """Say whether all of `index`, not empty and of any byte order, is in `[-bound, bound)`."""
 
     def gather(self, out: Array, x: Array, index: Array, lookup: Lookup) -> bool:
         """Fill contiguous `out`; false on a bad index. `x` and `index` have any byte order."""
 
-    def scatter(
-        self,
-        out: Array,
-        initial: Array | None,
-        index: Array,
-        values: Array,
-        lookup: Lookup,
-        reduce: str | None,
-        deterministic: bool,
-    ) -> bool:
-        """`copy(out, initial)` unless that is None, then scatter; false on a bad index.
+    def scatter(self, out: Array, initial: Array | None, updates: Updates) -> bool:
+        """Copy `initial` to `out` unless it is None, and then scatter. Return false on a bad index.
 
-        `values` broadcasts to `lookup.shape`, which is not empty. Floats may be added into a wider
-        `out`, as halves always are. `index` has any byte order. With `UNWRITE`, `values` is an
-        output of that very shape.
+        There is at least one value. Floats may be added into a wider `out`, as halves always are.
+        The index has any byte order. With `UNWRITE`, the values are an output, of the full shape.
         """
 
     def mark_kept(self, x: Array, where: Array | None, keep: bool, nodata: Sentinels) -> Array:
@@ -177,7 +178,7 @@ class Backend(Protocol):
     def select_groups(
         self, out: Selected, x: Array, where: Array | None, selection: Selection, groups: Groups
     ) -> bool:
-        """As `select`, with a result for each group of each slice. Raises `Groups.too_large`.
+        """Select from each group of each slice, as `select` does, or raise `Groups.too_large`.
 
         The results lie in the three axes of `sections.three_axes`, with the groups in the middle.
         """
@@ -185,7 +186,7 @@ class Backend(Protocol):
     def select_weighted(
         self, out: Selected, x: Array, where: Array | None, selection: Selection, weights: Array
     ) -> bool:
-        """As `select`, for `INVERTED`. `weights` broadcasts to `x`. Raises `bad_weight`."""
+        """Select by `INVERTED`, with weights that broadcast to `x`, or raise `bad_weight`."""
 
     def select_grad(
         self, x_grad: Array, out_grad: Array, index: Array, weight: Array | None, axes: Shape
@@ -200,7 +201,7 @@ class Backend(Protocol):
     def select_windows(
         self, out: Selected, x: Array, where: Array | None, windows: Windows, selection: Selection
     ) -> bool:
-        """As `select`, with one q, and a result for each element. Positions are flat in `x`."""
+        """Select one q from the window of each element. Positions are flat in `x`."""
 
     def select_windows_grad(
         self, x_grad: Array, out_grad: Array, index: Array, weight: Array
@@ -221,7 +222,7 @@ class Backend(Protocol):
     ) -> None:
         """Fill each contiguous array with one of the numbers that the statistic's formula returns.
 
-        An int8 stops at `MOST_COUNTED`, on the CPU alone. The formula is worked in `selection.dtype`:
+        An int8 stops at `MOST_COUNTED`, on the CPU alone. The work is done in `selection.dtype`:
         float64, or float32 where that holds every value.
         """
 
@@ -244,7 +245,7 @@ class Backend(Protocol):
         """
 
     def mark_ties(self, out: Array, a: Array, b: Array) -> None:
-        """`out = a == b`, where NaNs are equal. All are contiguous; `out` is int32 or int64."""
+        """Write `a == b`, with NaNs equal. All are contiguous, and `out` is int32 or int64."""
 
     def divide(self, out: Array, source: Array, counts: Array) -> None:
         """Divide floats in float64, a like run of them by each count.

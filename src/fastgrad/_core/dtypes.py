@@ -43,7 +43,7 @@ def is_time(dtype: np.dtype) -> bool:
 
 
 def blank_of(dtype: np.dtype) -> float:
-    """The result of a slice with no values: NaN, NaT, or 0 where the dtype has neither."""
+    """Return the result for a slice with no values: NaN, NaT, or 0 in a dtype with neither."""
     return NOT_A_TIME if is_time(dtype) else math.nan if kind(dtype) == "f" else 0
 
 
@@ -52,12 +52,12 @@ def has_nan(dtype: np.dtype) -> bool:
 
 
 def part_dtype(dtype: np.dtype) -> np.dtype:
-    """That of a complex number's two parts, which add apart. Any other dtype is its own."""
+    """Return the dtype of a complex number's two parts. Any other dtype is its own part."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def real_dtype(dtype: np.dtype) -> np.dtype:
-    """The float in which deviations are worked. float32 holds those of small integers exactly."""
+    """Return the float to take deviations in. float32 holds those of small integers exactly."""
     return FLOAT32 if dtype.itemsize <= (4 if kind(dtype) == "f" else 2) else FLOAT64
 
 
@@ -73,7 +73,7 @@ def check_dtype(dtype: np.dtype, name: str, family: Family) -> np.dtype:
 
 
 def number_format(dtype: np.dtype) -> str:
-    """How kernels name the dtype: "f4", "u1" (bool too), "i8" (times too), "bf2" (bfloat16)."""
+    """Name the dtype as kernels do: "f4", "u1" (bool too), "i8" (times too), "bf2" (bfloat16)."""
     if is_time(dtype):
         return "i8"
     letter = "bf" if dtype.name == "bfloat16" else dtype.kind.replace("b", "u")
@@ -81,12 +81,12 @@ def number_format(dtype: np.dtype) -> str:
 
 
 def word_format(size: int) -> str:
-    """The format that moves `size` bytes, whatever they mean."""
+    """Return the format that moves `size` bytes, whatever they mean."""
     return "c16" if size == 16 else f"u{size}"
 
 
 def sum_format(dtype: np.dtype) -> str:
-    """The format to add in: signed integers wrap just as unsigned ones do."""
+    """Return the format to add in: signed integers wrap just as unsigned ones do."""
     return word_format(dtype.itemsize) if dtype.kind == "i" else number_format(dtype)
 
 

@@ -10,12 +10,12 @@ from fastgrad._core.shapes import Dim, broadcast_strides, contiguous_strides, me
 
 
 def around(shape: Shape, first: int, stop: int) -> Shape:
-    """Three axes: those before `first`, those up to `stop`, and the rest."""
+    """Merge the axes into three: those before `first`, those up to `stop`, and the rest."""
     return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
 
 
 def three_axes(shape: Shape, axes: Shape) -> tuple[Shape, Shape]:
-    """An order of the axes in which `axes` are neighbours, and three axes with those in the middle.
+    """Return an order that makes `axes` neighbours, and three axes with those in the middle.
 
     Slices keep their order, and so do the entries of each.
     """
@@ -32,7 +32,7 @@ class Sections(NamedTuple):
 
 @functools.lru_cache(256)
 def lookup_sections(lookup: Lookup) -> Sections | None:
-    """Each array in three axes, or None where `x` and the values differ off the picked axis."""
+    """See each array in three axes, or give None if `x` and the values differ off the axis."""
     shape, x_shape, k = lookup.shape, lookup.x_shape, len(lookup.picked)
     if lookup.by_rows:
         rows = sum(axis is not None for axis in lookup.index_axes)
@@ -51,7 +51,7 @@ def lookup_sections(lookup: Lookup) -> Sections | None:
 
 @functools.lru_cache(256)
 def grid_sections(grid: Shape, line: Shape) -> Shape | None:
-    """The grid as (before, n, after), or None unless `line` runs along neighbouring axes."""
+    """Return the grid as (before, n, after), or None unless `line` runs along neighbouring axes."""
     line = (1,) * (len(grid) - len(line)) + line
     along = [axis for axis, n in enumerate(line) if n != 1]
     first, stop = (along[0], along[-1] + 1) if along else (0, 0)
@@ -67,7 +67,7 @@ class WindowSteps(NamedTuple):
 
 @functools.lru_cache(256)
 def window_steps(shape: Shape, strides: Shape, itemsize: int, value_shape: Shape) -> WindowSteps:
-    """For a view of a contiguous `x`, and a contiguous value that broadcasts to it."""
+    """Describe a view of a contiguous `x`, and a contiguous value that broadcasts to it."""
     steps = broadcast_strides(value_shape, contiguous_strides(value_shape, 1), len(shape))
     axes = merge(zip(shape, [stride // itemsize for stride in strides], steps, strict=True))
     # A CUDA kernel is compiled for each length of a tuple, so lengths are rounded up.
@@ -78,7 +78,7 @@ def window_steps(shape: Shape, strides: Shape, itemsize: int, value_shape: Shape
 def slice_axes(
     shape: Shape, strides: Shape, where_strides: Shape, axes: Shape, return_index: bool
 ) -> tuple[list[Dim], list[Dim]]:
-    """The axes between slices, and those within one, in the order to walk them.
+    """Return the axes between slices, and those within one, in the order to walk them.
 
     Each has the strides of `x` and `where`. One between slices has the step in the results too.
     """
@@ -93,6 +93,6 @@ def slice_axes(
 
 
 def window_axes(shape: Shape, size: Shape, before: Shape) -> tuple[Dim, ...]:
-    """For `windows.cell_source`. Their number is rounded up, as in `window_steps`."""
+    """List the axes for `positions.cell_source`, padded as in `window_steps`."""
     axes = [axis for axis in zip(shape, size, before, strict=True) if axis[:2] != (1, 1)]
     return (*reversed(axes), *[(1, 1, 0)] * (-len(axes) % 4 if axes else 4))

@@ -17,14 +17,13 @@ Window: TypeAlias = tuple[tuple[range, int | None], ...]
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    return len(shape) <= len(target) and all(
-        n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False)
-    )
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(n in (1, m) for n, m in pairs)
 
 
 @functools.lru_cache(256)
 def assigned_shape(shape: Shape, target: Shape, name: str) -> Shape:
-    """`shape` less its surplus leading 1s, if it can be assigned to `target`."""
+    """Drop the surplus leading 1s of `shape`, or raise if it cannot be assigned to `target`."""
     trimmed = shape
     while len(trimmed) > len(target) and trimmed[0] == 1:
         trimmed = trimmed[1:]
@@ -46,13 +45,12 @@ def contiguous_strides(shape: Shape, itemsize: int) -> Shape:
 
 
 def broadcast_strides(shape: Shape, strides: Shape, ndim: int) -> Shape:
-    """The strides of an array that is broadcast to `ndim` axes."""
     own = (0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True))
     return (0,) * (ndim - len(shape)) + tuple(own)
 
 
 def overlaps_itself(shape: Shape, strides: Shape, itemsize: int) -> bool:
-    """Whether two elements share a byte."""
+    """Say whether two elements share a byte."""
     if 0 in shape:
         return False
     axes = sorted((abs(stride), n) for n, stride in zip(shape, strides, strict=True) if n > 1)
@@ -81,7 +79,7 @@ def merge(dims: Iterable[Sequence[int]]) -> list[Dim]:
 
 
 def lookup_dims(lookup: Lookup, x: Shape, index: Shape, values: Shape) -> list[Dim]:
-    """Each axis of the values, with the strides of `x`, `index` and the values along it."""
+    """List each axis of the values, with the strides of `x`, `index` and the values along it."""
     axes = zip(lookup.shape, lookup.x_axes, lookup.index_axes, values, strict=True)
     return [
         (n, 0 if a is None else x[a], 0 if b is None else index[b], stride)

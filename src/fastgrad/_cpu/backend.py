@@ -13,7 +13,7 @@ from typing import Any
 import numba
 from numpy import ndarray
 
-from fastgrad._core.backend import Lookup, Selected, Selection
+from fastgrad._core.backend import Lookup, Selected, Selection, Updates
 from fastgrad._core.records import Windows
 from fastgrad._cpu import (
     elementwise,
@@ -65,7 +65,7 @@ def _give_up(error: CannotCompile) -> None:
 
 
 def engine_compiles() -> bool:
-    """For a caller that has no plain loop to fall back on."""
+    """Say whether the engine can be used, for a caller that has no plain loop to fall back on."""
     if _usable:
         try:
             _tuned("compile_digits")()
@@ -104,22 +104,16 @@ def _gathered(out: ndarray, x: ndarray, index: ndarray, lookup: Lookup) -> int:
     return out.size if x.size <= out.size or x.flags.c_contiguous else x.size
 
 
-def _scattered(
-    out: ndarray, initial: object, index: object, values: object, lookup: Lookup, *_: object
-) -> int:
-    return out.size + math.prod(lookup.shape)
+def _scattered(out: ndarray, initial: object, updates: Updates) -> int:
+    return out.size + math.prod(updates.lookup.shape)
 
 
-def _selected(out: object, x: ndarray, where: object, selection: Selection) -> int:
-    return x.size * len(selection.q)
-
-
-def _grouped(out: Selected, x: ndarray, where: object, selection: Selection, _: object) -> int:
-    return x.size * len(selection.q) + out.values.size
-
-
-def _summarised(out: object, x: ndarray, *_: object) -> int:
+def _read(out: object, x: ndarray, *_: object) -> int:
     return x.size
+
+
+def _selected(out: Selected, x: ndarray, where: object, selection: Selection, *groups: Any) -> int:
+    return x.size * len(selection.q) + out.values.size * len(groups)
 
 
 def _windowed(out: object, x: ndarray, where: object, each: Windows, selection: object) -> int:
@@ -128,9 +122,9 @@ def _windowed(out: object, x: ndarray, where: object, each: Windows, selection: 
 
 # Each kernel's name, its plain function, and how many elements that would pass over.
 copy = plain_or_fast("copy", elementwise.copy, _written)
-meshgrid = plain_or_fast("meshgrid", grids.fill_grid, _written)
-set_value = plain_or_fast("set_value", writes.write_window, _written)
-set_value_grad = plain_or_fast("set_value_grad", writes.cut_window, _written)
+meshgrid = plain_or_fast("meshgrid", grids.run_meshgrid, _written)
+set_value = plain_or_fast("set_value", writes.run_set_value, _written)
+set_value_grad = plain_or_fast("set_value_grad", writes.run_set_value_grad, _written)
 # The order of additions differs between the two, so the shape alone must decide.
 sum_axes = plain_or_fast(
     "sum_axes", grids.sum_axes, lambda out, source: source.size, by_size_alone=True
@@ -140,13 +134,13 @@ gather = plain_or_fast("gather", lookups.gather, _gathered)
 scatter = plain_or_fast("scatter", lookups.scatter, _scattered)
 select = plain_or_fast("select", nanmedian.select, _selected)
 select_groups = group_nanmedian.without_absent(
-    plain_or_fast("select_groups", group_nanmedian.select_groups, _grouped)
+    plain_or_fast("select_groups", group_nanmedian.select_groups, _selected)
 )
-select_weighted = plain_or_fast("select_weighted", weighted_quantile.select_weighted, _summarised)
+select_weighted = plain_or_fast("select_weighted", weighted_quantile.select_weighted, _read)
 select_grad = plain_or_fast("select_grad", nanmedian.select_grad, _written)
 select_windows = plain_or_fast("select_windows", quantile_filter.select_windows, _windowed)
 select_windows_grad = quantile_filter.select_windows_grad
-summarise = plain_or_fast("summarise", robust.run_summarise, _summarised)
+summarise = plain_or_fast("summarise", robust.run_summarise, _read)
 reals = robust.reals
 map_entries = functools.partial(robust.run_map, robust.map_entries)
 map_slices = functools.partial(robust.run_map, robust.map_slices)

@@ -9,7 +9,7 @@ from fastgrad._inputs.sentinels import unequal
 
 
 def _rounded_to_odd(doubles: np.ndarray) -> np.ndarray:
-    """To float32, in the one way that lets a second rounding act as if it were the first."""
+    """Round to float32 in the one way that lets a second rounding act as if it were the first."""
     singles = doubles.astype(FLOAT32)
     bits = singles.view(np.uint32)
     bits -= abs(singles) > abs(doubles)
@@ -33,14 +33,14 @@ def copy(out: np.ndarray, source: np.ndarray) -> None:
 
 
 def as_numbers(out: np.ndarray) -> np.ndarray:
-    """The same memory, for a loop to write numbers to."""
+    """View the same memory in a dtype that a loop can write numbers to."""
     if is_time(out.dtype):
         return out.view(INT64)
     return out.view(np.uint8) if out.dtype.kind == "b" else out
 
 
 def numbers(array: np.ndarray) -> np.ndarray:
-    """The values in a dtype that Numba has: native, with bools as 0 or 1 and halves as float32.
+    """Convert to a dtype that Numba has: native, with bools as 0 or 1 and halves as float32.
 
     Times become their ticks.
     """

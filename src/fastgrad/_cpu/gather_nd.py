@@ -30,7 +30,7 @@ def gather_nd(out: np.ndarray, x: np.ndarray, index: np.ndarray, bounds: np.ndar
 def gather_nd_grad(
     x_grad: np.ndarray, out_grad: np.ndarray, index: np.ndarray, bounds: np.ndarray, reducer: int
 ) -> int:
-    """With `ADD`, into zeros. With any reducer, into a copy of `x`, it is `scatter_nd`."""
+    """The gradient is `ADD` into zeros. Any reducer into a copy of `x` is `scatter_nd`."""
     batches, rows, width = out_grad.shape
     bad = 0
     for batch in prange(batches):  # rows can meet in a block, so they stay in order

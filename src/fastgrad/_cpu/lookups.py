@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import UNWRITE, Lookup
+from fastgrad._core.backend import UNWRITE, Lookup, Updates
 from fastgrad._core.dtypes import FLOAT32, INT64, is_half
 from fastgrad._core.records import Shape
 from fastgrad._core.sections import Sections, lookup_sections
@@ -19,7 +19,7 @@ from fastgrad._math.positions import REDUCERS, WRITE
 
 
 def as_int64(index: np.ndarray) -> np.ndarray:
-    """An unsigned index that is too large for that stays too large for any axis."""
+    """An unsigned index that is too large for int64 stays too large for any axis."""
     if index.dtype.kind == "u" and index.itemsize == 8:
         index = np.minimum(index, np.uint64(2**63 - 1))
     return np.asarray(index, INT64)
@@ -33,7 +33,7 @@ def in_range(index: np.ndarray, bounds: Shape) -> bool:
 
 
 def _flat_positions(index: np.ndarray, lookup: Lookup) -> np.ndarray:
-    """Where in all of `x` each value goes. A bad index gives a position past the end."""
+    """Find where in all of `x` each value goes. A bad index gives a position past the end."""
     steps, (picked,), (n,) = contiguous_strides(lookup.x_shape, 1), lookup.picked, lookup.bounds
     flat = index % n * steps[picked]
     for positions, axis in zip(np.indices(lookup.shape, INT64, True), lookup.x_axes, strict=True):
@@ -47,7 +47,7 @@ def _layout(lookup: Lookup) -> tuple[Sections | None, np.ndarray]:
 
 
 def _for_loop(index: np.ndarray, lookup: Lookup) -> tuple[Shape, Shape, tuple[Any, ...]]:
-    """The shapes in which a loop sees `x` and the values, and its arguments for the index."""
+    """Return the shapes in which a loop sees `x` and the values, and its index arguments."""
     sections, bounds = _layout(lookup)
     index = index if index.dtype is INT64 else as_int64(index)
     if sections is None:
@@ -104,15 +104,8 @@ def _unwrite(out: np.ndarray, index: np.ndarray, values: np.ndarray, lookup: Loo
     return good
 
 
-def scatter(
-    out: np.ndarray,
-    initial: np.ndarray | None,
-    index: np.ndarray,
-    values: np.ndarray,
-    lookup: Lookup,
-    reduce: str | None,
-    deterministic: bool,
-) -> bool:
+def scatter(out: np.ndarray, initial: np.ndarray | None, updates: Updates) -> bool:
+    index, values, lookup, reduce = updates[:4]
     if initial is not None:
         copy(out, initial)
     if reduce == UNWRITE:

@@ -54,23 +54,22 @@ def with_step(loop: Any, function: Callable[..., Any]) -> Any:
 
 
 def words(array: np.ndarray) -> np.ndarray:
-    """The same bytes, in one dtype for each size: all that a loop needs to move them."""
+    """View the bytes in one dtype for each size, which is all that a loop needs to move them."""
     word = WORDS[array.itemsize]
     return array if array.dtype is word else array.view(word)
 
 
 @functools.lru_cache(256)
 def as_array(numbers: tuple[Any, ...]) -> np.ndarray:
-    """Only to be read. A loop would be compiled again for each length of a tuple."""
+    """The array is only to be read. A loop would be compiled again for each length of a tuple."""
     return np.array(numbers, np.int64)
 
 
 def _numba_type(argument: Any) -> Any:
-    """One that takes any strides and alignment."""
+    """An array's type takes any strides and alignment."""
     if isinstance(argument, np.ndarray):
-        return numba.types.Array(
-            numba.from_dtype(argument.dtype), argument.ndim, "A", aligned=False
-        )
+        element = numba.from_dtype(argument.dtype)
+        return numba.types.Array(element, argument.ndim, "A", aligned=False)
     return numba.typeof(argument)
 
 

@@ -12,10 +12,6 @@ LINE = 64  # bytes in a cache line
 _ALIGNED_FROM = 2**16
 
 
-def optional_address(array: np.ndarray | None) -> int:
-    return 0 if array is None else address(array)
-
-
 def empty(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """A large array starts on a cache line, so that threads that write it do not share lines."""
     size = math.prod(shape) * dtype.itemsize
@@ -40,3 +36,7 @@ def export(array: np.ndarray) -> np.ndarray:
 
 to_host = export
 may_overlap = np.may_share_memory
+
+
+def optional_address(array: np.ndarray | None) -> int:
+    return 0 if array is None else address(array)

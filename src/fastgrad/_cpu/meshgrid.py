@@ -32,7 +32,7 @@ def meshgrid_grad(x_grad: np.ndarray, out_grad: np.ndarray, zero: complex) -> in
     return 0
 
 
-def fill_grid(grid: np.ndarray, x: np.ndarray) -> None:
+def run_meshgrid(grid: np.ndarray, x: np.ndarray) -> None:
     sections = grid_sections(grid.shape, x.shape)
     if sections is None or not grid.size or x.dtype != grid.dtype:
         copy(grid, x)

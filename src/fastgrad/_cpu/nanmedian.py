@@ -101,7 +101,7 @@ def nanmedian_grad(x_grad: np.ndarray, out_grad: np.ndarray, median_index: np.nd
 def nanquantile_grad(
     x_grad: np.ndarray, out_grad: np.ndarray, index: np.ndarray, weight: np.ndarray
 ) -> int:
-    """As `nanmedian_grad`, with the terms of each `q` added in turn. A share of 0 adds nothing."""
+    """Add the terms of each `q` in turn, and count bad pairs. A share of 0 adds nothing."""
     slices, n = x_grad.shape
     bad = 0
     for i in prange(slices):
@@ -131,9 +131,8 @@ def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Se
     found = for_loop(out, selection, (len(selection.q), len(slices)))
     work = np.empty(slices.shape, slices.dtype)
     request = as_floats(selection.q), selection.method, selection.skip_nan, blank_for(out), id(work)
-    blanks = run(
-        nanmedian, _WORK * x.nbytes, found.values, slices, kept, work, *found[1:], *request
-    )
+    arrays = found.values, slices, kept, work, *found[1:]
+    blanks = run(nanmedian, _WORK * x.nbytes, *arrays, *request)
     if spoiled is not None and out.counts is not None:
         found.counts[spoiled] = SPOILED
     write_back(out, found)

@@ -46,7 +46,7 @@ def quantile_filter(
     start: int,
     stop: int,
 ) -> int:
-    """For the elements from `start` to `stop`. Returns how many had no result, and got `blank`.
+    """Filter the elements from `start` to `stop`. Return how many had no result, and got `blank`.
 
     `index`, `weights` and `counts` are filled unless they have no elements. A count is 0 or 1.
     """

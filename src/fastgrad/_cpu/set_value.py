@@ -47,12 +47,12 @@ def _run(loop: object, out: np.ndarray, window: np.ndarray, value: np.ndarray) -
         run(loop, 2 * window.nbytes, *arrays, first, size, as_array(axes))
 
 
-def write_window(out: np.ndarray, x: np.ndarray, key: Key, value: np.ndarray) -> None:
+def run_set_value(out: np.ndarray, x: np.ndarray, key: Key, value: np.ndarray) -> None:
     copy(out, x)
     _run(set_value, out, out[key], value)
 
 
-def cut_window(x_grad: np.ndarray, out_grad: np.ndarray, key: Key) -> np.ndarray:
+def run_set_value_grad(x_grad: np.ndarray, out_grad: np.ndarray, key: Key) -> np.ndarray:
     copy(x_grad, out_grad)
     window = x_grad[key]
     value_grad = np.empty(window.shape, window.dtype)

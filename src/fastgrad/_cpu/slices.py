@@ -19,7 +19,7 @@ Formula = Callable[..., Any]
 
 
 def _by_kind(**formulas: Formula) -> Formula:
-    """The formula for NumPy's kind of the first argument, whether compiled or not."""
+    """Choose the formula by NumPy's kind of the first argument, whether compiled or not."""
 
     def formula(*arguments: Any) -> Any:
         return formulas[arguments[0].dtype.kind](*arguments)
@@ -72,7 +72,7 @@ between = _by_kind(
 
 @functools.lru_cache(256)
 def rows_of(shape: Shape, axes: Shape) -> tuple[Shape, Shape, np.ndarray]:
-    """The order that puts `axes` last, the shape (slices, n), and a mask that keeps all of it."""
+    """Return the order that puts `axes` last, the shape (slices, n), and a mask that keeps all."""
     order = (*[axis for axis in range(len(shape)) if axis not in axes], *axes)
     length = math.prod(shape[axis] for axis in axes)
     rows = math.prod(shape) // length, length
@@ -116,7 +116,7 @@ def as_rows(array: np.ndarray, axes: Shape) -> np.ndarray:
 def entries(
     x: np.ndarray, where: np.ndarray | None, selection: Selection
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`x` as numbers in (slices, n), and which of them are kept."""
+    """Return `x` as numbers in (slices, n), and which of them are kept."""
     if where is not None or selection.nodata is not None:
         kept = as_rows(kept_entries(x, where, selection), selection.axes)
     else:

@@ -28,7 +28,7 @@ def take_along_axis(out: np.ndarray, x: np.ndarray, index: np.ndarray) -> int:
 def take_along_axis_grad(
     x_grad: np.ndarray, out_grad: np.ndarray, index: np.ndarray, reducer: int
 ) -> int:
-    """With `ADD`, into zeros. With any reducer, into a copy of `x`, it is `put_along_axis`."""
+    """The gradient is `ADD` into zeros. Any reducer into a copy of `x` is `put_along_axis`."""
     outer, picks, inner = index.shape
     bad = 0
     for i in prange(outer):

@@ -59,7 +59,7 @@ def _stable_order(rows: np.ndarray) -> np.ndarray:
 
 
 def write_picks(out: Selected, x: np.ndarray, selection: Selection, positions: np.ndarray) -> bool:
-    """From a position for each `q` and slice. Returns whether a slice had no values."""
+    """Write the results from a position for each `q` and slice. Say whether a slice was empty."""
     order, (outer, n, inner) = three_axes(x.shape, selection.axes)
     places = np.maximum(positions, 0).reshape(-1, outer, 1, inner)
     picked = np.take_along_axis(x.transpose(order).reshape(1, outer, n, inner), places, 2)
@@ -87,9 +87,8 @@ def select_weighted(
     is_nan = kept & (slices == NOT_A_TIME if is_time(x.dtype) else slices != slices)
     weights = as_rows(np.broadcast_to(numbers(weights), x.shape), selection.axes)
     with np.errstate(invalid="ignore"):
-        weights = np.where(kept & ~is_nan if selection.skip_nan else kept, weights, 0).astype(
-            FLOAT64
-        )
+        counted = kept & ~is_nan if selection.skip_nan else kept
+        weights = np.where(counted, weights, 0).astype(FLOAT64)
     if not 0 <= weights.min() <= weights.max() < np.inf:
         raise bad_weight()
     order, q = _stable_order(slices), as_floats(selection.q)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import UNWRITE, Groups, Lookup, Selected, Selection, Terms
+from fastgrad._core.backend import UNWRITE, Groups, Lookup, Selected, Selection, Terms, Updates
 from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from fastgrad._core.records import LOWER, Key, Recipe, Sentinels, Shape, Statistic, Windows
 from fastgrad._core.sections import (
@@ -57,13 +57,8 @@ _MOST_COORDINATES = 4
 
 
 def _are_plain(*arrays: View, dtypes: tuple[np.dtype, ...] = (FLOAT32, FLOAT64)) -> bool:
-    return all(
-        a.dtype in dtypes
-        and 0 < a.size <= tuning.PLAIN_ELEMENTS
-        and a.layout.dense
-        and a.layout.aligned
-        for a in arrays
-    )
+    small = all(a.dtype in dtypes and 0 < a.size <= tuning.PLAIN_ELEMENTS for a in arrays)
+    return small and all(a.layout.dense and a.layout.aligned for a in arrays)
 
 
 def _plain_sections(x: View, index: View, values: View, lookup: Lookup) -> Sections | None:
@@ -71,18 +66,17 @@ def _plain_sections(x: View, index: View, values: View, lookup: Lookup) -> Secti
     if sections is None or len(lookup.picked) > _MOST_COORDINATES:
         return None
     whole = (index.size, values.size) == (math.prod(sections.picks), math.prod(sections.values))
-    return (
-        sections if whole and _are_plain(x, values) and _are_plain(index, dtypes=(INT64,)) else None
-    )
+    are_plain = whole and _are_plain(x, values) and _are_plain(index, dtypes=(INT64,))
+    return sections if are_plain else None
 
 
 def _bounds(lookup: Lookup) -> tuple[Shape, ...]:
-    """For the kernels that go by rows. A kernel is compiled for each length of a tuple."""
+    """Pad them for the kernels that go by rows, which are compiled for each length of a tuple."""
     return ((*lookup.bounds, *[0] * _MOST_COORDINATES)[:_MOST_COORDINATES],) * lookup.by_rows
 
 
 def _slices(x: View, axes: Shape) -> Shape | None:
-    """`x` as (slices, n), if the reduced axes are its last."""
+    """Return the shape (slices, n) of `x`, if the reduced axes are its last."""
     n = math.prod(x.shape[axis] for axis in axes)
     return (x.size // n, n) if axes == tuple(range(x.ndim - len(axes), x.ndim)) else None
 
@@ -151,32 +145,21 @@ class Backend(Queue):
         self.run(kernel, out.size, *arrays, *_bounds(lookup), bad)
         return not self.raised(bad)
 
-    def scatter(
-        self,
-        out: View,
-        initial: View | None,
-        index: View,
-        values: View,
-        lookup: Lookup,
-        reduce: str | None,
-        deterministic: bool,
-    ) -> bool:
+    def scatter(self, out: View, initial: View | None, updates: Updates) -> bool:
+        index, values, lookup, reduce = updates[:4]
         if reduce == UNWRITE or not (sections := _plain_sections(out, index, values, lookup)):
-            return scatter(self, out, initial, index, values, lookup, reduce, deterministic)
+            return scatter(self, out, initial, updates)
         if initial is not None:
             self.copy(out, initial)
         kernel, bad = gather_nd_grad if lookup.by_rows else take_along_axis_grad, self.flag()
-        arrays = (
-            out.shaped(sections.x),
-            values.shaped(sections.values),
-            index.shaped(sections.picks),
-        )
+        shapes = sections.x, sections.values, sections.picks
+        arrays = map(View.shaped, (out, values, index), shapes)
         lines = sections.values[0] * sections.values[2]
         self.run(kernel, lines, *arrays, *_bounds(lookup), REDUCERS[reduce].code, bad)
         return not self.raised(bad)
 
     def _positions(self, out: Selected, shape: Shape) -> tuple[Words, Words]:
-        """And their weights. A plain kernel writes both, wanted or not."""
+        """Return them and their weights. A plain kernel writes both, wanted or not."""
         pairs = (out.index or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
         return pairs, (out.weight or self.empty(shape, FLOAT64)).shaped(shape)
 

@@ -8,7 +8,7 @@ from fastgrad._cuda.tuning import MOST_THREADS
 
 
 def variants(factory: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that makes a kernel. Its arguments tell the kernel's files on disk apart."""
+    """Mark a function that makes a kernel. Its arguments tell the kernel's files on disk apart."""
 
     @functools.cache
     def make(*choices: Any) -> Any:

@@ -13,7 +13,7 @@ block_number, combine = device_copy(positions.block_number), device_copy(positio
 
 @cuda.jit
 def gather_nd(count: int, out: Any, x: Any, index: Any, bounds: Any, bad: Any) -> None:
-    """A thread for each element of the result."""
+    """Each element of the result has a thread."""
     _, rows, width = out.shape
     for item in range(first_item(), count, grid_step()):
         i, k = split(item, width)
@@ -29,7 +29,7 @@ def gather_nd(count: int, out: Any, x: Any, index: Any, bounds: Any, bad: Any) -
 def gather_nd_grad(
     count: int, x_grad: Any, out_grad: Any, index: Any, bounds: Any, reducer: int, bad: Any
 ) -> None:
-    """A thread for each column of each batch, so that terms meet in the CPU's order."""
+    """Each column of each batch has a thread, so that terms meet in the CPU's order."""
     _, rows, width = out_grad.shape
     for item in range(first_item(), count, grid_step()):
         batch, k = split(item, width)

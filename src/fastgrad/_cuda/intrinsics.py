@@ -50,7 +50,7 @@ else:
 
     @intrinsic
     def move(typing: Any, out: Any, i: Any, source: Any, j: Any) -> Any:
-        """`out[i] = source[j]` in one load and one store, even of 16 bytes."""
+        """Do `out[i] = source[j]` in one load and one store, even of 16 bytes."""
         size = out.dtype.bitwidth // 8
         word = ir.VectorType(ir.IntType(32), 4) if size == 16 else ir.IntType(8 * size)
 
@@ -85,7 +85,7 @@ else:
 
     @intrinsic
     def store(typing: Any, memory: Any, i: Any, size: Any, bits: Any) -> Any:
-        """The reverse of `load`."""
+        """This is the reverse of `load`."""
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             for pointer in _for_each_size(context, builder, memory, values):
@@ -119,5 +119,5 @@ else:
 
 @functools.cache
 def device_copy(function: Any) -> Any:
-    """One of the plain Python functions of `_core`, for kernels to call."""
+    """Copy one of the plain Python functions of `_math`, for kernels to call."""
     return rebound(function, device, times=times)

@@ -51,7 +51,7 @@ def borrow(array: Any) -> Lent:
 
 
 def cast(array: Any, dtype: np.dtype) -> Any | None:
-    """By the array's own library, or None if that cannot."""
+    """Have the array's own library cast it, or give None if that cannot."""
     if not hasattr(array, "astype") or hasattr(array, "__cuda_ndarray__"):
         return None
     with _at_home(array):

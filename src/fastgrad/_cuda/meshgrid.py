@@ -10,7 +10,7 @@ from fastgrad._cuda.walk import first_item, grid_step, split
 
 @cuda.jit
 def meshgrid(count: int, grid: Any, x: Any) -> None:
-    """A thread for each element of the grid."""
+    """Each element of the grid has a thread."""
     _, n, after = grid.shape
     for item in range(first_item(), count, grid_step()):
         row, k = split(item, after)
@@ -20,7 +20,7 @@ def meshgrid(count: int, grid: Any, x: Any) -> None:
 
 @cuda.jit
 def meshgrid_grad(n: int, x_grad: Any, out_grad: Any) -> None:
-    """A thread for each sum, of floats."""
+    """Each sum has a thread. The terms are floats."""
     before, _, after = out_grad.shape
     for j in range(first_item(), n, grid_step()):
         total = np.float64(0)

@@ -114,7 +114,7 @@ class Queue:
         return max(a_start, b_start) < min(a_start + a.layout.span, b_start + b.layout.span)
 
     def flag(self) -> View:
-        """A word for kernels to raise."""
+        """Allocate a word for kernels to raise."""
         return self.filled((), INT32)
 
     def raised(self, flag: View) -> bool:

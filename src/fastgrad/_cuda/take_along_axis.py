@@ -13,7 +13,7 @@ position, combine = device_copy(positions.position), device_copy(positions.combi
 
 @cuda.jit
 def take_along_axis(count: int, out: Any, x: Any, index: Any, bad: Any) -> None:
-    """A thread for each element of the result."""
+    """Each element of the result has a thread."""
     _, picks, inner = index.shape
     for item in range(first_item(), count, grid_step()):
         row, k = split(item, inner)
@@ -29,7 +29,7 @@ def take_along_axis(count: int, out: Any, x: Any, index: Any, bad: Any) -> None:
 def take_along_axis_grad(
     count: int, x_grad: Any, out_grad: Any, index: Any, reducer: int, bad: Any
 ) -> None:
-    """A thread for each line along the picked axis, so that terms meet in the CPU's order."""
+    """Each line along the picked axis has a thread, so that terms meet in the CPU's order."""
     _, picks, inner = index.shape
     for item in range(first_item(), count, grid_step()):
         i, k = split(item, inner)

@@ -20,7 +20,7 @@ class Flags(NamedTuple):
 
 
 def byte_range(array: Any) -> tuple[int, int]:
-    """From the first element, where the array's bytes start and end."""
+    """Return where the array's bytes start and end, counted from its first element."""
     if 0 in array.shape:
         return 0, 0
     reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
@@ -90,11 +90,11 @@ class View:
         return self._moved(offset, shape, tuple(strides))
 
     def flat(self, dtype: Any = None) -> Words:
-        """The array for a kernel: all words of `dtype` from the view's first byte to its last."""
+        """Give a kernel all words of `dtype` from the view's first byte to its last."""
         dtype, layout = np.dtype(dtype or self.dtype), self.layout
         length = layout.span // dtype.itemsize
         return Words(self.pointer - layout.origin, (length,), dtype, self.owner)
 
     def shaped(self, shape: Shape) -> Words:
-        """The array for a plain kernel, from a contiguous view."""
+        """Give a plain kernel a contiguous view, in this shape."""
         return Words(self.pointer, shape, self.dtype, self.owner)

@@ -21,7 +21,7 @@ def padded(rows: Sequence[Dim], filler: Dim) -> tuple[Dim, ...]:
 
 
 def walk(dims: Sequence[Dim], words: Sequence[int], origins: Sequence[int] = ()) -> Walk:
-    """From strides and origins in bytes, to offsets in each array's own words."""
+    """Turn strides and origins in bytes into offsets in each array's own words."""
 
     def in_words(length: int, *steps: int) -> Dim:
         return (length, *(s // w for s, w in zip(steps, words, strict=False)), 0, 0, 0)[:4]
@@ -31,14 +31,14 @@ def walk(dims: Sequence[Dim], words: Sequence[int], origins: Sequence[int] = ())
 
 
 def inner_walk(dims: Sequence[Dim], words: Sequence[int]) -> Walk:
-    """For an innermost loop. One axis is common, and worth a kernel that never divides."""
+    """Plan an innermost loop. One axis is common, and worth a kernel that never divides."""
     steps = walk(dims, words)
     return steps[:2] if steps[2] == _ENDLESS else steps
 
 
 @device
 def split(i: int, n: int) -> tuple[int, int]:
-    """`divmod`, for a natural number. Division is slow, and often not needed."""
+    """This is `divmod`, for a natural number. Division is slow, and often not needed."""
     if i < n:
         return 0, i
     quotient = np.int64(np.uint64(i) // np.uint64(n))
@@ -60,7 +60,7 @@ def offsets(walk: Walk, i: int) -> tuple[int, int, int]:
 
 @device
 def place_of(x: Any, item: int) -> tuple[int, int, int, int]:
-    """Where an element lies in three axes, and the number of its slice along the middle one."""
+    """Place an element in three axes, and give the number of its slice along the middle one."""
     row, k = split(item, x.shape[2])
     o, j = split(row, x.shape[1])
     return o, j, k, o * x.shape[2] + k
@@ -78,7 +78,7 @@ def grid_step() -> int:
 
 @device
 def seat(group: int, across: int) -> tuple[int, int, int]:
-    """Of the `group` slices that share a block: this thread's, its place in it, and of how many.
+    """Return this thread's slice of the `group` in a block, its place there, and how many share it.
 
     Neighbouring threads take neighbouring slices if `across`, and else neighbouring places.
     """
@@ -89,5 +89,5 @@ def seat(group: int, across: int) -> tuple[int, int, int]:
 
 
 def power_of_two(n: int) -> int:
-    """The least that is not under `n`."""
+    """Return the least one that is not under `n`."""
     return 1 << max(n - 1, 0).bit_length()

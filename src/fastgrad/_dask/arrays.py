@@ -31,12 +31,12 @@ def as_dask(value: Any, name: str) -> da.Array:
 
 
 def unsized_axes(x: da.Array) -> list[int]:
-    """Those whose chunks have unknown sizes, as a filter leaves them."""
+    """List the axes whose chunks have unknown sizes, as a boolean index leaves them."""
     return [axis for axis, n in enumerate(x.shape) if math.isnan(n)]
 
 
 def nominal_shape(x: da.Array) -> Shape:
-    """For the shape rules: an unknown length is taken to be one that does not broadcast."""
+    """The shape rules take an unknown length to be one that does not broadcast."""
     return tuple(2 if math.isnan(n) else n for n in x.shape)
 
 
@@ -78,7 +78,7 @@ def paired(other: da.Array, name: str, x: da.Array, axes: Iterable[int]) -> da.A
 
 
 def axis_names(ndim: int, reduced: Shape) -> tuple[list[str], list[str]]:
-    """For `blockwise`: names for all axes, and for those that are kept."""
+    """Name all axes for `blockwise`, and then those that are kept."""
     every = [f"axis{axis}" for axis in range(ndim)]
     return every, [name for axis, name in enumerate(every) if axis not in reduced]
 
@@ -88,7 +88,7 @@ def chunk_bytes(x: da.Array) -> int:
 
 
 def joined(x: da.Array, wanted: dict[int, Shape], allowed: int = 0) -> da.Array:
-    """With longer chunks on some axes, and shorter ones on the others to keep about their size.
+    """Lengthen the chunks on some axes, and shorten them on the others to keep about their size.
 
     They may grow to so many `allowed` bytes.
     """

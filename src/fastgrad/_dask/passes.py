@@ -21,8 +21,8 @@ from fastgrad._inputs.options import as_nodata, as_sentinels
 from fastgrad._inputs.sentinels import matchable, nans_among
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.statistics import QUANTILE
-from fastgrad._ops.libraries import backend_for
 from fastgrad._ops.medians import way_to_floats
+from fastgrad._ops.primitive import backend_for
 from fastgrad._ops.results import allocate, deliver
 from fastgrad._runtime.threads import serial
 
@@ -91,20 +91,18 @@ def select_in_passes(
     every, kept = axis_names(x.ndim, axes)
     lengths = tuple(n if a in axes else 1 for a, n in enumerate(x.shape))
     steps = tuple(s * (a in axes) for a, s in enumerate(contiguous_strides(lengths, 1)))
-    starts = [
-        np.cumsum((0, *chunks[:-1]), dtype=np.int64) * step
-        for chunks, step in zip(x.chunks, steps, strict=True)
-    ]
+    each = zip(x.chunks, steps, strict=True)
+    starts = [np.cumsum((0, *chunks[:-1]), dtype=np.int64) * step for chunks, step in each]
     origins = da.from_array(sum(np.ix_(*starts)), chunks=1)
     qs, searches = tuple(np.ravel(request.q).tolist()), None
 
     for digit in _plan_digits(x, axes, len(qs), request.return_index):
         chunks, mask = (x, where) if searches is None else arrays_after(searches)
+        known = searches, None if searches is None else [*kept, "word"]
         counts = da.blockwise(
             functools.partial(_count, digit=digit, steps=steps, known=(x.dtype, bare, request)),
             [*every, "bin"],
-            *(chunks, every, mask, None if mask is None else every, origins, every),
-            *(searches, None if searches is None else [*kept, "word"]),
+            *(chunks, every, mask, None if mask is None else every, origins, every, *known),
             new_axes={"bin": digits.count_words(len(qs), digit)},
             adjust_chunks={every[axis]: 1 for axis in axes},
             align_arrays=False,
@@ -112,16 +110,12 @@ def select_in_passes(
             meta=np.empty((0,) * (x.ndim + 1), np.int64),
         )
         searches = da.blockwise(
-            digits.narrow,
+            functools.partial(digits.narrow, digit=digit, q=qs, method=request.method),
             [*kept, "next"],
-            *(counts.sum(axes), [*kept, "bin"]),
-            *(searches, None if searches is None else [*kept, "word"]),
+            *(counts.sum(axes), [*kept, "bin"], *known),
             new_axes={"next": digits.search_words(len(qs))},
             concatenate=True,
             meta=np.empty((0,) * (len(kept) + 1), np.int64),
-            digit=digit,
-            q=qs,
-            method=request.method,
         )
     task = functools.partial(_conclude, like=x._meta, bare=bare, request=request)
     meta = np.empty((0,) * len(kept), object)

@@ -51,10 +51,8 @@ def _reals(known: _Known, x: Any, where: Any, lower: Any, upper: Any, centre: An
     x, where, selection = known.read(x, where)
     if not x.size:
         return np.empty(x.shape, selection.dtype)
-    slices, (order, _) = (
-        Slices(backend, backend.reals(x, where, selection)),
-        three_axes(x.shape, selection.axes),
-    )
+    slices = Slices(backend, backend.reals(x, where, selection))
+    order, _ = three_axes(x.shape, selection.axes)
     with serial():
         if lower is not None:
             slices = slices.within(np.asarray(lower), np.asarray(upper))
@@ -97,7 +95,7 @@ class Chunks(Passes):
         self.real = known.read(x._meta, None)[2].dtype
 
     def _beside(self, *numbers: Any) -> list[Any]:
-        """As arguments of `blockwise`."""
+        """Lay them out as arguments of `blockwise`."""
         return [part for n in numbers for part in (n, self.kept if type(n) is da.Array else None)]
 
     def on_numbers(self, function: Any, *numbers: Any, **options: Any) -> da.Array:
@@ -131,18 +129,16 @@ class Chunks(Passes):
         def chunks(after: da.Array | None) -> tuple[da.Array, None]:
             return self._on_chunks(_reals, self.every, after, *numbers, meta=meta), None
 
-        request = Request(
-            self.axes, q=q, method=method, dtype="float64" if centre is None else None
-        )
+        dtype = "float64" if centre is None else None
+        request = Request(self.axes, q=q, method=method, dtype=dtype)
         found = select_in_passes(chunks, Source(None), request)
         return [self.on_numbers(_selected, found, nth) for nth in range(len(q))]
 
     def median_of_all(self) -> Any:
         """It reads `x` itself, so that the median of wide integers is rounded only once."""
         chunks = functools.partial(recomputed, self.x, self.where)
-        found = select_in_passes(
-            chunks, self.known.bare, Request(self.axes, q=(0.5,), dtype="float64")
-        )
+        request = Request(self.axes, q=(0.5,), dtype="float64")
+        found = select_in_passes(chunks, self.known.bare, request)
         return self.on_numbers(_selected, found, None), self.on_numbers(_selected, found, 0)
 
     def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Any:

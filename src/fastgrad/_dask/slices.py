@@ -110,10 +110,8 @@ def results_of(
     def array_of(nth: int, result: Result, spec: Spec) -> da.Array:
         first = dict(zip(["q"], spec.shape[: len(spec.shape) - len(result.tail)], strict=False))
         last = dict(zip(["end"], result.tail, strict=False))
-        names, added = (
-            [*first, *middle, *last],
-            first | last | ({"group": groups[1]} if groups else {}),
-        )
+        names = [*first, *middle, *last]
+        added = first | last | ({"group": groups[1]} if groups else {})
         is_masked_too = result.dtype is None and is_masked(x._meta)
         meta = (np.ma.empty if is_masked_too else np.empty)((0,) * len(names), spec.dtype)
         options = {"nth": nth, "declared": spec.dtype, "new_axes": added, "meta": meta}
@@ -173,9 +171,8 @@ def reduce_slices(primitive: OfStatistic, source: Source, request: Request, *rec
         where = None if source.where is None else chunked_like(source.where, x)
         bare = source._replace(x=None, where=None)
         if recipe:
-            found = load("fastgrad._dask.samples").summarise(
-                statistic, x, where, bare, own, *recipe
-            )
+            samples = load("fastgrad._dask.samples")
+            found = samples.summarise(statistic, x, where, bare, own, *recipe)
         else:
             arrays_after = functools.partial(recomputed, x, where)
             found = load("fastgrad._dask.passes").select_in_passes(arrays_after, bare, own)

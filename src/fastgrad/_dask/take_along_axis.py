@@ -5,14 +5,7 @@ import numpy as np
 
 from fastgrad._core.backend import BROADCAST
 from fastgrad._core.dtypes import INTEGERS, MOVABLE, check_dtype
-from fastgrad._dask.arrays import (
-    as_dask,
-    check_sized,
-    nominal_shape,
-    paired,
-    unsized_axes,
-    with_whole_slices,
-)
+from fastgrad._dask import arrays
 from fastgrad._inputs import asarray
 from fastgrad._inputs.arguments import as_axis
 from fastgrad._ops.gathers import gather
@@ -27,21 +20,21 @@ def _take(x: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
 
 
 def take_along_axis(call: Call) -> da.Array:
-    x, index, axis = as_dask(call.x, "x"), as_dask(call.index, "index"), call.option
+    x, index, axis = arrays.as_dask(call.x, "x"), arrays.as_dask(call.index, "index"), call.option
     dtype = check_dtype(asarray(x._meta, "x").dtype, "x", MOVABLE)
     if index.size:
         check_dtype(asarray(index._meta, "index").dtype, "index", INTEGERS)
     if axis is None:
-        check_sized(x, "x", range(x.ndim))
+        arrays.check_sized(x, "x", range(x.ndim))
         x, axis = x.reshape(-1), 0
     axis = as_axis(axis, x.ndim)
-    check_sized(x, "x", [axis])
+    arrays.check_sized(x, "x", [axis])
     if index.ndim == x.ndim:
-        index = paired(index, "index", x, [a for a in range(x.ndim) if a != axis])
-    lookup = lookup_for(nominal_shape(x), nominal_shape(index), call.form, axis)
-    whole = [axis, *unsized_axes(x)]
+        index = arrays.paired(index, "index", x, [a for a in range(x.ndim) if a != axis])
+    lookup = lookup_for(arrays.nominal_shape(x), arrays.nominal_shape(index), call.form, axis)
+    whole = [axis, *arrays.unsized_axes(x)]
     window = [slice(None if a in whole else n) for a, n in enumerate(lookup.shape)]
-    x = with_whole_slices(x[tuple(window)], (axis,))
+    x = arrays.with_whole_slices(x[tuple(window)], (axis,))
     # The axis that is picked along has a name of its own in x, and so does not reach the result.
     axes = list(range(x.ndim))
     x_axes = [-1 if a == axis else a for a in axes]

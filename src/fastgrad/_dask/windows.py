@@ -75,24 +75,17 @@ def filter_chunks(
     at_most = tuple(2**31 if math.isnan(n) else n for n in x.shape)
     fit_windows(at_most, x.dtype, *windows)  # so that a bad one is refused at once
     # An edge's reflection reaches as far inward as the window reaches outward.
-    reaches = {
-        a: max(b, k - 1 - b)
-        for a, (k, b) in enumerate(zip(windows.size, windows.before, strict=True))
-        if k > 1
-    }
+    each = enumerate(zip(windows.size, windows.before, strict=True))
+    reaches = {a: max(b, k - 1 - b) for a, (k, b) in each if k > 1}
     check_sized(x, "x", range(x.ndim) if request.return_index else reaches)
     original = x.chunks
-    x = x.rechunk(
-        {
-            a: ensure_minimum_chunksize(reach, x.chunks[a]) if reach < x.shape[a] else -1
-            for a, reach in reaches.items()
-        }
-    )
+    long = {a: reach for a, reach in reaches.items() if reach < x.shape[a]}
+    widened = {a: ensure_minimum_chunksize(reach, x.chunks[a]) for a, reach in long.items()}
+    x = x.rechunk(dict.fromkeys(reaches, -1) | widened)
     depths = {a: reach for a, reach in reaches.items() if x.numblocks[a] > 1}
     arrays = [x, None if source.where is None else chunked_like(source.where, x)]
-    haloed, where = (
-        a if a is None else _with_halos(a, depths, windows.mode == WRAP) for a in arrays
-    )
+    wraps = windows.mode == WRAP
+    haloed, where = (a if a is None else _with_halos(a, depths, wraps) for a in arrays)
 
     every, _ = axis_names(x.ndim, ())
     numbers = da.from_array(np.arange(math.prod(x.numblocks)).reshape(x.numblocks), chunks=1)

@@ -10,7 +10,7 @@ from fastgrad._inputs.rounding import check_no_decimals
 
 
 def _in_memory(value: Any, reader: Reader) -> np.ndarray:
-    """`value` as a plain or a masked array."""
+    """Read `value` as a plain or a masked array."""
     if origin(value) not in (HOST, PYTHON):
         raise mixed(reader.name, value, HOST)
     array, unit, _ = reader.unpack(value)
@@ -44,7 +44,7 @@ def asarray(value: Any, name: str, dtype: np.dtype | None = None) -> np.ndarray:
 
 
 def split_mask(x: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """The data of a masked array, and its mask if it has one."""
+    """Return the data of a masked array, and its mask if it has one."""
     masked: Any = _in_memory(x, Reader("x"))
     return masked.data, None if masked.mask is np.ma.nomask else masked.mask
 
@@ -58,7 +58,7 @@ def as_where(where: Any) -> np.ndarray:
 
 
 def as_labels(labels: Any) -> np.ndarray:
-    """One that is masked, or null, becomes -1."""
+    """A label that is masked, or null, becomes -1."""
     if type(labels) is np.ndarray:
         return labels
     array = _in_memory(unwrap(labels), Reader("labels", null=-1))

@@ -14,7 +14,7 @@ from fastgrad._core.records import Shape
 
 
 def _outermost_frame() -> tuple[FrameType, int]:
-    """The last frame of the package's on the way up from a caller here, and how far up it is."""
+    """Find the package's last frame on the way up from a caller here, and how far up it is."""
     frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_back.f_globals.get("__name__", "").startswith("fastgrad."):
         frame, level = frame.f_back, level + 1
@@ -27,12 +27,12 @@ def warn(message: str) -> None:
 
 
 def called_function() -> str:
-    """The name of the public function that is running, for an error's message."""
+    """Return the name of the public function that is running, for an error's message."""
     return _outermost_frame()[0].f_code.co_name
 
 
 def as_flag(value: Any, name: str) -> bool:
-    """A bool, a number, None, or an array of one number. Any other object would just be true."""
+    """Take a bool, a number, None, or an array of one number. Any other object would be true."""
     if type(value) is bool:
         return value
     single = getattr(value, "shape", None) in ((), (1,)) and not isinstance(value, (str, bytes))
@@ -53,7 +53,7 @@ def as_int(value: Any, name: str) -> int:
 
 
 def as_ints(values: Any, name: str) -> tuple[int, ...]:
-    """A sequence of integers, or a single one."""
+    """Take a sequence of integers, or a single one."""
     if not isinstance(values, (tuple, list, range)) and not getattr(values, "ndim", 0):
         return (as_int(values, name),)
     return tuple([n if type(n) is int else as_int(n, f"an entry of {name}") for n in values])
@@ -74,14 +74,14 @@ def as_axis(value: Any, ndim: int, name: str = "axis") -> int:
 
 
 def listed_axes(value: Any, ndim: int) -> list[int]:
-    """The axes to reduce, in the order in which they were given."""
+    """Return the axes to reduce, in the order in which they were given."""
     if value is None:
         return list(range(ndim))
     return [as_axis(axis, ndim) for axis in as_ints(value, "axis")]
 
 
 def as_axes(value: Any, ndim: int) -> tuple[int, ...]:
-    """The distinct axes to reduce, in ascending order."""
+    """Return the distinct axes to reduce, in ascending order."""
     if value is None:
         return tuple(range(ndim))
     if type(value) is int:

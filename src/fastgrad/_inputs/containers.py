@@ -46,7 +46,7 @@ def would_drop(extra: str, name: str, value: Any) -> TypeError:
 
 
 def _is_sequence(value: Any) -> bool:
-    """Whether NumPy would read `value` an item at a time."""
+    """Say whether NumPy would read `value` an item at a time."""
     if isinstance(value, list | tuple):
         return True
     if isinstance(value, (*_LEAVES, Mapping)) or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS):
@@ -59,7 +59,7 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _plain_types(value: Any) -> set[type] | None:
-    """The types of the numbers, if `value` is only lists of them and of plain arrays.
+    """Return the types of the numbers, if `value` is only lists of them and of plain arrays.
 
     It looks a level at a time, and only at the types of numbers: lists can be long.
     """
@@ -81,12 +81,12 @@ def _plain_types(value: Any) -> set[type] | None:
 
 
 def is_plain(value: Any) -> bool:
-    """Whether NumPy would find no mask, unit or null to lose."""
+    """Say whether NumPy would find no mask, unit or null to lose."""
     return isinstance(value, _LEAVES) or _plain_types(value) is not None
 
 
 def _were_promoted(types: set[type], array: np.ndarray) -> bool:
-    """Whether some of NumPy's numbers in a list had another dtype than the array made of it."""
+    """Say whether some of NumPy's numbers in a list had another dtype than the array made of it."""
     return any(issubclass(kind, np.number) and kind is not array.dtype.type for kind in types)
 
 
@@ -153,7 +153,7 @@ class Reader(NamedTuple):
         return inner._replace(unit=unit) if unit else inner
 
     def unpack_to_reduce(self, value: Any, axis: Any) -> Unpacked:
-        """As `unpack`. But a sequence of arrays stays `Frames`, if its axis 0 alone is reduced."""
+        """Unpack it, but leave a sequence of arrays as `Frames` if its axis 0 alone is reduced."""
         is_whole = origin(value) not in (HOST, PYTHON) or tables.is_table(value)
         if is_whole or _is_sparse(value) or not _is_sequence(value):
             return self.unpack(value)
@@ -215,7 +215,7 @@ class Reader(NamedTuple):
         return self._replace(depth=self.depth + 1)._stack(items)
 
     def _stack(self, items: Any, keeps_apart: bool = False) -> Unpacked:
-        """The items, masks included, in the first one's unit."""
+        """Stack the items, masks included, in the first one's unit."""
         reader = self._replace(first=_first_with_names(items)) if self.first is None else self
         arrays, units, kepts = map(list, zip(*map(reader.unpack, items), strict=True))
         unit = units[0]

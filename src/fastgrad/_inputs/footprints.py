@@ -23,7 +23,7 @@ def _for_each_axis(value: Any, name: str, count: int) -> Shape:
 
 
 def _cells(footprint: Any, axes: Shape) -> tuple[Shape, str]:
-    """Its shape, and its cells in the order of the axes of `x`. A full one needs none."""
+    """Return its shape, and its cells in the order of the axes of `x`. A full one needs none."""
     array = _inputs.asarray(on_host(footprint, "footprint"), "footprint")
     check_dtype(array.dtype, "footprint", ORDERED)
     if array.ndim != len(axes):
@@ -43,7 +43,7 @@ def _listed_cells(footprint: Any, axes: Shape) -> tuple[Shape, str]:
 def as_window(
     rank: int, size: Any, footprint: Any, origin: Any, axes: Any
 ) -> tuple[Shape, Shape, str]:
-    """The fields `size`, `before` and `footprint` of `Windows`."""
+    """Return the fields `size`, `before` and `footprint` of `Windows`."""
     if (size is None) == (footprint is None):
         given = "neither" if size is None else "both"
         raise ValueError(f"expected exactly one of size and footprint; got {given}")

@@ -36,7 +36,7 @@ class Frames:
         self.nbytes = self.size * dtype.itemsize
 
     def read(self, key: Key) -> tuple[np.ndarray, np.ndarray | None]:
-        """The stack of this part of each frame, and that of their masks if any has one."""
+        """Stack this part of each frame, and that of their masks if any has one."""
         shape = len(self.frames), *self.frames[0].data[key].shape
         has_masks = self.nodata or any(frame.mask is not None for frame in self.frames)
         stack, masks = np.empty(shape, self.dtype), np.zeros(shape, bool) if has_masks else None
@@ -108,7 +108,7 @@ def _as_frame(array: Any, own: Any, unit: Any) -> Frame:
 def as_frames(
     arrays: Sequence[Any], units: Sequence[Unit | None], nodata: Sentinels
 ) -> Frames | None:
-    """In the first one's unit. None for what only stacking can judge, as shapes that differ."""
+    """Put them in the first one's unit. Give None for what only stacking can judge, as shapes."""
     if len({array.shape for array in arrays}) > 1:
         return None
     frames = [_as_frame(array, own, units[0]) for array, own in zip(arrays, units, strict=True)]

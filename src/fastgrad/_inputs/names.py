@@ -35,7 +35,7 @@ def _check_indexes(pairs: Any, name: str, of: str) -> None:
 
 
 def _shares_dims(other: Any, name: str, x: Any, of: str) -> bool:
-    """Whether it can be matched by name. If both have names, it must be."""
+    """Say whether it can be matched by name. If both have names, it must be."""
     if not set(other.dims) <= set(x.dims):
         if _has_names(x.dims) and _has_names(other.dims):
             raise ValueError(
@@ -49,7 +49,7 @@ def _shares_dims(other: Any, name: str, x: Any, of: str) -> bool:
 
 
 def _over(other: Any, name: str, sizes: dict[Any, int]) -> Any:
-    """Its data, with these dimensions in their order, as a view."""
+    """View its data with these dimensions, in their order."""
     if any(sizes.get(dim) != n for dim, n in other.sizes.items()):
         raise ValueError(f"{name} has the dimensions {dict(other.sizes)}; expected some of {sizes}")
     return getattr(other, "variable", other).set_dims(sizes).data
@@ -69,7 +69,7 @@ def _by_name(other: Any, name: str, x: Any, axis: Any) -> Any:
 
 
 def matched(other: Any, name: str, x: Any, axis: Any) -> Any:
-    """`where`, `labels` or `weights`, laid out so that reading it by position is right."""
+    """Lay out `where`, `labels` or `weights` so that reading it by position is right."""
     if is_labelled(other) and is_labelled(x) and _shares_dims(other, name, x, "x"):
         return _by_name(other, name, x, axis)
     if is_pandas(other) and is_pandas(x):
@@ -83,7 +83,7 @@ def matched(other: Any, name: str, x: Any, axis: Any) -> Any:
 
 
 def matched_to_frames(other: Any, name: str, first: Any, count: int, axis: Any) -> Any:
-    """As `matched`, for a sequence of arrays that starts with `first`. Its axis 0 has no name."""
+    """Match it to a sequence of arrays that starts with `first`, and whose axis 0 has no name."""
     if is_labelled(other) and is_labelled(first) and set(other.dims) <= set(first.dims):
         _shares_dims(other, name, first, "x")
         stack = getattr(first, "variable", first).set_dims({(): count, **first.sizes})
@@ -92,7 +92,7 @@ def matched_to_frames(other: Any, name: str, first: Any, count: int, axis: Any) 
 
 
 def like_the_first(item: Any, first: Any, name: str) -> Any:
-    """An item of a sequence, with its axes in the order of the first one's."""
+    """Put the axes of an item of a sequence in the order of the first one's."""
     label = f"an item of {name}"
     if is_pandas(item) and is_pandas(first):
         _check_indexes(zip(item.axes, first.axes, strict=False), label, "the first")
@@ -103,13 +103,13 @@ def like_the_first(item: Any, first: Any, name: str) -> Any:
 
 
 def _is_ambiguous(shape: Shape, x_shape: Shape) -> bool:
-    """Whether these lengths could be matched to the axes of `x` in more than one way."""
+    """Say whether these lengths could be matched to the axes of `x` in more than one way."""
     wanted, offered = Counter(n for n in shape if n != 1), Counter(x_shape)
     return math.prod(math.perm(offered[n], count) for n, count in wanted.items()) > 1
 
 
 def by_position(where: Any, x_shape: Shape) -> Any:
-    """The data of an xarray `where`, for an `x` that has no names."""
+    """Return the data of an xarray `where`, for an `x` that has no names."""
     if broadcasts_to(where.shape, x_shape) and _is_ambiguous(where.shape, x_shape):
         warn(
             f"where has dimensions {where.dims}, but x has no names. They go with the last axes of "

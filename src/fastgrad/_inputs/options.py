@@ -23,7 +23,7 @@ def _needs_gradient(option: Any) -> bool:
 
 
 def on_host(option: Any, name: str) -> Any:
-    """As Python or NumPy holds it. No gradient reaches an option, so none may want one."""
+    """Convert it for Python or NumPy. No gradient reaches an option, so none may want one."""
     if isinstance(option, (list, tuple)):
         return [
             each if type(each) in (int, float, bool) else on_host(each, name) for each in option
@@ -41,7 +41,7 @@ def on_host(option: Any, name: str) -> Any:
 
 
 def as_number(number: Any, name: str) -> Any:
-    """An option as a Python number, a time or None. Files hold a number as an array of one."""
+    """Read an option as a Python number, a time or None. Files hold a number as an array of one."""
     if number is None or type(number) in (int, float):
         return number
     if isinstance(number, numbers.Real) and not isinstance(number, np.generic):
@@ -58,7 +58,7 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 def as_float_name(dtype: Any, option: str) -> str | None:
-    """The option `dtype`, as a name that any library can hold."""
+    """Read the option `dtype` as a name that any library can hold."""
     if dtype is None or (isinstance(dtype, str) and dtype in _FLOATS):
         return dtype
     try:
@@ -97,7 +97,7 @@ def as_sentinels(nodata: Any, name: str = "nodata") -> Sentinels:
 
 
 def as_nodata(sentinels: Sentinels) -> Any:
-    """As a primitive takes them: None, one number, or a tuple of several."""
+    """Spell them as a primitive takes them: None, one number, or a tuple of several."""
     return sentinels if len(sentinels) > 1 else sentinels[0] if sentinels else None
 
 
@@ -132,7 +132,7 @@ def as_request(**options: Any) -> Request:
 
 
 def cast_option(number: Any, dtype: np.dtype, name: str) -> np.ndarray | None:
-    """An option's number in `dtype`. A float rounds, but must not overflow."""
+    """Cast an option's number to `dtype`. A float rounds, but must not overflow."""
     if number is None:
         return None
     held = held_as(number, dtype, name)

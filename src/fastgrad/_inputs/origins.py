@@ -1,20 +1,16 @@
 """Which library an argument comes from. Libraries are recognised, never imported."""
 
 import contextvars
-import functools
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-PYTHON, HOST, CUDA, TORCH, DASK = (
-    "a Python value",
-    "a host array",
-    "a CUDA array",
-    "a PyTorch tensor",
-    "a Dask array",
-)
+from fastgrad._runtime.threads import setting
+
+PYTHON, HOST, CUDA = "a Python value", "a host array", "a CUDA array"
+TORCH, DASK = "a PyTorch tensor", "a Dask array"
 JAX, PADDLE = "a JAX array", "a Paddle tensor"  # only while they are adopted
 FRAMEWORKS = (TORCH, JAX, PADDLE)
 _PYTHON_TYPES = (int, float, complex, str, list, tuple, range, slice, type(None), type(...))
@@ -25,21 +21,8 @@ _adopted: contextvars.ContextVar[tuple[Any, str]] = contextvars.ContextVar(
 
 
 def adopting(arrays: type, name: str) -> Callable[[Any], Any]:
-    """A decorator, under which these arrays have their own origin. Elsewhere NumPy reads them."""
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def run(*args: Any, **kwargs: Any) -> Any:
-            before = _adopted.get()
-            try:  # first, or Ctrl-C could leave it set
-                _adopted.set((arrays, name))
-                return function(*args, **kwargs)
-            finally:
-                _adopted.set(before)
-
-        return run
-
-    return decorate
+    """Return a decorator under which these arrays have their own origin, and are not NumPy's."""
+    return setting(_adopted, (arrays, name))
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -59,7 +42,7 @@ def unwrap(value: Any) -> Any:
 
 
 def origin(value: Any) -> str:
-    """Where an unwrapped argument comes from, in the words of an error message."""
+    """Say where an unwrapped argument comes from, in the words of an error message."""
     if type(value) is np.ndarray:
         return HOST
     if isinstance(value, _PYTHON_TYPES):
@@ -86,7 +69,7 @@ def mixed(name: str, value: Any, main: str) -> TypeError:
 
 
 def main_argument(arguments: Iterable[Any]) -> Any:
-    """The first array, unwrapped, or None where all are Python values."""
+    """Return the first array, unwrapped, or None where all are Python values."""
     for argument in arguments:
         if origin(array := unwrap(argument)) != PYTHON:
             return array

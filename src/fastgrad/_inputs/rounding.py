@@ -9,7 +9,7 @@ MIXED = "mixes dtypes", "cast all of it to one dtype first"
 
 
 def could_have_rounded(types: set[type], array: np.ndarray) -> bool:
-    """A quick test, for an array that NumPy made of numbers of these types."""
+    """Test quickly an array that NumPy made of numbers of these types."""
     if array.dtype.kind not in "fc" or not any(issubclass(t, int | np.integer) for t in types):
         return False
     return bool(((np.abs(array.real) >= 2.0**53) & np.isfinite(array)).any())

@@ -20,7 +20,7 @@ def _held_as_time(time: Any, dtype: np.dtype, name: str) -> np.ndarray | None:
 
 
 def held_as(nodata: Any, dtype: np.dtype, name: str = "nodata") -> np.ndarray | None:
-    """The number `nodata` in native `dtype`, or None if no value can match it."""
+    """Return the number `nodata` in native `dtype`, or None if no value can match it."""
     if isinstance(nodata, np.datetime64 | np.timedelta64):
         return _held_as_time(nodata, dtype, name)
     if nodata is None or nodata != nodata:
@@ -41,7 +41,7 @@ def held_as(nodata: Any, dtype: np.dtype, name: str = "nodata") -> np.ndarray | 
 
 
 def matchable(sentinels: Sentinels, dtype: np.dtype) -> list[np.ndarray]:
-    """Those that a value of `dtype` can equal, in that dtype."""
+    """Return those that a value of `dtype` can equal, in that dtype."""
     if kind(dtype) in "Vc":  # which is refused later, by name
         return []
     return [held for each in sentinels if (held := held_as(each, native(dtype))) is not None]
@@ -56,7 +56,7 @@ def nans_among(sentinels: Sentinels) -> Sentinels:
 
 
 def unequal(array: np.ndarray, sentinels: Sentinels) -> np.ndarray:
-    """Where `array`, in its own dtype, is none of them."""
+    """Mark where `array`, in its own dtype, is none of them."""
     array, held = np.asarray(array), matchable(sentinels, array.dtype)
     with np.errstate(invalid="ignore"):
         if len(held) > _FEW:

@@ -112,7 +112,7 @@ def _side_by_side(columns: list[np.ndarray], name: str) -> np.ndarray:
 
 
 def _joined(parts: Any, fill: Any, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """From the nulls and the other values of each column."""
+    """Build the array from the nulls and the other values of each column."""
     filled = np.full((len(parts), shape[0]), fill, dtype)
     for row, (nulls, values) in zip(filled, parts, strict=True):
         row[~nulls] = values
@@ -122,7 +122,7 @@ def _joined(parts: Any, fill: Any, dtype: Any, shape: tuple[int, ...]) -> np.nda
 def read(
     value: Any, name: str, null: float | None, exact: bool, nodata: Sentinels
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The library's own conversion, where that gives numbers and loses nothing.
+    """Use the library's own conversion, where that gives numbers and loses nothing.
 
     Otherwise the columns are put together one by one, with `null` for their nulls. If that changes
     a dtype, the second result says which entries are not `nodata`.

@@ -25,7 +25,7 @@ class Unit(NamedTuple):
         return masked.Masked(quantity, np.ma.getmaskarray(array).copy())
 
     def of_differences(self) -> "Unit":
-        """That of a spread. It differs for a scale with an offset, and for a logarithmic one."""
+        """Return the unit of a spread. It differs on a scale with an offset or a logarithm."""
         if not self.pint_quantity:
             return self._replace(unit=getattr(self.unit, "function_unit", self.unit))
         step = self.attach(3.0) - self.attach(1.0)
@@ -40,7 +40,7 @@ class Unit(NamedTuple):
 
 
 def split_unit(value: Any) -> tuple[Any, Unit | None]:
-    """What is left of `value` without its unit, which may still have a mask."""
+    """Return what is left of `value` without its unit, which may still have a mask."""
     if is_instance(value, "astropy.units", "Quantity"):
         return value.value, Unit(value.unit)
     if is_instance(value, "pint.facets.plain", "PlainQuantity"):

@@ -41,6 +41,5 @@ def values_of(keys: Any, dtype: np.dtype) -> np.ndarray:
     """Return the values of keys, in their native `dtype`."""
     keys, sign = np.asarray(keys, f"i{dtype.itemsize}"), -(2 ** (8 * dtype.itemsize - 1))
     negative = keys >> 8 * dtype.itemsize - 1 if kind(dtype) == "f" else 0
-    return np.asarray(bits_for(keys, negative, sign, code_for(dtype, None).flip), keys.dtype).view(
-        dtype
-    )
+    bits = bits_for(keys, negative, sign, code_for(dtype, None).flip)
+    return np.asarray(bits, keys.dtype).view(dtype)

@@ -19,7 +19,7 @@ def _sort(positions: range) -> Network:
 
 
 def sorting(n: int) -> Network:
-    """For any length: positions from `n` on would hold the largest keys, and never move."""
+    """Any length will do: positions from `n` on would hold the largest keys, and never move."""
     return [pair for pair in _sort(range(1 << (n - 1).bit_length())) if pair[1] < n]
 
 

@@ -26,7 +26,7 @@ def root(number: Number) -> Number:
 
 
 def whole_part(number: Number) -> Number:
-    """Of a number from 0 to 2**62."""
+    """The number must be from 0 to 2**62."""
     return np.float64(np.int64(number))
 
 
@@ -47,5 +47,5 @@ def one_if(flag: Flag) -> Word:
 
 
 def some(flag: Flag) -> bool:
-    """Whether it holds for any slice."""
+    """Say whether it holds for any slice."""
     return flag

@@ -2,82 +2,69 @@
 
 import math
 
-from fastgrad._core.records import (
-    AVERAGED,
-    CLOSEST,
-    CUT,
-    HAZEN,
-    HIGHER,
-    INTERPOLATED,
-    INVERTED,
-    LINEAR,
-    LOWER,
-    MEDIAN,
-    MIDPOINT,
-    NEAREST,
-    NORMAL,
-    WEIBULL,
-)
+from fastgrad._core import records
 
 WINDOW_METHODS = {
-    "linear": LINEAR,
-    "lower": LOWER,
-    "higher": HIGHER,
-    "nearest": NEAREST,
-    "midpoint": MIDPOINT,
+    "linear": records.LINEAR,
+    "lower": records.LOWER,
+    "higher": records.HIGHER,
+    "nearest": records.NEAREST,
+    "midpoint": records.MIDPOINT,
 }
 METHODS = {
     **WINDOW_METHODS,
-    "inverted_cdf": INVERTED,
-    "closest_observation": CLOSEST,
-    "averaged_inverted_cdf": AVERAGED,
-    "interpolated_inverted_cdf": INTERPOLATED,
-    "weibull": WEIBULL,
-    "hazen": HAZEN,
-    "median_unbiased": MEDIAN,
-    "normal_unbiased": NORMAL,
+    "inverted_cdf": records.INVERTED,
+    "closest_observation": records.CLOSEST,
+    "averaged_inverted_cdf": records.AVERAGED,
+    "interpolated_inverted_cdf": records.INTERPOLATED,
+    "weibull": records.WEIBULL,
+    "hazen": records.HAZEN,
+    "median_unbiased": records.MEDIAN,
+    "normal_unbiased": records.NORMAL,
 }
 
 
 def interpolates(method: int) -> bool:
-    return method <= MIDPOINT or method >= AVERAGED
+    return method <= records.MIDPOINT or method >= records.AVERAGED
 
 
 def times(a: float, b: float) -> float:
-    """A product that is rounded before it is used. On CUDA, `*` would be fused into a sum."""
+    """Round the product before it is used. On CUDA, `*` would be fused into a sum."""
     return a * b
 
 
 def rank_for(count: float, q: float, method: int) -> float:
     """NumPy's, with its roundings."""
     position = times(count, q)
-    if method == AVERAGED:
+    if method == records.AVERAGED:
         position = int(position) + (0.5 if int(position) == position else 1.0)
-    if method >= WEIBULL:
-        alpha = 1 / 2 if method == HAZEN else 1 / 3 if method == MEDIAN else 3 / 8
-        alpha = 0.0 if method == WEIBULL else alpha
+    if method >= records.WEIBULL:
+        alpha = 1 / 2 if method == records.HAZEN else 1 / 3 if method == records.MEDIAN else 3 / 8
+        alpha = 0.0 if method == records.WEIBULL else alpha
         position += alpha + times(q, 1 - alpha - alpha)
     return (1.0 if position < 1 else count if position > count else position) - 1
 
 
 def ranks(count: int, q: float, method: int) -> tuple[int, int, float]:
-    """The two ranks that quantile `q` of `count` values lies between, and the upper one's share."""
-    if method == CUT:
+    """Return the ranks that quantile `q` of `count` values lies between, and the upper's share."""
+    if method == records.CUT:
         dropped = min(int(times(float(count), abs(q)) if abs(q) < 1 else abs(q)), count - 1)
         lower = dropped if q > 0 else count - 1 - dropped
         return lower, lower, 0.0
-    position = times(count - 1.0, q) if method < CUT else rank_for(float(count), q, method)
+    position = times(count - 1.0, q) if method < records.CUT else rank_for(float(count), q, method)
     lower = int(position)
     weight = position - lower
-    if weight == 0 or method == LOWER:
+    if weight == 0 or method == records.LOWER:
         return lower, lower, 0.0
-    if (method == LINEAR) | (method >= AVERAGED):
+    if (method == records.LINEAR) | (method >= records.AVERAGED):
         return lower, lower + 1, weight
-    if method == MIDPOINT:
+    if method == records.MIDPOINT:
         return lower, lower + 1, 0.5
     # A tie goes to the even rank, which `CLOSEST` counts from 1.
-    is_nearer = (weight > 0.5) | ((weight == 0.5) & ((lower & 1 == 1) != (method == CLOSEST)))
-    lower += (method == HIGHER) | (method == INVERTED) | is_nearer
+    is_nearer = (weight > 0.5) | (
+        (weight == 0.5) & ((lower & 1 == 1) != (method == records.CLOSEST))
+    )
+    lower += (method == records.HIGHER) | (method == records.INVERTED) | is_nearer
     return lower, lower, 0.0
 
 
@@ -88,7 +75,7 @@ def midpoint(a: float, b: float) -> float:
 
 
 def wide_midpoint(low: int, high: int, unsigned: bool) -> float:
-    """From two 64-bit keys. Their sum needs 65 bits, but its halves are exact in float64."""
+    """Average two 64-bit keys. Their sum needs 65 bits, but its halves are exact in float64."""
     top = (low >> 32) + (high >> 32) + (2**32 if unsigned else 0)
     return top * 2.0**31 + ((low & 2**32 - 1) + (high & 2**32 - 1)) * 0.5
 
@@ -102,8 +89,8 @@ def interpolate(a: float, b: float, weight: float) -> float:
 
 
 def time_between(a: int, b: int, weight: float, method: int) -> int:
-    """In ticks, rounded down. `b - a` can need 65 bits, so it is taken and added in halves."""
-    if method == MIDPOINT:
+    """Interpolate in ticks, rounding down. `b - a` can need 65 bits, so it is taken in halves."""
+    if method == records.MIDPOINT:
         return (a >> 1) + (b >> 1) + (a & b & 1)
     gap = ((b >> 32) - (a >> 32)) * 2.0**32 + ((b & 2**32 - 1) - (a & 2**32 - 1))
     step = times(gap, weight)

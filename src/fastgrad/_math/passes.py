@@ -47,7 +47,7 @@ class Passes(ABC):
 
     @abstractmethod
     def select(self, q: tuple[float, ...], method: int, bounds: Bounds, centre: Any = None) -> Any:
-        """For each q, that of the entries within the bounds, or of their deviations."""
+        """Select each q from the entries within the bounds, or from their deviations."""
 
     @abstractmethod
     def tally(self, lower: Number, upper: Number, pivot: Number, scale: Number) -> sums.Tally: ...
@@ -73,12 +73,12 @@ class Passes(ABC):
 
 
 def tally_from(words: np.ndarray, length: int) -> sums.Tally:
-    """From the `Words` of each slice, along a last axis."""
+    """Make the tally from the `Words` of each slice, which lie along a last axis."""
     return on_arrays(sums.tally_of)(np.moveaxis(words, -1, 0), sums.unit_for(length))
 
 
 def words_of(values: np.ndarray, counts: np.ndarray, length: int, *terms: Number) -> np.ndarray:
-    """Of entries from a slice of `length`, each so many times. `terms` are those of a tally."""
+    """Tally entries of a slice of `length`, each `counts` times. `terms` are those of `tally`."""
     with_entry, words = on_arrays(sums.with_entry), np.zeros(sums.WORDS, INT64)
     unit = sums.unit_for(length)
     for start in range(0, len(values), _BLOCK):

@@ -16,7 +16,7 @@ def position(index: int, length: int) -> int:
 
 
 def block_number(index: Any, batch: int, row: int, bounds: Any) -> int:
-    """Which block, in C order, one row of coordinates names; or `BAD`."""
+    """Return which block, in C order, one row of coordinates names; or `BAD`."""
     number = 0
     for k in range(index.shape[2]):
         at = position(index[batch, row, k], bounds[k])
@@ -27,7 +27,7 @@ def block_number(index: Any, batch: int, row: int, bounds: Any) -> int:
 
 
 def window_offsets(axes: Any, i: int) -> tuple[int, int]:
-    """Where element `i` of a window lies in `x` and in the value.
+    """Find where element `i` of a window lies in `x` and in the value.
 
     `axes` holds the length and the two steps of each axis, the last one first.
     """
@@ -82,7 +82,7 @@ OUTSIDE = -1
 
 
 def source(i: int, n: int, mode: int) -> int:
-    """The position on an axis of length `n` that stands for `i`, or `OUTSIDE`."""
+    """Return the position on an axis of length `n` that stands for `i`, or `OUTSIDE`."""
     if 0 <= i < n:
         return i
     if mode >= CONSTANT:
@@ -97,7 +97,7 @@ def source(i: int, n: int, mode: int) -> int:
 
 
 def cell_source(axes: Any, mode: int, i: int, cell: int) -> int:
-    """Where in flat `x` one cell of the window of element `i` lies, or `OUTSIDE`.
+    """Find where in flat `x` one cell of the window of element `i` lies, or give `OUTSIDE`.
 
     `axes` holds the length of each axis, the window's, and how far before its element that starts.
     The last axis comes first.
@@ -113,5 +113,5 @@ def cell_source(axes: Any, mode: int, i: int, cell: int) -> int:
 
 
 def footprint_text(cells: np.ndarray) -> str:
-    """A bool footprint, as `Windows` holds it."""
+    """Spell a bool footprint as `Windows` holds it."""
     return "" if cells.all() else "".join(["01"[cell] for cell in cells.ravel().tolist()])

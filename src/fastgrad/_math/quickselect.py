@@ -4,7 +4,7 @@ from typing import Any
 
 
 def pair_at(values: Any, count: int, lower: int, upper: int, seed: int) -> tuple[Any, Any]:
-    """The values of ranks `lower` and `upper` among the first `count`, which are shuffled.
+    """Select ranks `lower` and `upper` among the first `count` values, which are shuffled.
 
     `upper` is `lower` or the next rank. No value is a NaN. Pivots are drawn by `seed`, which
     decides only the time. Each pass swaps without a branch, since none could be predicted.
@@ -39,7 +39,7 @@ def pair_at(values: Any, count: int, lower: int, upper: int, seed: int) -> tuple
 
 
 def stable_position(x: Any, kept: Any, i: int, value: Any, rank: int) -> int:
-    """Where in slice `i` a stable sort finds `rank`, which holds `value`."""
+    """Return where in slice `i` a stable sort finds `rank`, which holds `value`."""
     for j in range(x.shape[1]):
         rank -= kept[i, j] and x[i, j] < value
     for j in range(x.shape[1]):

@@ -115,12 +115,12 @@ def scaled_mad(count: Number, mad: Number, scale: float) -> tuple[Number, Number
 
 @arithmetic
 def between_cuts(low: Number, high: Number) -> tuple[Number, Number, Number, Number]:
-    """What to tally. The pivot is as small as can be, which keeps the mean's error so."""
+    """Choose what to tally. The pivot is as small as can be, which keeps the mean's error so."""
     return _next_above(low), -_next_above(-high), clamped(0.0, low, high), scale_for(low, high)
 
 
 def dropped_from_each_end(count: Number, trim: float) -> Number:
-    """As `order.ranks` has it for a `CUT`."""
+    """This agrees with `order.ranks` for a `CUT`."""
     return choose(trim < 1, whole_part(times(count, choose(trim < 1, trim, 0.0))), trim)
 
 

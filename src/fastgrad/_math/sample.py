@@ -19,7 +19,7 @@ Sample: TypeAlias = Any
 
 
 def for_each(sample: Sample, number: float) -> Number:
-    """The same number for each slice of the sample."""
+    """Return the same number for each slice of the sample."""
     return np.float64(number)
 
 
@@ -40,7 +40,7 @@ def _median(work: Any, count: int, seed: int) -> float:
 
 
 def ends(sample: Sample, lower: Number, upper: Number) -> tuple[Number, Number, Number]:
-    """The least, the median and the most of the entries within the bounds; NaNs with none."""
+    """Return the least, the median and the most of the entries within the bounds, or NaNs."""
     x, work, seed = sample
     least, most, count = np.float64(math.nan), np.float64(math.nan), 0
     for j in range(len(x)):
@@ -60,7 +60,7 @@ def median_of_all(sample: Sample) -> tuple[Number, Number]:
 
 
 def median_deviation(sample: Sample, lower: Number, upper: Number, centre: Number) -> Number:
-    """That of the entries within the bounds. Every step is rounded to the sample's own floats."""
+    """Take it of the entries within the bounds. Every step is rounded to the sample's floats."""
     x, work, seed = sample
     work[0] = centre
     rounded_centre, count = work[0], 0
@@ -72,7 +72,7 @@ def median_deviation(sample: Sample, lower: Number, upper: Number, centre: Numbe
 
 
 def cuts(sample: Sample, trim: float) -> tuple[Number, Number]:
-    """The least and the most of what trimming leaves. Where it leaves nothing, any will do."""
+    """Return the least and the most of what trimming leaves. If it leaves nothing, any will do."""
     (_, work, seed), count = sample, _copy_values(sample)
     if not count:
         return np.float64(math.nan), np.float64(math.nan)

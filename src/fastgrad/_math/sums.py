@@ -32,20 +32,20 @@ def _power_under(number: Number) -> Number:
 
 
 def scale_for(least: Number, most: Number) -> Number:
-    """A power of two that makes the distance between any two values less than 1."""
+    """Return a power of two that makes the distance between any two values less than 1."""
     half_span = times(most, 0.5) - times(least, 0.5)
     return choose(least < most, 0.25 / _power_under(half_span + _LEAST_NORMAL), 1.0)
 
 
 def basis_for(least: Number, median: Number, most: Number) -> tuple[Number, Number]:
-    """A pivot and a scale. Both are coarse, so they seldom change when a few entries leave."""
+    """Choose a pivot and a scale. Both are coarse, and seldom change when a few entries leave."""
     scale = scale_for(least, most)
     pivot = (times(median, scale) + _PIVOT_MAGIC - _PIVOT_MAGIC) / scale
     return clamped(pivot, least, most), scale
 
 
 def unit_for(length: int) -> float:
-    """The finest unit in which `length` terms cannot overflow a word."""
+    """Return the finest unit in which `length` terms cannot overflow a word."""
     return times(_power_under(as_float(length + 2048)), 2.0**-62)
 
 

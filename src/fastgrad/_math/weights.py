@@ -18,7 +18,7 @@ _EXPONENT, _LEAST_FLOAT = 0x7FF << 52, 5e-324
 
 
 def survey(weights: Any) -> tuple[float, float, float, float]:
-    """Their total, the least above 0, the largest, and 1 if any is not whole."""
+    """Return their total, the least above 0, the largest, and 1 if any is not whole."""
     total, least, most, fraction = 0.0, math.inf, 0.0, 0.0
     for j in range(len(weights)):
         weight = weights[j]
@@ -37,14 +37,14 @@ def eased(q: float, least: float, most: float, fraction: float) -> float:
 
 
 def finest_unit(total: float, n: int) -> float:
-    """The unit, or half of it, whatever the order in which `n` weights gave this `total`."""
+    """Return the unit, or half of it, whatever the order in which `n` weights gave this `total`."""
     at_least = np.float64(times(total, 1 - n * 2.0**-50))
     power_of_two = np.int64(at_least.view(np.int64) & _EXPONENT).view(np.float64)
     return power_of_two * 2.0**-52 if power_of_two > 0 else _LEAST_FLOAT
 
 
 def count_in_units(weights: Any, unit: float) -> float:
-    """In place. Returns their new total."""
+    """Convert them in place, and return their new total."""
     total = 0.0
     for j in range(len(weights)):
         if weights[j] > 0:
@@ -54,7 +54,7 @@ def count_in_units(weights: Any, unit: float) -> float:
 
 
 def first_reaching(sums: Any, before: float, total: float, q: float) -> int:
-    """The first of some running sums that holds some weight, and at least the share `q` of all."""
+    """Find the first running sum that holds some weight, and at least the share `q` of all."""
     low, high = 0, len(sums) - 1
     while low < high:
         middle = (low + high) >> 1

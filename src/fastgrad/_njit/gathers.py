@@ -14,16 +14,14 @@ from fastgrad._math.positions import ADD
 from fastgrad._njit.blocks import BlocksType, blocks_of
 from fastgrad._njit.overloads import compiled, is_array_of, is_integer, supports
 
-# Compiled without `parallel`, a `prange` is a `range`.
-_take, _take_grad, _gather, _gather_grad = (
-    compiled(getattr(loop, "py_func", loop))
-    for loop in (
-        along_axis.take_along_axis,
-        along_axis.take_along_axis_grad,
-        by_rows.gather_nd,
-        by_rows.gather_nd_grad,
-    )
-)
+
+def _serial(loop: Any) -> Any:
+    """Compiled without `parallel`, a `prange` is a `range`."""
+    return compiled(getattr(loop, "py_func", loop))
+
+
+_take, _take_grad = _serial(along_axis.take_along_axis), _serial(along_axis.take_along_axis_grad)
+_gather, _gather_grad = _serial(by_rows.gather_nd), _serial(by_rows.gather_nd_grad)
 
 
 @compiled
@@ -51,7 +49,7 @@ def _around(shape: np.ndarray, first: int, stop: int) -> tuple[int, int, int]:
 
 @compiled
 def _positions(index: Any, bounds: np.ndarray) -> np.ndarray:
-    """The index, flat, checked against each bound in turn, and counted from the start."""
+    """Flatten the index, check it against each bound in turn, and count it from the start."""
     positions, nth = np.empty(index.size, np.int64), 0
     for i, entry in enumerate(index.flat):
         at, n = np.int64(entry), bounds[nth]
@@ -64,7 +62,7 @@ def _positions(index: Any, bounds: np.ndarray) -> np.ndarray:
 
 @compiled
 def _along(x_shape: np.ndarray, index: Any, axis: int) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The three axes of `x` and the index in them, for the loops, and the shape of the result."""
+    """Return `x`'s shape and the index in the loops' three axes, and the shape of the result."""
     rank, index_shape = len(x_shape), _lengths(index.shape)
     if not -rank <= axis < rank:
         raise AxisError("axis is out of bounds for x")
@@ -78,11 +76,8 @@ def _along(x_shape: np.ndarray, index: Any, axis: int) -> tuple[Any, np.ndarray,
             shape[a], broadcasts = x_shape[a] * shape[a], True
     positions = _positions(index, x_shape[axis : axis + 1])
     if not broadcasts:
-        return (
-            _around(x_shape, axis, axis + 1),
-            positions.reshape(_around(shape, axis, axis + 1)),
-            shape,
-        )
+        picks = positions.reshape(_around(shape, axis, axis + 1))
+        return _around(x_shape, axis, axis + 1), picks, shape
 
     flat = np.empty((1, shape.prod(), 1), np.int64)  # positions in all of x
     for i in range(flat.size):
@@ -101,7 +96,7 @@ def _along(x_shape: np.ndarray, index: Any, axis: int) -> tuple[Any, np.ndarray,
 def _rows(
     x_shape: np.ndarray, index: Any, batch: int
 ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
-    """As `_along`, with the bounds of the coordinates before the shape."""
+    """Return what `_along` does, with the bounds of the coordinates before the shape."""
     index_shape = _lengths(index.shape)
     if not 0 <= batch < index.ndim:
         raise ValueError("batch_dims must leave the index an axis of coordinates")
@@ -121,19 +116,26 @@ def _is_shape(argument: Any) -> bool:
     return isinstance(argument, types.BaseTuple) and all(map(is_integer, argument))
 
 
-_is_movable = is_array_of(types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta)
-_is_index = is_array_of(types.Integer)
-_is_grad = is_array_of(types.Number)
-_ON_ARRAYS = "on arrays, with an integer for its last argument and no other option"
+def _is_blocks(argument: Any) -> bool:
+    return isinstance(argument, BlocksType) or _CHECKS["out_grad"](argument)
 
 
-@supports(
-    take_along_axis,
-    f"(x, index, axis) {_ON_ARRAYS}",
-    x=_is_movable,
-    index=_is_index,
-    axis=is_integer,
-)
+_CHECKS = {
+    "x": is_array_of(types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta),
+    "index": is_array_of(types.Integer),
+    "out_grad": is_array_of(types.Number),
+    "x_shape": _is_shape,
+    "axis": is_integer,
+    "batch_dims": is_integer,
+}
+
+
+def _supports(function: Any, names: str, **checks: Any) -> Any:
+    usage = f"({names}) on arrays, with an integer for its last argument and no other option"
+    return supports(function, usage, **{**_CHECKS, **checks})
+
+
+@_supports(take_along_axis, "x, index, axis")
 def _(x: Any, **_: Any) -> Any:
     rank = x.ndim
 
@@ -146,14 +148,7 @@ def _(x: Any, **_: Any) -> Any:
     return implementation
 
 
-@supports(
-    take_along_axis_grad,
-    f"(out_grad, index, x_shape, axis) {_ON_ARRAYS}",
-    out_grad=_is_grad,
-    index=_is_index,
-    x_shape=_is_shape,
-    axis=is_integer,
-)
+@_supports(take_along_axis_grad, "out_grad, index, x_shape, axis")
 def _(**_: Any) -> Any:
     def implementation(out_grad: Any, index: Any, x_shape: Any, axis: int = -1) -> Any:
         sections, picks, shape = _along(_lengths(x_shape), index, np.int64(axis))
@@ -165,13 +160,7 @@ def _(**_: Any) -> Any:
     return implementation
 
 
-@supports(
-    gather_nd,
-    f"(x, index, batch_dims) {_ON_ARRAYS}",
-    x=_is_movable,
-    index=_is_index,
-    batch_dims=is_integer,
-)
+@_supports(gather_nd, "x, index, batch_dims")
 def _(**_: Any) -> Any:
     def implementation(x: Any, index: Any, batch_dims: int = 0) -> Any:
         sections, rows, bounds, shape = _rows(_lengths(x.shape), index, np.int64(batch_dims))
@@ -182,14 +171,7 @@ def _(**_: Any) -> Any:
     return implementation
 
 
-@supports(
-    gather_nd_grad,
-    f"(out_grad, index, x_shape, batch_dims) {_ON_ARRAYS}",
-    out_grad=lambda t: _is_grad(t) or isinstance(t, BlocksType),
-    index=_is_index,
-    x_shape=_is_shape,
-    batch_dims=is_integer,
-)
+@_supports(gather_nd_grad, "out_grad, index, x_shape, batch_dims", out_grad=_is_blocks)
 def _(out_grad: Any, **_: Any) -> Any:
     dtype, lengths = out_grad.dtype, np.asarray if isinstance(out_grad, BlocksType) else _lengths
 
@@ -197,9 +179,8 @@ def _(out_grad: Any, **_: Any) -> Any:
         sections, rows, bounds, shape = _rows(_lengths(x_shape), index, np.int64(batch_dims))
         _check_shape(lengths(out_grad.shape), shape)
         x_grad, terms = np.zeros(sections, dtype), out_grad.ravel()
-        _gather_grad(
-            x_grad, terms.reshape((rows.shape[0], rows.shape[1], sections[2])), rows, bounds, ADD
-        )
+        by_rows = terms.reshape((rows.shape[0], rows.shape[1], sections[2]))
+        _gather_grad(x_grad, by_rows, rows, bounds, ADD)
         return x_grad.reshape(x_shape)
 
     return implementation

@@ -34,11 +34,9 @@ def _of_whole(x: Any, values: Any, q: float, method: int, skip_nan: bool) -> flo
 
 
 def _dtypes(x: Any) -> tuple[Any, Any]:
-    """Of the scratch, and of the result."""
-    return (
-        types.uint8 if x.dtype == types.boolean else x.dtype,
-        np.float32 if x.dtype == types.float32 else np.float64,
-    )
+    """Return the dtypes of the scratch and of the result."""
+    scratch = types.uint8 if x.dtype == types.boolean else x.dtype
+    return scratch, np.float32 if x.dtype == types.float32 else np.float64
 
 
 def _is_none(argument: Any) -> bool:

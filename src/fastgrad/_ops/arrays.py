@@ -12,7 +12,7 @@ from fastgrad._inputs.origins import PYTHON, origin
 
 
 def clone(backend: Backend, array: Array, shape: Shape | None = None) -> Array:
-    """A contiguous copy in native byte order, broadcast to `shape`."""
+    """Make a contiguous copy in native byte order, broadcast to `shape`."""
     out = backend.empty(array.shape if shape is None else shape, native(array.dtype))
     backend.copy(out, array)
     return out
@@ -44,7 +44,7 @@ def as_index(backend: Backend, value: Any, name: str = "index") -> Array:
 
 
 def as_value(backend: Backend, value: Any, dtype: np.dtype, target: Shape) -> Array:
-    """`value`, cast and ready to be broadcast to `target`."""
+    """Cast `value`, and make it ready to be broadcast to `target`."""
     array = backend.asarray(value, "value", dtype)
     shape = assigned_shape(array.shape, target, "value")
     return array if shape == array.shape else array.reshape(shape)
@@ -78,7 +78,7 @@ def is_same_view(backend: Backend, a: Array, b: Array) -> bool:
 
 
 def apart_from(backend: Backend, array: Array, out: Array) -> Array:
-    """`array`, or a copy of it if writing `out` could change it."""
+    """Return `array`, or a copy of it if writing `out` could change it."""
     return clone(backend, array) if backend.may_overlap(array, out) else array
 
 
@@ -88,7 +88,7 @@ def check_shape(array: Array, name: str, shape: Shape) -> None:
 
 
 def sum_to(backend: Backend, grad: Array, shape: Shape) -> Array:
-    """The gradient of broadcasting an array of `shape` to the shape of `grad`."""
+    """Return the gradient of broadcasting an array of `shape` to the shape of `grad`."""
     out = backend.empty(shape, grad.dtype)
     if grad.size == 0:
         backend.copy(out, backend.constant(0, grad.dtype))

@@ -28,16 +28,6 @@ def meshgrid_grad(backend: Backend, grad: Grad, shape: Shape) -> Operand:
 meshgrid.waits = meshgrid_grad.waits = False
 
 
-@meshgrid.rule("results")
-def _(call: Call) -> Spec:
-    return Spec(call.shape, call.x.dtype)
-
-
-@meshgrid_grad.rule("results")
-def _(call: Call) -> Spec:
-    return Spec(call.shape, call.grad.dtype)
-
-
 @meshgrid.rule("gradient")
 def _(xp: Namespace, call: Call, grad: Any) -> Any:
     return meshgrid_grad(grad, call.x.shape)
@@ -93,11 +83,6 @@ def set_value_grad(
 set_value.waits = set_value_grad.waits = False
 
 
-@set_value.rule("results")
-def _(call: Call) -> Spec:
-    return call.x
-
-
 @set_value_grad.rule("results")
 def _(call: Call) -> tuple[Spec, Spec]:
     return call.grad, Spec(call.shape, call.grad.dtype)
@@ -116,7 +101,7 @@ def _(xp: Namespace, call: Call, x_grad: Any, value_grad: Any) -> Any:
 
 
 def _batched_window(x: Any, key: Key) -> tuple[Key, int]:
-    """The key for a batch of `x`, and how many axes the window of each has."""
+    """Return the key for a batch of `x`, and how many axes the window of each has."""
     added = sum(entry is None for entry in key)
     dropped = sum(
         entry is not None and entry is not ... and type(entry) is not slice for entry in key

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastgrad._core.backend import Backend
+from fastgrad._core.backend import Backend, Updates
 from fastgrad._core.records import Deterministic, Fixed, Grad, Operand, Shape, Spec
 from fastgrad._ops.arrays import as_grad, as_index, check_shape
 from fastgrad._ops.lookups import batched_lookup, gathered, lookup_for, lookup_rule, scatter_into
@@ -31,7 +31,7 @@ def gather_grad(
     grad = as_grad(backend, grad, "out_grad")
     check_shape(grad, "out_grad", lookup.shape)
     x_grad, zero = backend.empty(shape, grad.dtype), backend.constant(0, grad.dtype)
-    scatter_into(backend, x_grad, zero, index, grad, lookup, "add", deterministic)
+    scatter_into(backend, x_grad, zero, Updates(index, grad, lookup, "add", deterministic))
     return backend.export(x_grad)
 
 
@@ -39,11 +39,6 @@ def gather_grad(
 def _(call: Call) -> Spec:
     lookup = lookup_rule(call.x.shape, call.index.shape, call.form, call.option)
     return Spec(lookup.shape, call.x.dtype)
-
-
-@gather_grad.rule("results")
-def _(call: Call) -> Spec:
-    return Spec(call.shape, call.grad.dtype)
 
 
 @gather.rule("gradient")

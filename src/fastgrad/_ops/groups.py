@@ -5,11 +5,13 @@ from typing import Any
 
 from fastgrad._core.backend import Backend, Groups
 from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64
-from fastgrad._core.records import Array, Axes, Fixed, Grad, Operand, Request, Shape, Source, Spec
+from fastgrad._core.records import Array, Axes, Fixed, Grad, Operand, Request, Shape, Source
+from fastgrad._core.sections import around
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops import results
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous, reshape
 from fastgrad._ops.medians import (
     between_pairs,
@@ -18,14 +20,6 @@ from fastgrad._ops.medians import (
     share_between_pairs,
 )
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
-from fastgrad._ops.results import (
-    allocate,
-    batched_slices,
-    declare_results,
-    deliver,
-    fill_blank,
-    q_shape,
-)
 
 
 def _select_groups(backend: Backend, source: Source, request: Request) -> tuple[Any, ...]:
@@ -33,7 +27,7 @@ def _select_groups(backend: Backend, source: Source, request: Request) -> tuple[
     labels, number = as_index(backend, source.labels, "labels"), request.num_groups
     check_labels(labels.shape, x.shape, grouped_axes(request.axis, x.ndim))
     shape = grouped_shape(x.shape, selection.axes, number)
-    out = allocate(backend, QUANTILE, shape, x.dtype, request, masked)
+    out = results.allocate(backend, QUANTILE, shape, x.dtype, request, masked)
     selected = out.selected
     groups = Groups(contiguous(backend, labels).reshape((labels.size,)), number)
     if x.size and selected.values.size:
@@ -41,16 +35,12 @@ def _select_groups(backend: Backend, source: Source, request: Request) -> tuple[
     elif labels.size and (largest := int(backend.to_host(labels).max())) >= number:
         raise groups.too_large(largest)
     else:
-        any_empty = fill_blank(backend, out)
-    return deliver(backend, out, any_empty, "group")
+        any_empty = results.fill_blank(backend, out)
+    return results.deliver(backend, out, any_empty, "group")
 
 
-select_groups = OfStatistic(
-    _select_groups,
-    QUANTILE,
-    "select_groups",
-    takes="x labels where q axis num_groups method nodata fill_value dtype return_index",
-)
+_TAKES = "x labels where q axis num_groups method nodata fill_value dtype return_index"
+select_groups = OfStatistic(_select_groups, QUANTILE, _TAKES)
 
 
 def grouped_axes(axis: Axes, rank: int) -> Shape:
@@ -71,7 +61,7 @@ def grouped_shape(x_shape: Shape, axes: Shape, num_groups: int) -> Shape:
 
 
 def _group_axis(grad: Shape, x_shape: Shape, axes: Shape) -> int:
-    """That of an array of results, whose shape it checks."""
+    """Check the shape of an array of results, and return the place of its axis of groups."""
     lead = len(grad) - (len(x_shape) - len(axes) + 1)
     if lead in (0, 1) and grad[lead:] == grouped_shape(x_shape, axes, grad[lead + axes[0]]):
         return lead + axes[0]
@@ -92,12 +82,7 @@ def select_groups_grad(
     check_shape(index, "index", (*grad.shape, 2))
     check_shape(weight, "weight", grad.shape)
     quantiles = math.prod(grad.shape[: at - axes[0]])
-    sections = (
-        quantiles,
-        math.prod(shape[: axes[0]]),
-        grad.shape[at],
-        math.prod(grad.shape[at + 1 :]),
-    )
+    sections = quantiles, math.prod(shape[: axes[0]]), *around(grad.shape, at, at + 1)[1:]
 
     def groups_first(array: Array, *tail: int) -> Array:
         array = reshape(backend, array, (*sections, *tail))
@@ -108,7 +93,7 @@ def select_groups_grad(
 
 
 def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -> Any:
-    """The transpose of `select_groups_grad`."""
+    """This is the transpose of `select_groups_grad`."""
     axes = grouped_axes(axis, len(x.shape))
     at = _group_axis(tuple(weight.shape), tuple(x.shape), axes)
     index, weight = xp.moveaxis(index, at, 0), xp.moveaxis(weight, at, 0)
@@ -131,7 +116,7 @@ def _shape_of_groups(call: Call) -> Shape:
     return grouped_shape(call.x.shape, axes, call.num_groups)
 
 
-declare_results(select_groups, _shape_of_groups)
+results.declare_results(select_groups, _shape_of_groups)
 
 
 @select_groups.rule("gradient")
@@ -148,8 +133,8 @@ def _(xp: Namespace, call: Call, tangent: Any) -> Any:
 @select_groups.rule("batched")
 def _(xp: Namespace, call: Call) -> Any:
     """The batch is reduced too, and each of its arrays has groups of its own."""
-    size, groups, slices = call.x.shape[0], call.num_groups, batched_slices(call)
-    axes, lead = slices["axis"], len(q_shape(call.q))
+    size, groups, slices = call.x.shape[0], call.num_groups, results.batched_slices(call)
+    axes, lead = slices["axis"], len(results.q_shape(call.q))
     joined = {"labels": _joined(xp, call.labels, groups), "num_groups": size * groups}
     values, index, weight = select_groups.again(
         call, **joined, where=slices["where"], axis=[0, *axes]
@@ -164,11 +149,6 @@ def _(xp: Namespace, call: Call) -> Any:
         index = batch_first(xp.where(index < 0, index, index % max(length, 1)))
         weight = batch_first(weight)
     return batch_first(values), index, weight
-
-
-@select_groups_grad.rule("results")
-def _(call: Call) -> Spec:
-    return Spec(call.shape, call.grad.dtype)
 
 
 @select_groups_grad.rule("gradient")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import BROADCAST, EXACT, ROWS, Backend, Lookup
+from fastgrad._core.backend import BROADCAST, EXACT, ROWS, Backend, Lookup, Updates
 from fastgrad._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, MOVABLE, check_dtype, is_half
 from fastgrad._core.records import Array, Shape
 from fastgrad._inputs.arguments import as_axis, as_flag, as_int
@@ -86,7 +86,7 @@ lookup_for = functools.lru_cache(256)(lookup_rule)
 
 
 def batched_lookup(call: Call, x_shape: Shape) -> tuple[Shape, int, int]:
-    """For a batch of `x` and of the index: the shape of `x`, the option, and each value's rank."""
+    """Return the shape of a batch of `x`, the option for that batch, and each value's rank."""
     size, *each = x_shape
     lookup = lookup_rule(tuple(each), tuple(call.index.shape[1:]), call.form, call.option)
     option = call.option if call.form == ROWS else lookup.picked[0]
@@ -127,7 +127,7 @@ def gathered(backend: Backend, x: Array, index: Array, lookup: Lookup) -> Array:
 
 
 def count_terms(backend: Backend, index: Array, lookup: Lookup, include_self: bool) -> Array:
-    """How many terms each element has. Those of a trailing block share one count."""
+    """Return how many terms each element has. Those of a trailing block share one count."""
     shape, x_shape = list(lookup.shape), list(lookup.x_shape)
     for back in range(-1, -1 - min(len(shape), len(x_shape)), -1):
         if lookup.x_axes[back] != len(x_shape) + back or lookup.index_axes[back] is not None:
@@ -136,35 +136,24 @@ def count_terms(backend: Backend, index: Array, lookup: Lookup, include_self: bo
     blocks = lookup._replace(shape=tuple(shape), x_shape=tuple(x_shape))
     tally = INT32 if math.prod(shape) < 2**31 - 1 else INT64
     own, one = backend.constant(int(include_self), tally), backend.constant(1, tally)
-    return scattered(backend, own, index, one, blocks, "add")
+    return scattered(backend, own, Updates(index, one, blocks, "add"))
 
 
 def _sum_dtype(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if is_half(dtype) else dtype
 
 
-def _scatter_some(
-    backend: Backend, out: Array, index: Array, values: Array, lookup: Lookup, *how: Any
-) -> None:
-    """In place, where a pass over all of `out` would cost more than the scatter."""
-    view, key, index, lookup = reached_blocks(out, index, lookup)
-    view[key] = scattered(backend, view[key], index, values, lookup, *how)
+def _scatter_some(backend: Backend, out: Array, updates: Updates) -> None:
+    """Scatter in place, where a pass over all of `out` would cost more than the scatter."""
+    view, key, index, lookup = reached_blocks(out, updates.index, updates.lookup)
+    view[key] = scattered(backend, view[key], updates._replace(index=index, lookup=lookup))
 
 
-def _add_and_count(
-    backend: Backend,
-    out: Array,
-    initial: Array | None,
-    index: Array,
-    values: Array,
-    lookup: Lookup,
-    reduce: str,
-    deterministic: bool,
-    include_self: bool,
-) -> None:
-    """A mean, or a sum that leaves `x` out."""
+def _add_and_count(backend: Backend, out: Array, initial: Array | None, updates: Updates) -> None:
+    """Take a mean, or a sum that leaves `x` out."""
+    index, values, lookup, reduce, _, include_self = updates
     if initial is None and reaches_few(out, lookup):
-        _scatter_some(backend, out, index, values, lookup, reduce, include_self)
+        _scatter_some(backend, out, updates)
         return
     x, dtype = out if initial is None else initial, values.dtype
     is_dense = out.flags.c_contiguous and backend.address(out) % dtype.itemsize == 0
@@ -173,7 +162,7 @@ def _add_and_count(
     wide = FLOAT64 if reduce == "mean" else _sum_dtype(dtype)
     sums = result if wide == dtype else backend.empty(out.shape, wide)
     start = x if include_self else backend.constant(0, sums.dtype)
-    scatter_into(backend, sums, start, index, values, lookup, "add", deterministic)
+    scatter_into(backend, sums, start, updates._replace(reduce="add", include_self=True))
     counts = count_terms(backend, index, lookup, include_self)
     if reduce == "mean":
         backend.divide(result, sums, counts)
@@ -185,56 +174,38 @@ def _add_and_count(
         backend.copy(out, result)
 
 
-def scatter_into(
-    backend: Backend,
-    out: Array,
-    initial: Array | None,
-    index: Array,
-    values: Array,
-    lookup: Lookup,
-    reduce: str | None,
-    deterministic: bool,
-    include_self: bool = True,
-) -> None:
+def scatter_into(backend: Backend, out: Array, initial: Array | None, updates: Updates) -> None:
+    index, values, lookup, reduce, _, include_self = updates
     if out.size == 0 or 0 in lookup.shape:
         check_index(backend, index, lookup)
         if initial is not None:
             backend.copy(out, initial)
         return
     if reduce == "mean" or (reduce == "add" and not include_self):
-        how = reduce, deterministic, include_self
-        _add_and_count(backend, out, initial, index, values, lookup, *how)
+        _add_and_count(backend, out, initial, updates)
         return
     if not include_self:  # any one term can start a minimum or a maximum
-        scatter_into(backend, out, initial, index, values, lookup, None, False)
-        initial = None
+        scatter_into(backend, out, initial, Updates(index, values, lookup, None))
+        initial, updates = None, updates._replace(include_self=True)
     dtype, work = values.dtype, out
     if reduce == "add":  # the terms of a mean go into float64
         dtype = FLOAT64 if out.dtype == FLOAT64 else _sum_dtype(dtype)
     if dtype != out.dtype or not (out.shape == lookup.x_shape or out.flags.c_contiguous):
         if initial is None and reaches_few(out, lookup):
-            _scatter_some(backend, out, index, values, lookup, reduce)
+            _scatter_some(backend, out, updates)
             return
         work = backend.empty(out.shape, dtype)
         initial = out if initial is None else initial
     if initial is not None and initial.ndim:
         initial = reshape(backend, initial, lookup.x_shape)
     target = reshape(backend, work, lookup.x_shape)
-    if not backend.scatter(target, initial, index, values, lookup, reduce, deterministic):
+    if not backend.scatter(target, initial, updates):
         raise index_error(backend, index, lookup)
     if work is not out:
         backend.copy(out, work)
 
 
-def scattered(
-    backend: Backend,
-    x: Array,
-    index: Array,
-    values: Array,
-    lookup: Lookup,
-    reduce: str | None,
-    include_self: bool = True,
-) -> Array:
-    out = backend.empty(lookup.x_shape, values.dtype)
-    scatter_into(backend, out, x, index, values, lookup, reduce, False, include_self)
+def scattered(backend: Backend, x: Array, updates: Updates) -> Array:
+    out = backend.empty(updates.lookup.x_shape, updates.values.dtype)
+    scatter_into(backend, out, x, updates)
     return out

@@ -6,18 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._core import dtypes
 from fastgrad._core.backend import BROADCAST, Backend
-from fastgrad._core.dtypes import (
-    FLOAT32,
-    FLOAT64,
-    FLOATS,
-    INT64,
-    ORDERED,
-    SUMMABLE,
-    check_dtype,
-    dtype_named,
-    is_half,
-)
 from fastgrad._core.records import (
     Array,
     Axes,
@@ -28,23 +18,15 @@ from fastgrad._core.records import (
     Request,
     Shape,
     Source,
-    Spec,
 )
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes, listed_axes
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.statistics import QUANTILE
+from fastgrad._ops import results
 from fastgrad._ops.arrays import as_grad, as_index, contiguous
 from fastgrad._ops.gathers import gather
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
-from fastgrad._ops.results import (
-    allocate,
-    batched_slices,
-    declare_results,
-    deliver,
-    fill_blank,
-    kept_shape,
-)
 
 
 def _select(backend: Backend, source: Source, request: Request) -> tuple[Any, ...]:
@@ -52,27 +34,22 @@ def _select(backend: Backend, source: Source, request: Request) -> tuple[Any, ..
     shape, weights = reduced_shape(x.shape, selection.axes, request.keepdims), source.weights
     if weights is not None:
         weights = backend.asarray(weights, "weights")
-        check_dtype(weights.dtype, "weights", ORDERED)
+        dtypes.check_dtype(weights.dtype, "weights", dtypes.ORDERED)
         order, lengths = weights_layout(weights.shape, x.shape, request.axis)
-    out = allocate(backend, QUANTILE, shape, x.dtype, request, masked)
+    out = results.allocate(backend, QUANTILE, shape, x.dtype, request, masked)
     selected = out.selected
     if not (x.size and selected.values.size):
-        any_empty = fill_blank(backend, out)
+        any_empty = results.fill_blank(backend, out)
     elif weights is None:
         any_empty = backend.select(selected, x, where, selection)
     else:
         weights = weights.transpose(order).reshape(lengths)
         any_empty = backend.select_weighted(selected, x, where, selection, weights)
-    return deliver(backend, out, any_empty, "slice", way_to_floats(source, request))
+    return results.deliver(backend, out, any_empty, "slice", way_to_floats(source, request))
 
 
-select = OfStatistic(
-    _select,
-    QUANTILE,
-    "select",
-    takes="x where q axis keepdims method skip_nan nodata return_weight return_index",
-    later="fill_value dtype weights",
-)
+_TAKES = "x where q axis keepdims method skip_nan nodata return_weight return_index"
+select = OfStatistic(_select, QUANTILE, _TAKES, later="fill_value dtype weights")
 
 
 def way_to_floats(source: Source, request: Request) -> str:
@@ -101,15 +78,14 @@ def weights_layout(shape: Shape, x_shape: Shape, axis: Axes) -> tuple[Shape, Sha
 def select_grad(
     backend: Backend, grad: Grad, index: Fixed, weight: FixedOrNone, shape: Shape, axis: Axes
 ) -> Operand:
-    """A median's if there is no `weight`, and else a quantile's."""
+    """It is a median's gradient if there is no `weight`, and else a quantile's."""
     name = "median_index" if weight is None else "index"
-    grad = as_grad(backend, grad, "out_grad", SUMMABLE if weight is None else FLOATS)
+    grad = as_grad(backend, grad, "out_grad", dtypes.SUMMABLE if weight is None else dtypes.FLOATS)
     index, axes = as_index(backend, index, name), as_axes(axis, len(shape))
     if weight is not None:
-        weight = backend.asarray(weight, "weight", FLOAT64)
-    quantiles = _count_quantiles(
-        grad.shape, index.shape, None if weight is None else weight.shape, shape, axes
-    )
+        weight = backend.asarray(weight, "weight", dtypes.FLOAT64)
+    weight_shape = None if weight is None else weight.shape
+    quantiles = _count_quantiles(grad.shape, index.shape, weight_shape, shape, axes)
     return share_between_pairs(backend, grad, index, weight, shape, axes, quantiles)
 
 
@@ -122,13 +98,13 @@ def share_between_pairs(
     axes: Shape,
     quantiles: int,
 ) -> Any:
-    """From arguments that have been checked. Up to `quantiles` terms meet in one element."""
+    """The arguments have been checked. Up to `quantiles` terms meet in one element."""
     x_grad = work = backend.empty(shape, grad.dtype)
     if grad.size == 0:
         backend.copy(x_grad, backend.constant(0, grad.dtype))
         return backend.export(x_grad)
-    if quantiles > 1 and is_half(grad.dtype):
-        work = backend.empty(shape, FLOAT32)
+    if quantiles > 1 and dtypes.is_half(grad.dtype):
+        work = backend.empty(shape, dtypes.FLOAT32)
     grad, index = contiguous(backend, grad), contiguous(backend, index)
     weight = None if weight is None else contiguous(backend, weight)
     name = "median_index" if weight is None else "index"
@@ -142,7 +118,7 @@ def share_between_pairs(
 
 
 def _q_length(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: bool) -> int:
-    """The length of an array's q axis, or 1 where it has none."""
+    """Return the length of an array's q axis, or 1 where it has none."""
     expected = [option + tail for option in kept]
     if shape in expected:
         return 1
@@ -157,7 +133,7 @@ def _q_length(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: 
 def _count_quantiles(
     grad: Shape, index: Shape, weight: Shape | None, x_shape: Shape, axes: Shape
 ) -> int:
-    """From the shapes of the arguments, which it checks."""
+    """Check the shapes of the arguments, and count from them."""
     kept = [reduced_shape(x_shape, axes, keepdims) for keepdims in (False, True)]
     if weight is None:
         _q_length(grad, "out_grad", kept, (), several=False)
@@ -183,8 +159,8 @@ def _check_pairs(index: np.ndarray, name: str, length: int) -> None:
 
 
 def between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -> Any:
-    """The transpose of `select_grad`: `x` between each pair of positions in `index`."""
-    rank, pairs = len(x.shape), xp.astype(index, INT64)
+    """Interpolate `x` between each pair of positions. This is the transpose of `select_grad`."""
+    rank, pairs = len(x.shape), xp.astype(index, dtypes.INT64)
     axes = as_axes(axis, rank)
     if 0 in x.shape or 0 in index.shape:
         return xp.astype(pairs[..., 0] * 0, x.dtype)
@@ -197,11 +173,6 @@ def between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) ->
     share = 0.5 if weight is None else weight.reshape(lower.shape)
     between = xp.astype(lower * (1 - share) + upper * share, x.dtype)
     return xp.where(pairs[..., 0] == pairs[..., 1], lower, between)
-
-
-@select_grad.rule("results")
-def _(call: Call) -> Spec:
-    return Spec(call.shape, call.grad.dtype)
 
 
 @select_grad.rule("gradient")
@@ -246,10 +217,10 @@ def declare_positions(primitive: OfStatistic) -> Callable[[Call], tuple[Any, Any
 
 
 def in_dtype_asked(xp: Namespace, call: Call, tangent: Any) -> Any:
-    return tangent if call.dtype is None else xp.astype(tangent, dtype_named(call.dtype))
+    return tangent if call.dtype is None else xp.astype(tangent, dtypes.dtype_named(call.dtype))
 
 
-declare_results(select, kept_shape)
+results.declare_results(select, results.kept_shape)
 _positions = declare_positions(select)
 
 
@@ -277,7 +248,7 @@ def _(xp: Namespace, call: Call) -> Any:
         order, shape = weights_layout(tuple(each), tuple(call.x.shape[1:]), call.axis)
         moved = xp.moveaxis(weights, [1 + a for a in order], [*range(1, 1 + len(order))])
         weights = xp.broadcast_to(moved.reshape((size, *shape)), call.x.shape)
-    found = select.again(call, weights=weights, **batched_slices(call))
+    found = select.again(call, weights=weights, **results.batched_slices(call))
     if not isinstance(call.q, tuple):
         return found
     with_q = 1 + call.return_index + (call.return_index and call.return_weight)

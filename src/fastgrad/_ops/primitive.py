@@ -9,15 +9,80 @@ only ever added at the end, with a default, and so is a result. `torch/_released
 """
 
 import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from fastgrad._core.backend import Backend
-from fastgrad._core.records import Role, Shape, Statistic
-from fastgrad._ops.libraries import Kernels, library_for
+from fastgrad._core.records import Role, Shape, Spec, Statistic
+from fastgrad._inputs.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_argument, origin
+from fastgrad._ops.arrays import as_index
+from fastgrad._runtime.internals import untraced
+from fastgrad._runtime.interrupts import without_interrupts
 from fastgrad._runtime.setup import load
+
+# By name, since these modules are built from the operations, and import them.
+MODULES = {
+    TORCH: "fastgrad.torch._operators",
+    JAX: "fastgrad.jax._operators",
+    PADDLE: "fastgrad.paddle._operators",
+    DASK: "fastgrad._dask",
+}
+
+
+class Library(Protocol):
+    def asarrays(self, arguments: dict[str, Any]) -> list[Any]:
+        """Return the named arguments as arrays that have a `shape` and a `reshape`."""
+
+    def largest(self, integers: Any, name: str) -> int | None:
+        """Return -1 for an empty array, and None where it cannot be known yet."""
+
+    def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any: ...
+
+
+class Kernels:
+    """The `Library` of arrays that a back end takes as they are."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def asarrays(self, arguments: dict[str, Any]) -> list[Any]:
+        return [self.backend.asarray(value, name) for name, value in arguments.items()]
+
+    def largest(self, integers: Any, name: str) -> int:
+        array = self.backend.to_host(as_index(self.backend, integers, name))
+        return int(array.max()) if array.size else -1
+
+    def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any:
+        if out is None:
+            return primitive.compute(self.backend, *arguments)
+        return without_interrupts(primitive.compute, self.backend, *arguments, out=out)
+
+
+def backend_for(main: Any) -> Backend:
+    if type(main) is np.ndarray or origin(main) != CUDA:
+        return load("fastgrad._cpu.backend")
+    return load("fastgrad._cuda.backend").backend_for(main)
+
+
+_imported: dict[str, Library] = {}
+
+
+@untraced
+def _import(library: str) -> None:
+    _imported[library] = load(MODULES[library])
+
+
+def library_for(arrays: Sequence[Any]) -> Library:
+    """The first argument that is an array decides."""
+    main = arrays[0] if arrays and type(arrays[0]) is np.ndarray else main_argument(arrays)
+    library = HOST if type(main) is np.ndarray else origin(main)
+    if library not in MODULES:
+        return Kernels(backend_for(main))
+    _import(library)
+    return _imported[library]
+
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,16 +99,8 @@ class Call:
         def __getattr__(self, name: str) -> Any: ...
 
 
-class Namespace(Protocol):
-    """What rules ask of a library, beside arithmetic, basic indexing, `shape` and `reshape`."""
-
-    def arange(self, n: int, like: Any) -> Any: ...
-    def astype(self, array: Any, dtype: Any) -> Any: ...
-    def broadcast_to(self, array: Any, shape: Shape) -> Any: ...
-    def moveaxis(self, array: Any, source: Any, destination: Any) -> Any: ...
-    def ones(self, shape: Shape, like: Any) -> Any: ...
-    def sum(self, array: Any, axes: Shape) -> Any: ...  # which keeps them
-    def where(self, condition: Any, chosen: Any, other: Any) -> Any: ...
+# What rules use beside arithmetic, indexing and `reshape`: a `Framework` of `_frameworks.py`.
+Namespace: TypeAlias = Any
 
 
 def role_of(annotation: Any) -> Role | None:
@@ -58,6 +115,7 @@ class Primitive:
     """Calling one runs it on any library's arrays. `rule` gives it each of these:
 
     - `results(call)`: a `Spec` for each result, or None for one left out. Arrays are `Spec`s.
+      Left out, the one result is like the first array, or has the `shape` that is a parameter.
     - `gradient(xp, call, *grads)`: that of each differentiable argument. `call.needs` names those
       that matter.
     - `batched(xp, call)`: the results, where every array has one more leading axis. Only that axis
@@ -74,7 +132,6 @@ class Primitive:
     differentiated through that operand too.
     """
 
-    results: Callable[..., Any]
     gradient: Callable[..., Any]
     batched: Callable[..., Any]
     returns: list[Role]
@@ -115,6 +172,10 @@ class Primitive:
 
         return attach
 
+    def results(self, call: Call) -> Any:
+        first = getattr(call, self.operands[0])
+        return Spec(call.shape, first.dtype) if "shape" in self.parameters else first
+
     def tangent(self, xp: Namespace, call: Call, *tangents: Any) -> Any:
         return self.again(call, **dict(zip(self.operands, tangents, strict=True)))
 
@@ -130,26 +191,20 @@ class OfStatistic(Primitive):
 
     To a library it has the fields that it `takes` as its parameters, and then the `later` ones with
     their defaults. `kinds` annotates a field anew, or adds an array that is passed as a keyword.
+    It has the name of its function, less any underscore.
     """
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        statistic: Statistic,
-        name: str,
-        takes: str,
-        later: str = "",
-        **kinds: Any,
-    ) -> None:
+    def __init__(self, function: Any, row: Statistic, takes: str, later: str = "", **kinds: Any):
         annotations = function.__annotations__.values()
-        self.function, self.statistic, self.compute = function, statistic, self._compute
+        self.function, self.statistic, self.compute = function, row, self._compute
         self.records = [kind for kind in annotations if hasattr(kind, "_fields")]
         self.fields = [kind._fields for kind in self.records]
         known = {n: a for kind in self.records for n, a in kind.__annotations__.items()}
         defaults = {n: d for kind in self.records for n, d in kind._field_defaults.items()}
         self.keywords = [each for each in kinds if each not in known]
         self.defaults = {each: defaults[each] for each in later.split()}
-        self.returns = [Role(r.dtype is None, inward=r.inward) for r in statistic.results]
+        self.returns = [Role(r.dtype is None, inward=r.inward) for r in row.results]
+        name = function.__name__.lstrip("_")
         self._declare(name, {n: kinds.get(n) or known[n] for n in f"{takes} {later}".split()})
 
     def __call__(self, *records: Any, **arrays: Any) -> Any:
@@ -177,7 +232,7 @@ class OfStatistic(Primitive):
 
 
 def batch_shape(shape: Shape, rank: int) -> Shape:
-    """A batch of arrays that broadcast to `rank` axes, with 1s added or dropped to have as many."""
+    """Add or drop 1s in the shape of a batch of arrays, so that each array has `rank` axes."""
     size, *each = shape
     while len(each) > rank and each[0] == 1:
         del each[0]

@@ -10,16 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._core import dtypes
 from fastgrad._core.backend import Backend, Selected
-from fastgrad._core.dtypes import (
-    FLOAT64,
-    INT8,
-    blank_of,
-    check_dtype,
-    dtype_named,
-    has_nan,
-    is_time,
-)
 from fastgrad._core.records import Array, Quantiles, Request, Result, Shape, Spec, Statistic
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes
@@ -35,19 +27,19 @@ def q_shape(q: Quantiles) -> Shape:
 
 def result_dtype(of_x: np.dtype, request: Request) -> np.dtype:
     if request.dtype is None:
-        return FLOAT64 if interpolates(request.method) and not has_nan(of_x) else of_x
-    if is_time(of_x):
+        return dtypes.FLOAT64 if interpolates(request.method) and not dtypes.has_nan(of_x) else of_x
+    if dtypes.is_time(of_x):
         raise TypeError(
             f"dtype is {request.dtype!r}; expected None, since x of {of_x} keeps its dtype"
         )
-    return dtype_named(request.dtype)
+    return dtypes.dtype_named(request.dtype)
 
 
 def result_specs(
     statistic: Statistic, shape: Shape, of_x: np.dtype, request: Request
 ) -> tuple[Spec | None, ...]:
     """Describe each result, or give None if it is not wanted. `shape` is that of the slices."""
-    dtype = result_dtype(check_dtype(of_x, "x", statistic.dtypes), request)
+    dtype = result_dtype(dtypes.check_dtype(of_x, "x", statistic.dtypes), request)
     return tuple(
         Spec((*q_shape(request.q), *shape, *each.tail), dtype if each.dtype is None else each.dtype)
         if each.is_wanted(request)
@@ -70,7 +62,7 @@ class Outputs(NamedTuple):
 
     @property
     def selected(self) -> Selected:
-        """The arrays of a quantile, as its kernels take them."""
+        """Return the arrays of a quantile, as its kernels take them."""
         return Selected(self.arrays[0], self.arrays[1], self.arrays[2], self.counts)
 
 
@@ -86,12 +78,12 @@ def allocate(
     specs: Any = (result_specs if is_large else _remembered_specs)(statistic, shape, of_x, request)
     counts, fill = None, cast_option(request.fill_value, specs[0].dtype, "fill_value")
     if masked or fill is not None:
-        counts = backend.empty(shape, INT8)
+        counts = backend.empty(shape, dtypes.INT8)
     return Outputs(statistic, [s and backend.empty(*s) for s in specs], counts, masked, fill)
 
 
 def _blank(result: Result, dtype: np.dtype) -> float:
-    return blank_of(dtype) if result.blank is None else result.blank
+    return dtypes.blank_of(dtype) if result.blank is None else result.blank
 
 
 def fill_blank(backend: Backend, out: Outputs) -> bool:
@@ -124,7 +116,7 @@ def deliver(
         backend.fill_short(
             values.reshape((values.size // counts.size, counts.size, 1)), counts, 1, fill
         )
-    elif any_empty and not (masked or has_nan(values.dtype)):
+    elif any_empty and not (masked or dtypes.has_nan(values.dtype)):
         raise no_values(words[0], values.dtype, *words[1:])
     mask, delivered = masked and (counts == 0) | gaps, []
     for result, array in zip(statistic.results, arrays, strict=True):

@@ -5,17 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._core import dtypes
 from fastgrad._core.backend import Backend, Selected, Selection
-from fastgrad._core.dtypes import (
-    FLOAT64,
-    FLOATS,
-    INT8,
-    ORDERED,
-    Family,
-    check_dtype,
-    kind,
-    real_dtype,
-)
 from fastgrad._core.records import (
     Array,
     Fixed,
@@ -36,29 +27,22 @@ from fastgrad._inputs.frames import by_strips
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.slices import Slices
 from fastgrad._math.statistics import ROBUST
+from fastgrad._ops import results
 from fastgrad._ops.arrays import as_grad
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic
-from fastgrad._ops.results import (
-    allocate,
-    batched_slices,
-    declare_results,
-    deliver,
-    fill_blank,
-    kept_shape,
-)
 
 
 def read_sample(
     backend: Backend, source: Source, request: Request, recipe: Recipe
 ) -> tuple[Array, Array | None, Selection, bool]:
-    """As `read_source`, with the float to work in. A round's `mad_std` always takes float64."""
+    """Read the source, and choose the float to work in. A round's `mad_std` takes float64."""
     x, where, selection, masked = read_source(backend, source, request)
-    real = real_dtype(check_dtype(x.dtype, "x", ORDERED))
-    return x, where, selection._replace(dtype=FLOAT64 if recipe.by_mad else real), masked
+    real = dtypes.real_dtype(dtypes.check_dtype(x.dtype, "x", dtypes.ORDERED))
+    return x, where, selection._replace(dtype=dtypes.FLOAT64 if recipe.by_mad else real), masked
 
 
 def is_wide_integer(dtype: np.dtype) -> bool:
-    return dtype.itemsize == 8 and kind(dtype) != "f"
+    return dtype.itemsize == 8 and dtypes.kind(dtype) != "f"
 
 
 @by_strips
@@ -76,23 +60,24 @@ def _forward(statistic: Statistic) -> OfStatistic:
     def summarise(backend: Backend, source: Source, request: Request, recipe: Recipe) -> Any:
         x, where, selection, masked = read_sample(backend, source, request, recipe)
         shape = reduced_shape(x.shape, selection.axes, request.keepdims)
-        out, described = allocate(backend, statistic, shape, x.dtype, request, masked), None
+        out, described = results.allocate(backend, statistic, shape, x.dtype, request, masked), None
         if not x.size:
-            fill_blank(backend, out)
+            results.fill_blank(backend, out)
         elif statistic.of_wide_integers and is_wide_integer(x.dtype):
             step = functools.partial(statistic.of_wide_integers, recipe=recipe)
             arrays = out.counts, None, *out.arrays
             _summarise_wide_integers(arrays, x, where, selection, backend, step)
         else:
-            described = backend.empty(shape, INT8) if masked else None
+            described = backend.empty(shape, dtypes.INT8) if masked else None
             arrays = out.counts, described, *out.arrays
             backend.summarise(arrays, x, where, selection, statistic, recipe)
-        found = deliver(backend, out, False, gaps=described == 0)
+        found = results.deliver(backend, out, False, gaps=described == 0)
         return found if len(found) > 1 else found[0]
 
     flags = dict.fromkeys(flag for result in statistic.results for flag in result.flags)
     takes = " ".join(["x where axis keepdims nodata", *statistic.options, *flags])
-    return OfStatistic(summarise, statistic, statistic.name, takes)
+    summarise.__name__ = statistic.name
+    return OfStatistic(summarise, statistic, takes)
 
 
 def _grad_names(statistic: Statistic) -> list[str]:
@@ -108,13 +93,12 @@ def _backward(statistic: Statistic) -> OfStatistic:
         backend: Backend, source: Source, request: Request, recipe: Recipe, **given: Any
     ) -> Any:
         x, where, selection, _ = read_sample(backend, source, request, recipe)
-        x_grad = backend.empty(x.shape, check_dtype(x.dtype, "x", FLOATS))
+        x_grad = backend.empty(x.shape, dtypes.check_dtype(x.dtype, "x", dtypes.FLOATS))
         shapes = [reduced_shape(x.shape, selection.axes, keepdims) for keepdims in (False, True)]
-        held = [_per_slice(backend, given[n], n, ORDERED, shapes) for n in statistic.held]
+        each = functools.partial(_per_slice, backend, shapes)
+        held = [each(given[name], name, dtypes.ORDERED) for name in statistic.held]
         arrays = [
-            None
-            if given[n] is None and grads[1:]
-            else _per_slice(backend, given[n], label, FLOATS, shapes)
+            given[n] if grads[1:] and given[n] is None else each(given[n], label, dtypes.FLOATS)
             for n, label in zip(grads, labels, strict=True)
         ]
         if not x.size:
@@ -135,12 +119,15 @@ def _backward(statistic: Statistic) -> OfStatistic:
     first = ["x", *grads] if statistic.hessian else [*grads, "x"]
     last = "where axis nodata", *(() if statistic.held else statistic.options)
     takes = " ".join([*first, *statistic.held, *last])
-    primitive = OfStatistic(share_out, statistic, f"{statistic.name}_grad", takes, **kinds)
+    share_out.__name__ = f"{statistic.name}_grad"
+    primitive = OfStatistic(share_out, statistic, takes, **kinds)
     primitive.returns = [Role(True)]
     return primitive
 
 
-def _per_slice(backend: Backend, value: Any, name: str, family: Family, shapes: Any) -> Array:
+def _per_slice(
+    backend: Backend, shapes: Any, value: Any, name: str, family: dtypes.Family
+) -> Array:
     array = as_grad(backend, value, name, family)
     if array.shape not in shapes:
         expected = " or ".join(map(str, dict.fromkeys(shapes)))
@@ -159,7 +146,7 @@ def _declare_rules(forward: OfStatistic, backward: OfStatistic) -> None:
     places = {each.name: nth for nth, each in enumerate(statistic.results)}
     flags = {flag: True for n in statistic.held for flag in statistic.results[places[n]].flags}
     forward.curved = backward.curved = statistic.hessian is not None
-    declare_results(forward, kept_shape)
+    results.declare_results(forward, results.kept_shape)
 
     def held(call: Call) -> dict[str, Any]:
         found = call.found
@@ -192,7 +179,9 @@ def _declare_rules(forward: OfStatistic, backward: OfStatistic) -> None:
     def _(xp: Namespace, call: Call, tangent: Any) -> Any:
         others = held(call)
         each = [shares_of(xp, call, name, **others) for name in grads]
-        return [_along(xp, call, shares, tangent).reshape(kept_shape(call)) for shares in each]
+        return [
+            _along(xp, call, shares, tangent).reshape(results.kept_shape(call)) for shares in each
+        ]
 
     @backward.rule("results")
     def _(call: Call) -> Spec:
@@ -219,8 +208,8 @@ def _declare_rules(forward: OfStatistic, backward: OfStatistic) -> None:
         linear = backward.again(call, **changes)
         return linear if curved is None else linear + curved
 
-    forward.batched = lambda xp, call: forward.again(call, **batched_slices(call))
-    backward.batched = lambda xp, call: backward.again(call, **batched_slices(call))
+    forward.batched = lambda xp, call: forward.again(call, **results.batched_slices(call))
+    backward.batched = lambda xp, call: backward.again(call, **results.batched_slices(call))
 
 
 FORWARD = {name: _forward(statistic) for name, statistic in ROBUST.items()}

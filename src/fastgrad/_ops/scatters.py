@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fastgrad._core.backend import UNWRITE, Backend, Lookup
+from fastgrad._core.backend import UNWRITE, Backend, Lookup, Updates
 from fastgrad._core.dtypes import FLOATS, INT32, INT64, SUMMABLE, check_dtype, native
 from fastgrad._core.records import (
     Array,
@@ -63,20 +63,20 @@ def scatter(
     values = as_value(backend, value, dtype, lookup.shape)
     if out is None:
         result = backend.empty(x.shape, dtype)
-        scatter_into(backend, result, x, index, values, lookup, *how)
+        scatter_into(backend, result, x, Updates(index, values, lookup, *how))
         return backend.export(result)
     target = as_out(backend, out, x)
     check_index(backend, index, lookup)
     initial = None if is_same_view(backend, x, target) else apart_from(backend, x, target)
     index, values = apart_from(backend, index, target), apart_from(backend, values, target)
-    scatter_into(backend, target, initial, index, values, lookup, *how)
+    scatter_into(backend, target, initial, Updates(index, values, lookup, *how))
     return out
 
 
 def _unwrite(backend: Backend, grad: Array, index: Array, lookup: Lookup) -> tuple[Array, Array]:
     """The gradients of plain writes, for `x` and for each value."""
     value_grad = backend.empty(lookup.shape, grad.dtype)
-    return scattered(backend, grad, index, value_grad, lookup, UNWRITE), value_grad
+    return scattered(backend, grad, Updates(index, value_grad, lookup, UNWRITE)), value_grad
 
 
 def _spread(
@@ -96,30 +96,24 @@ def _spread(
     return shares, value_grad
 
 
-def _share(
-    backend: Backend,
-    grad: Array,
-    x: Array,
-    index: Array,
-    values: Array,
-    lookup: Lookup,
-    reduce: str,
-    include_self: bool,
-) -> tuple[Array, Array]:
-    """The gradients of minima or maxima, split evenly among the terms that tie for each."""
+def _share(backend: Backend, grad: Array, x: Array, updates: Updates) -> tuple[Array, Array]:
+    """Return the gradients of minima or maxima, split evenly among the terms that tie for each."""
+    index, values, lookup, _, _, include_self = updates
     shares = clone(backend, grad).reshape(lookup.x_shape)
     if 0 in lookup.shape or x.size == 0:
         return shares, gathered(backend, shares, index, lookup)
     if values.shape != lookup.shape or not values.flags.c_contiguous:
         values = clone(backend, values, lookup.shape)
-    result = scattered(backend, x, index, values, lookup, reduce, include_self)
+    result = scattered(backend, x, updates._replace(values=values))
     tally = INT32 if values.size < 2**31 - 1 else INT64
     x_ties, value_ties = backend.empty(result.shape, tally), backend.empty(values.shape, tally)
     backend.mark_ties(x_ties, contiguous(backend, x), result)
     if not include_self:
-        scatter_into(backend, x_ties, None, index, backend.constant(0, tally), lookup, None, False)
+        zeros = Updates(index, backend.constant(0, tally), lookup, None)
+        scatter_into(backend, x_ties, None, zeros)
     backend.mark_ties(value_ties, values, gathered(backend, result, index, lookup))
-    backend.divide(shares, shares, scattered(backend, x_ties, index, value_ties, lookup, "add"))
+    ties = scattered(backend, x_ties, Updates(index, value_ties, lookup, "add"))
+    backend.divide(shares, shares, ties)
     value_grad = gathered(backend, shares, index, lookup)
     backend.keep_ties(shares, x_ties)
     backend.keep_ties(value_grad, value_ties)
@@ -149,18 +143,13 @@ def scatter_grad(
     if reduce is None:
         x_grad, value_grad = _unwrite(backend, grad, index, lookup)
     elif compares:
-        terms = values.reshape(trimmed)
-        x_grad, value_grad = _share(backend, grad, x, index, terms, lookup, reduce, include_self)
+        updates = Updates(index, values.reshape(trimmed), lookup, reduce, False, include_self)
+        x_grad, value_grad = _share(backend, grad, x, updates)
     else:
         x_grad, value_grad = _spread(backend, grad, index, lookup, reduce == "mean", include_self)
     if math.prod(trimmed) != value_grad.size:
         value_grad = sum_to(backend, value_grad, trimmed)
     return backend.export(x_grad.reshape(x.shape)), backend.export(value_grad.reshape(values.shape))
-
-
-@scatter.rule("results")
-def _(call: Call) -> Spec:
-    return call.x
 
 
 @scatter_grad.rule("results")

@@ -15,7 +15,7 @@ _MAX_RANK = 32  # of `flat`
 
 
 def _block_axes(lookup: Lookup) -> dict[int, int]:
-    """The axes of the values along which only `x` moves, each with its axis of `x`."""
+    """Return the axes of the values along which only `x` moves, each with its axis of `x`."""
     pairs = enumerate(zip(lookup.x_axes, lookup.index_axes, strict=True))
     return {axis: a for axis, (a, b) in pairs if a is not None and b is None}
 
@@ -40,9 +40,8 @@ class Reached(NamedTuple):
 def reached_blocks(x: np.ndarray, index: np.ndarray, lookup: Lookup) -> Reached:
     """`index` is in range, and has at least one coordinate."""
     blocks, steps = _block_axes(lookup), contiguous_strides(lookup.x_shape, 1)
-    rows = tuple(
-        1 if a is None else n for n, a in zip(lookup.shape, lookup.index_axes, strict=True)
-    )
+    axes = zip(lookup.shape, lookup.index_axes, strict=True)
+    rows = tuple(1 if a is None else n for n, a in axes)
     columns = index.reshape(-1, len(lookup.picked)).T.astype(np.int64)
     starts = np.zeros(rows, np.int64)  # of each row's block, flat in x
     for column, axis, n in zip(columns, lookup.picked, lookup.bounds, strict=True):

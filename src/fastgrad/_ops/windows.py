@@ -6,28 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._core import dtypes
 from fastgrad._core.backend import BROADCAST, Backend
-from fastgrad._core.dtypes import (
-    FLOAT32,
-    FLOAT64,
-    FLOATS,
-    INT64,
-    RANKED,
-    check_dtype,
-    dtype_named,
-    is_half,
-)
-from fastgrad._core.records import (
-    Array,
-    Fixed,
-    Grad,
-    Operand,
-    Request,
-    Shape,
-    Source,
-    Spec,
-    Windows,
-)
+from fastgrad._core.records import Array, Fixed, Grad, Operand, Request, Shape, Source, Windows
 from fastgrad._inputs.options import cast_option
 from fastgrad._inputs.sentinels import bits_of
 from fastgrad._inputs.sources import check_where, read_source
@@ -52,14 +33,8 @@ def _select_windows(
     return deliver(backend, out, any_empty, "window")
 
 
-select_windows = OfStatistic(
-    _select_windows,
-    QUANTILE,
-    "select_windows",
-    takes="x where q size before footprint mode cval method min_count nodata fill_value dtype "
-    "return_index",
-    q=float,
-)
+_TAKES = "x where q size before footprint mode cval method min_count nodata fill_value dtype"
+select_windows = OfStatistic(_select_windows, QUANTILE, f"{_TAKES} return_index", q=float)
 
 
 @functools.lru_cache(64, typed=True)
@@ -67,7 +42,7 @@ def fit_windows(
     shape: Shape, dtype: np.dtype, size: Shape, before: Shape, footprint: str, mode: int, cval: Any
 ) -> Windows:
     """Check the fields of `Windows` against an `x`, and return them as a back end takes them."""
-    constant: Any = cast_option(cval, check_dtype(dtype, "x", RANKED), "cval")
+    constant: Any = cast_option(cval, dtypes.check_dtype(dtype, "x", dtypes.RANKED), "cval")
     if mode == CONSTANT and constant != constant:
         mode = SHRINK
     if mode == SHRINK and not footprint:  # what reaches past both ends adds nothing
@@ -83,12 +58,12 @@ def fit_windows(
 
 @Primitive
 def select_windows_grad(backend: Backend, grad: Grad, index: Fixed, weight: Fixed) -> Operand:
-    grad, index = as_grad(backend, grad, "out_grad", FLOATS), as_index(backend, index)
-    weight = backend.asarray(weight, "weight", FLOAT64)
+    grad, index = as_grad(backend, grad, "out_grad", dtypes.FLOATS), as_index(backend, index)
+    weight = backend.asarray(weight, "weight", dtypes.FLOAT64)
     check_shape(index, "index", (*grad.shape, 2))
     check_shape(weight, "weight", grad.shape)
     x_grad = backend.empty(grad.shape, grad.dtype)
-    work = backend.empty(grad.shape, FLOAT32) if is_half(grad.dtype) else x_grad
+    work = backend.empty(grad.shape, dtypes.FLOAT32) if dtypes.is_half(grad.dtype) else x_grad
     terms = [contiguous(backend, array) for array in (grad, index, weight)]
     if grad.size and not backend.select_windows_grad(work, *terms):
         raise _position_error(backend, index, grad.size)
@@ -108,10 +83,10 @@ def _position_error(backend: Backend, index: Array, size: int) -> IndexError:
 
 
 def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any) -> Any:
-    """The transpose of `select_windows_grad`."""
+    """This is the transpose of `select_windows_grad`."""
     if 0 in x.shape:
         return x
-    pairs = xp.astype(index, INT64)
+    pairs = xp.astype(index, dtypes.INT64)
     found = gather(x, xp.where(pairs < 0, 0, pairs).reshape((-1,)), BROADCAST, None)
     ends = xp.where(pairs < 0, 0, found.reshape(pairs.shape))
     lower = xp.where(weight == 1, 0, ends[..., 0] * (1 - weight))
@@ -119,7 +94,7 @@ def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any) -> Any:
 
 
 def _first_positions(xp: Namespace, index: Any) -> Any:
-    """Of each array of a batch, flat in all of it, and shaped to go with `index`."""
+    """Return where each array of a batch starts in all of it, shaped to go with `index`."""
     size, *each = index.shape[:-1]
     return (xp.arange(size, index) * math.prod(each)).reshape((size, *[1] * len(each), 1))
 
@@ -137,7 +112,7 @@ def _(xp: Namespace, call: Call, grad: Any) -> Any:
 
 @select_windows.rule("tangent")
 def _(xp: Namespace, call: Call, tangent: Any) -> Any:
-    dtype = tangent.dtype if call.dtype is None else dtype_named(call.dtype)
+    dtype = tangent.dtype if call.dtype is None else dtypes.dtype_named(call.dtype)
     return xp.astype(_between_pairs(xp, tangent, *_pairs(call)), dtype)
 
 
@@ -155,11 +130,6 @@ def _(xp: Namespace, call: Call) -> Any:
     return values, index, weight
 
 
-@select_windows_grad.rule("results")
-def _(call: Call) -> Spec:
-    return call.grad
-
-
 @select_windows_grad.rule("gradient")
 def _(xp: Namespace, call: Call, grad: Any) -> Any:
     return xp.astype(_between_pairs(xp, grad, call.index, call.weight), grad.dtype)
@@ -167,7 +137,7 @@ def _(xp: Namespace, call: Call, grad: Any) -> Any:
 
 @select_windows_grad.rule("batched")
 def _(xp: Namespace, call: Call) -> Any:
-    index, each = xp.astype(call.index, INT64), math.prod(call.grad.shape[1:])
+    index, each = xp.astype(call.index, dtypes.INT64), math.prod(call.grad.shape[1:])
     # A position that is out of bounds must stay so, and not reach the next array.
     moved = xp.where(index < each, index + _first_positions(xp, index), index * call.grad.shape[0])
     return select_windows_grad(call.grad, xp.where(index < 0, index, moved), call.weight)

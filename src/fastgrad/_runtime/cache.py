@@ -39,7 +39,10 @@ def _imports(source: Path) -> list[Path]:
     found = []
     for module, names in _IMPORT.findall(source.read_text("utf-8")):
         base = _PACKAGE.joinpath(*module.split("."))
-        found += [base.with_suffix(".py"), *(base / f"{n}.py" for n in re.findall(r"\w+", names))]
+        modules = [base / f"{name}.py" for name in re.findall(r"\w+", names)]
+        found += [base.with_suffix(".py"), *modules]
+        if not any(module.is_file() for module in modules):
+            found.append(base / "__init__.py")
     return [path for path in found if path.is_file()]
 
 
@@ -72,16 +75,15 @@ def _renamed(function: Any, variant: Any) -> Any:
     """Variants that share an index file can swap their code when two processes write it at once."""
     source = Path(function.__code__.co_filename)
     hashes = source_hash(source) + _digest(repr(variant).encode())
-    renamed = FunctionType(
-        function.__code__, function.__globals__, function.__name__, closure=function.__closure__
-    )
+    parts = function.__code__, function.__globals__, function.__name__
+    renamed = FunctionType(*parts, closure=function.__closure__)
     renamed.__qualname__ = f"{function.__name__}_{hashes}"
     vars(renamed)["is_fastgrad_kernel"] = True
     return renamed
 
 
 def _folders(sources: Path) -> Iterator[Path]:
-    """Where the kernels of a folder of sources may be kept, in Numba's order."""
+    """Yield the places where the kernels of a folder of sources may be kept, in Numba's order."""
     own = f"{sources.name}_{_digest(bytes(_PACKAGE) + bytes(sources))}"
     if numba.config.CACHE_DIR:
         yield Path(numba.config.CACHE_DIR, own)
@@ -98,7 +100,7 @@ class _Locator:
 
     @classmethod
     def from_function(cls, function: Any, source: str) -> "_Locator | None":
-        """In the first folder that holds the kernel already, or else can be written to."""
+        """Choose the first folder that holds the kernel already, or else can be written to."""
         if not hasattr(function, "is_fastgrad_kernel"):
             return None
         for folder in _folders(Path(source).parent):

@@ -18,7 +18,7 @@ _HEADER = object.__basicsize__
 _OF_TORCH = """
 torch._C:DispatchKey  torch._C:DispatchKeySet  torch._C:_ExcludeDispatchKeyGuard
 torch._C:_AutoDispatchBelowAutograd  torch._C:_are_functorch_transforms_active
-torch._C:parse_schema  torch._C:_has_storage  torch._C:_len_torch_dispatch_stack
+torch._C:_has_storage  torch._C:_len_torch_dispatch_stack
 torch._C._functorch:current_level  torch._C._functorch:is_batchedtensor
 torch._C._functorch:_add_batch_dim  torch._C._functorch:_unwrap_batched
 torch._functorch.utils:enable_single_level_autograd_function

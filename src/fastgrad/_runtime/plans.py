@@ -15,6 +15,6 @@ def planner(plan: Planner, remembered: int = 256) -> Planner:
 
 
 def forget_plans() -> None:
-    """For whoever changes a back end's thresholds."""
+    """Whoever changes a back end's thresholds must call this."""
     for plan in _planners:
         plan.cache_clear()

@@ -79,7 +79,7 @@ def _allowed(in_numba: int) -> int:
 
 
 def threads_for(work: int) -> int:
-    """How many threads should share a job that touches `work` bytes."""
+    """Return how many threads should share a job that touches `work` bytes."""
     if work < limits.PARALLEL_WORK or not may_use_threads():
         return 1
     if ledger.rests(work, time.perf_counter()):

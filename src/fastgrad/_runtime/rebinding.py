@@ -1,4 +1,4 @@
-"""Lending the plain Python functions of `_core` to a compiler, which leaves them as they are."""
+"""Lending the plain Python functions of `_math` to a compiler, which leaves them as they are."""
 
 import functools
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def rebound(function: Any, decorate: Callable[[Any], Any], **replaced: Any) -> A
 
 
 def with_builtins(function: Any, **builtins: Any) -> Any:
-    """A copy that calls these instead. Numba refuses another `range`, so they get new names."""
+    """Make a copy that calls these, under new names, since Numba refuses another `range`."""
     code = function.__code__
     names = tuple(f"own_{name}" if name in builtins else name for name in code.co_names)
     known = {**function.__globals__, **{f"own_{name}": own for name, own in builtins.items()}}

@@ -27,7 +27,7 @@ _LIBC.fegetenv(_at_import)
 
 @contextlib.contextmanager
 def usual_float_mode() -> Iterator[None]:
-    """The mode that fastgrad was imported in."""
+    """Run a block in the floating-point mode that fastgrad was imported in."""
     before = _Environment()
     _LIBC.fegetenv(before)
     try:

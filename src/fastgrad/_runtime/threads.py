@@ -2,9 +2,11 @@
 
 import contextlib
 import contextvars
+import functools
 import os
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import threadpoolctl
 
@@ -67,27 +69,22 @@ def may_use_threads() -> bool:
 
 
 def thread_limit() -> int:
-    """The most threads that the user allows, where Numba's own settings do not say."""
+    """Return the most threads that the user allows, where Numba's own settings do not say."""
     return _library_limit.get() or _ProcessLimit.threads
 
 
 @contextlib.contextmanager
-def serial() -> Iterator[None]:
-    """Keep kernels on the calling thread, where a scheduler already fills the cores."""
-    before = _serial.get()
+def setting(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]:
+    """Give a context variable a value for a block, or as a decorator for each call."""
+    before = variable.get()
     try:  # first, or Ctrl-C could leave it set
-        _serial.set(True)
+        variable.set(value)
         yield
     finally:
-        _serial.set(before)
+        variable.set(before)
 
 
-@contextlib.contextmanager
-def limited_to(threads: int) -> Iterator[None]:
-    """Go by the setting of the library whose arrays a call takes, in place of the process's."""
-    before = _library_limit.get()
-    try:
-        _library_limit.set(threads)
-        yield
-    finally:
-        _library_limit.set(before)
+# Keeps kernels on the calling thread, where a scheduler already fills the cores.
+serial = functools.partial(setting, _serial, True)
+# Goes by the threads of the library whose arrays a call takes, in place of the process's.
+limited_to = functools.partial(setting, _library_limit)

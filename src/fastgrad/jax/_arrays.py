@@ -63,7 +63,7 @@ def varying_alike(arrays: list[Any]) -> list[Any]:
 
 
 def typed_like(arrays: Sequence[Any], shape: Any, dtype: Any) -> Any:
-    """The type of a result, which is whole on each device. `arrays` may be types themselves."""
+    """Return the type of a result that is whole on each device. `arrays` may be types too."""
     types = [a if isinstance(a, jax.core.ShapedArray) else jax.typeof(a) for a in arrays]
     like = next((each for each in types if not each.sharding.mesh.empty), types[0])
     whole = NamedSharding(like.sharding.mesh, PartitionSpec())
@@ -71,7 +71,7 @@ def typed_like(arrays: Sequence[Any], shape: Any, dtype: Any) -> Any:
 
 
 def place_of(arrays: Sequence[Any]) -> Any:
-    """The devices of the first array that was put on some, or else None."""
+    """Return the devices of the first array that was put on some, or else None."""
     for array in arrays:
         if getattr(array, "committed", False):
             own = array.sharding

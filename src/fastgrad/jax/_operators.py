@@ -15,8 +15,7 @@ from jax.interpreters import ad, batching, mlir
 from fastgrad._core.records import Axes
 from fastgrad._frameworks import as_tuple, batched_results, specs_of_call
 from fastgrad._inputs.arguments import as_ints
-from fastgrad._ops.libraries import library_for
-from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
+from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive, library_for
 from fastgrad._runtime.setup import load, usual_float_mode
 from fastgrad.jax._arrays import ARRAYS, adopted, narrowed, place_of, typed_like, varying_alike
 
@@ -34,7 +33,7 @@ class Options:
 
 
 def _rounded_inward(bound: np.ndarray, dtype: np.dtype, inside: float) -> np.ndarray:
-    """So that the same float32 entries lie within it."""
+    """Round a bound so that the same float32 entries lie within it."""
     with np.errstate(over="ignore"):
         near = bound.astype(dtype)
     is_outside = near < bound if inside > 0 else near > bound
@@ -78,18 +77,14 @@ class Operator:
         return [typed_like(arrays, shape, canonicalize_dtype(dtype)) for shape, dtype in specs]
 
     def _compute(self, arrays: Any, options: Options, shapes: list[Any]) -> list[np.ndarray]:
-        """On NumPy alone: calling JAX from a callback can deadlock."""
+        """Use NumPy alone, since calling JAX from a callback can deadlock."""
         primitive, arguments = self.primitive, options.with_arrays([*map(np.asarray, arrays)])
         found = as_tuple(primitive.compute(load("fastgrad._cpu.backend"), **arguments))
-        given = [
-            (np.asarray(r), role)
-            for r, role in zip(found, primitive.returns, strict=True)
-            if r is not None
-        ]
+        given = [pair for pair in zip(found, primitive.returns, strict=True) if pair[0] is not None]
         return [
-            _rounded_inward(result, shape.dtype, role.inward)
+            _rounded_inward(np.asarray(result), shape.dtype, role.inward)
             if role.inward
-            else narrowed(result, shape.dtype, "a result")
+            else narrowed(np.asarray(result), shape.dtype, "a result")
             for (result, role), shape in zip(given, shapes, strict=True)
         ]
 

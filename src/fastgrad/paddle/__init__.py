@@ -16,7 +16,7 @@ import fastgrad
 from fastgrad._api import FUNCTIONS
 from fastgrad._api.hints import Adapter
 from fastgrad._frameworks import Function, adapter, names_in
-from fastgrad.paddle._tensors import TENSORS, adopted
+from fastgrad.paddle._operators import TENSORS, adopted
 
 
 def _on_tensors(function: Function) -> Function:

@@ -13,9 +13,8 @@ from fastgrad._cuda.views import View
 
 class Torch(Library):
     def empty(self, shape: Shape, dtype: np.dtype) -> View:
-        tensor = torch.empty(
-            shape, dtype=getattr(torch, dtype.name), device=self.main.tensor.device
-        )
+        device = self.main.tensor.device
+        tensor = torch.empty(shape, dtype=getattr(torch, dtype.name), device=device)
         return View(tensor, tensor.data_ptr(), shape, None, dtype)
 
     def export(self, view: View) -> Tensor:

@@ -47,10 +47,8 @@ def _on_frames(
 
 def on_tensors(function: Function) -> Function:
     """Wrap a public function, so that it takes such frames, and makes a tensor of anything else."""
-    parameters, stacking = (
-        list(inspect.signature(function).parameters),
-        TENSORS.converting(function),
-    )
+    parameters = list(inspect.signature(function).parameters)
+    stacking = TENSORS.converting(function)
     if "keepdims" not in parameters and "labels" not in parameters:
         return stacking
     _, *names = FUNCTIONS[function].arrays

@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from fastgrad._frameworks import as_tuple, batched_results, specs_of_call
-from fastgrad._ops.libraries import backend_for
-from fastgrad._ops.primitive import Call, Primitive
+from fastgrad._ops.primitive import Call, Primitive, backend_for
 from fastgrad._runtime.threads import limited_to
 from fastgrad.torch._schema import Schema
 from fastgrad.torch._tensors import (
@@ -125,9 +124,8 @@ class Operator:
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         primitive, arguments, results = self.primitive, self.schema.read(inputs), as_tuple(output)
-        fixed = [
-            r for r, role in zip(results, primitive.returns, strict=True) if not role.differentiable
-        ]
+        each = zip(results, primitive.returns, strict=True)
+        fixed = [result for result, role in each if not role.differentiable]
         ctx.kept = primitive.keeps(Call(**arguments))
         arrays = {name: arguments.pop(name) for name in primitive.arrays}
         ctx.options, ctx.input_count = arguments, len(inputs)

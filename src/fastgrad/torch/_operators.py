@@ -42,7 +42,7 @@ def _needs_grad(tensors: Sequence[Tensor]) -> bool:
 
 
 def is_watched(tensors: Sequence[Tensor]) -> bool:
-    """Whether PyTorch must see a call on these tensors, or cannot lend their memory."""
+    """Say whether PyTorch must see a call on these tensors, or cannot lend their memory."""
     return (
         torch.compiler.is_compiling()
         or _needs_grad(tensors)

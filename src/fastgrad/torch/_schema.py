@@ -5,18 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from fastgrad._core.records import (
-    Axes,
-    BasicIndex,
-    Count,
-    Deterministic,
-    FloatName,
-    Key,
-    Nodata,
-    Quantiles,
-    Scalar,
-    Shape,
-)
+from fastgrad._core import records
 from fastgrad._inputs.arguments import as_ints
 from fastgrad._inputs.options import as_q
 from fastgrad._ops.primitive import Primitive, role_of
@@ -31,7 +20,7 @@ class Spelling(NamedTuple):
     read: Callable[..., Any] = lambda value: value
 
 
-def _write_key(key: Key) -> tuple[str, list[int]]:
+def _write_key(key: records.Key) -> tuple[str, list[int]]:
     """An operator takes no slices. A key is spelt as in Python, with a "#" for each number."""
     words, numbers = [], []
     for entry in key:
@@ -44,7 +33,7 @@ def _write_key(key: Key) -> tuple[str, list[int]]:
     return ",".join(words), numbers
 
 
-def _read_key(spelling: str, numbers: Sequence[int]) -> Key:
+def _read_key(spelling: str, numbers: Sequence[int]) -> records.Key:
     remaining = iter(numbers)
 
     def entry(word: str) -> Any:
@@ -64,25 +53,25 @@ _OPTIONS: dict[Any, Spelling] = {
     int | None: Spelling(("SymInt? {}",), read=lambda n: None if n is None else int(n)),
     str: Spelling(("str {}",)),
     str | None: Spelling(("str? {}",)),
-    Axes: Spelling(
+    records.Axes: Spelling(
         ("SymInt[]? {}",),
         lambda axis: (None if axis is None else list(as_ints(axis, "axis")),),
         lambda axis: None if axis is None else tuple([int(a) for a in axis]),
     ),
-    BasicIndex: Spelling(("str {}", "SymInt[] numbers"), _write_key, _read_key),
-    Deterministic: Spelling(
+    records.BasicIndex: Spelling(("str {}", "SymInt[] numbers"), _write_key, _read_key),
+    records.Deterministic: Spelling(
         ("bool {}",), read=lambda asked: asked or torch.are_deterministic_algorithms_enabled()
     ),
-    Nodata: Spelling(("Scalar? {}",)),
-    Scalar: Spelling(("Scalar? {}",)),
-    Count: Spelling(("SymInt {}",), read=int),
-    FloatName: Spelling(("str? {}",)),
-    Quantiles: Spelling(
+    records.Nodata: Spelling(("Scalar? {}",)),
+    records.Scalar: Spelling(("Scalar? {}",)),
+    records.Count: Spelling(("SymInt {}",), read=int),
+    records.FloatName: Spelling(("str? {}",)),
+    records.Quantiles: Spelling(
         ("float[] {}", "bool q_axis"),
         lambda q: (list(q), True) if isinstance(q, tuple) else ([q], False),
         lambda q, q_axis: as_q(q if q_axis else q[0]),
     ),
-    Shape: Spelling(("SymInt[] {}",), lambda shape: (list(shape),), tuple),
+    records.Shape: Spelling(("SymInt[] {}",), lambda shape: (list(shape),), tuple),
 }
 
 
@@ -106,7 +95,7 @@ class Schema:
         self.text = f"({', '.join(parameters)}) -> ({returns})"
 
     def write(self, arguments: dict[str, Any]) -> list[Any]:
-        """The inputs of the operator, from the arguments of the primitive."""
+        """Return the inputs of the operator, from the arguments of the primitive."""
         inputs: list[Any] = []
         for name, spelling in self.spellings.items():
             inputs += spelling.write(arguments[name])

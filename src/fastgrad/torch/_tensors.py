@@ -76,7 +76,7 @@ def to_tensor(array: Any) -> Tensor:
 def as_tensor(
     value: Any, name: str, device: torch.device, dtype: torch.dtype | None = None
 ) -> Tensor:
-    """The argument `name`, as a tensor on `device`, which is the main one's."""
+    """Return the argument `name`, as a tensor on `device`, which is the main one's."""
     value = unwrap(value)
     if not isinstance(value, Tensor):
         if torch.compiler.is_compiling():
@@ -84,9 +84,8 @@ def as_tensor(
         if origin(value) != PYTHON and (origin(value), device.type) != (HOST, "cpu"):
             raise mixed(name, value, f"{TORCH} on {device}")
         array = _inputs.asarray(value, name, dtype and numpy_dtype(dtype))
-        tensor = to_tensor(
-            np.require(array, dtype_to_hold(array, name, "a tensor"), ["C", "A", "W"])
-        )
+        held = dtype_to_hold(array, name, "a tensor")
+        tensor = to_tensor(np.require(array, held, ["C", "A", "W"]))
         if device.type != "cpu" and not tensor.ndim:  # by value, where an upload would wait
             return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
         return tensor.to(device)

@@ -24,7 +24,7 @@ def _method(options: dict[str, Any]) -> int:
 
 
 def _depends_on_direction(options: dict[str, Any]) -> bool:
-    """Whether the results would be other ones if the values were sorted the other way."""
+    """Say whether the results would be other ones if the values were sorted the other way."""
     sigmas = [options.get(name) for name in ("sigma_lower", "sigma_upper")]
     lower, upper = [options.get("sigma") if sigma is None else sigma for sigma in sigmas]
     is_middle = _method(options) in (MIDPOINT, LINEAR) and options.get("q", 0.5) in (0.5, (0.5,))
@@ -54,7 +54,7 @@ def _beside(options: dict[str, Any]) -> dict[str, xr.Variable]:
 def _on_variable(
     function: Function, given: xr.Variable, layout: Layout, options: dict[str, Any], sizes: Any
 ) -> Any:
-    """What the function returns, with a `Variable` for each array."""
+    """Call the function, and return a `Variable` for each array that it gives."""
     packed, named = read(given, "x", options["nodata"]), _beside(options)
     if packed.is_reversed and _depends_on_direction(options):
         raise ValueError(

@@ -31,7 +31,7 @@ class Packed(NamedTuple):
 
     @property
     def is_reversed(self) -> bool:
-        """Whether decoding turns the order of the values around."""
+        """Say whether decoding turns the order of the values around."""
         return self.number("scale_factor", 1) < 0
 
     def number(self, name: str, default: float) -> Any:
@@ -39,7 +39,7 @@ class Packed(NamedTuple):
 
     @property
     def mark(self) -> Any:
-        """The value that is to mark the gaps of a result in the variable's own dtype, if any."""
+        """Return the value that marks the gaps of a result in the variable's own dtype, if any."""
         held = matchable(self.nodata, self.variable.dtype)
         is_declared = any(name in self.attrs for name in SENTINELS)
         return held[0][()] if held and is_declared and not has_nan(self.variable.dtype) else None
@@ -64,7 +64,7 @@ def with_numpy_dtype(variable: xr.Variable, name: str) -> xr.Variable:
 
 
 def _in_sign(numbers: Any, stored: np.dtype, meant: np.dtype) -> Any:
-    """Each that the stored dtype holds, as the same bits in the one that is meant."""
+    """Give each number that the stored dtype holds the same bits in the dtype that is meant."""
     held = [matchable((each,), stored) or [each] for each in numbers]
     return [
         np.asarray(one).astype(meant) if isinstance(one, np.ndarray) else one for (one,) in held
@@ -111,13 +111,13 @@ def read(given: xr.Variable, name: str, nodata: Any = None) -> Packed:
 
 
 def declares_gaps(variable: xr.Variable) -> bool:
-    """Whether its attributes say that entries may be missing, or said so before it was decoded."""
+    """Say whether its attributes allow missing entries, or did so before it was decoded."""
     is_nullable = not isinstance(variable.dtype, np.dtype)
     return is_nullable or any(k in variable.attrs or k in variable.encoding for k in SENTINELS)
 
 
 def without_packing(attrs: dict[str, Any]) -> dict[str, Any]:
-    """For values that have been decoded."""
+    """Drop the attributes that no longer hold once the values have been decoded."""
     is_scaled = "scale_factor" in attrs or "add_offset" in attrs
     stale = (*_PACKING, *_ECHOES, *_RANGES * is_scaled)
     return {key: value for key, value in attrs.items() if key not in stale}
@@ -135,7 +135,7 @@ def _of_a_spread(attrs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _gap_mark(packed: Packed, dtype: np.dtype, fill_value: Any) -> Any:
-    """A value that the gaps of a result may hold and nothing else does, or else None."""
+    """Return a value that the gaps of a result may hold and nothing else does, or else None."""
     fill = matchable((as_number(fill_value, "fill_value"),), dtype)
     if fill and not unequal(fill[0], packed.nodata):
         return fill[0][()]

@@ -28,7 +28,7 @@ def _axes(dims: Dims, own: Dims) -> list[int]:
 
 
 def _quantile(options: dict[str, Any]) -> tuple[Dims, dict[Hashable, Any]]:
-    """Its dimension, if it has one, and its coordinate."""
+    """Return the dimension of `q`, if it has one, and its coordinate."""
     if "q" not in options:
         return (), {}
     q = options["q"] = as_q(options["q"])

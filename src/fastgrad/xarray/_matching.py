@@ -30,7 +30,7 @@ def as_dims(dim: Any, x: Labelled, name: str = "dim") -> Dims:
 
 
 def aligned(other: Any, name: str, x: Labelled) -> Any:
-    """`other` at the coordinates of `x`. An array without names is left as it is."""
+    """Put `other` at the coordinates of `x`. An array without names is left as it is."""
     if isinstance(other, xr.Variable):
         other = xr.DataArray(other)
     if not isinstance(other, (xr.DataArray, xr.Dataset)):
@@ -61,7 +61,7 @@ def for_variable(other: Any, name: str, variable: Hashable) -> Any:
 
 
 def spread(variable: xr.Variable, dims: Dims, sizes: Any) -> xr.Variable:
-    """Over these dimensions and in their order, as a view."""
+    """View it over these dimensions, in their order."""
     return variable.set_dims({dim: sizes[dim] for dim in dims})
 
 
@@ -81,7 +81,7 @@ def flags_of(where: xr.Variable) -> xr.Variable:
 
 
 def weights_of(weights: xr.Variable) -> tuple[xr.Variable, xr.Variable | None]:
-    """And which of them are present, if any may not be."""
+    """Return them, and which of them are present, if any may not be."""
     packed = read(weights, "weights")
     present = packed.present() if declares_gaps(weights) else None
     # A scale alone changes no pick, and would only round whole weights.
@@ -102,13 +102,13 @@ def _listed(labels: xr.Variable) -> tuple[Any, Any]:
 
 
 def _marks(labels: xr.Variable) -> list[Any]:
-    """Those of labels that may be no numbers."""
+    """List the sentinels of labels, which need not be numbers."""
     given = [labels.attrs.get(name, ()) for name in SENTINELS]
     return [mark for some in given for mark in np.ravel(some)]
 
 
 def numbered(labels: xr.DataArray, name: Hashable) -> tuple[xr.Variable, xr.Coordinates]:
-    """Each label's place among the sorted labels, or -1 if it is missing; and those labels."""
+    """Return each label's place among the sorted labels, or -1 if it is missing, and those."""
     listed, present = _listed(labels.variable.compute())
     codes = np.full(labels.size, -1, np.int64)
     codes[present], values = pd.factorize(listed[present], sort=True)

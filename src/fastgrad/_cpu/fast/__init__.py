@@ -3,6 +3,7 @@
 `move` has the copies, gathers, scatters and sums, and each other package a family of statistics.
 All are written against `vector`, compiled by `compiler` and run by `launch`.
 """
+# ruff: noqa: F401
 
 from fastgrad._cpu.fast.groups import select_groups
 from fastgrad._cpu.fast.move.copy import copy, meshgrid
@@ -17,24 +18,3 @@ from fastgrad._cpu.fast.select.digits import compile_digits
 from fastgrad._cpu.fast.select.grad import select_grad
 from fastgrad._cpu.fast.weighted import select_weighted
 from fastgrad._cpu.fast.windows import select_windows
-
-__all__ = [
-    "compile_digits",
-    "copy",
-    "divide",
-    "gather",
-    "in_range",
-    "keep_ties",
-    "mark_ties",
-    "meshgrid",
-    "scatter",
-    "select",
-    "select_grad",
-    "select_groups",
-    "select_weighted",
-    "select_windows",
-    "set_value",
-    "set_value_grad",
-    "sum_axes",
-    "summarise",
-]

@@ -33,7 +33,7 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "pipeline_class": KernelCompi
 
 
 def inline(function: Body) -> Body:
-    """A helper that becomes part of each kernel that calls it, where its constants are known."""
+    """Make a helper part of each kernel that calls it, where its constants are known."""
 
     @functools.cache
     def define(*arguments: Any) -> Definition:
@@ -41,9 +41,8 @@ def inline(function: Body) -> Body:
 
         def emit(b: Builder, *values: Value) -> Value:
             b.context.add_linking_libs([result.library])
-            return b.context.call_internal_no_propagate(
-                b.builder, result.fndesc, result.signature, values
-            )[1]
+            invoke = b.context.call_internal_no_propagate
+            return invoke(b.builder, result.fndesc, result.signature, values)[1]
 
         return result.signature.return_type, emit
 
@@ -85,15 +84,7 @@ class kernel:
         return list({**self._parameters, **chosen}.values())
 
 
-ranks, midpoint, wide_midpoint, interpolate, time_between = (
-    rebound(formula, inline)
-    for formula in (
-        order.ranks,
-        order.midpoint,
-        order.wide_midpoint,
-        order.interpolate,
-        order.time_between,
-    )
-)
-bits_for = rebound(keys.bits_for, inline)
+ranks, time_between = rebound(order.ranks, inline), rebound(order.time_between, inline)
+midpoint, interpolate = rebound(order.midpoint, inline), rebound(order.interpolate, inline)
+wide_midpoint, bits_for = rebound(order.wide_midpoint, inline), rebound(keys.bits_for, inline)
 eased, finest_unit = rebound(weights.eased, inline), rebound(weights.finest_unit, inline)

@@ -12,15 +12,8 @@ import numpy as np
 
 from fastgrad._core.records import tuple_like
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Bytes,
-    Integers,
-    fetch_add,
-    integers,
-    opaque,
-    ticks,
-)
+from fastgrad._cpu.fast.vector import Bytes, Integers
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, fetch_add, integers, opaque, ticks
 from fastgrad._cpu.fast.vector.simd import fence
 from fastgrad._cpu.fast.vector.structs import Compiled, FunctionType, Packed, StructType, call
 from fastgrad._cpu.memory import LINE
@@ -111,7 +104,7 @@ class Pool(NamedTuple):
 
 @kernel
 def share_out(task: Task, pool: Pool, team: int) -> int:
-    """Returns a flag in the low bit, under the speed-up over the quickest thread, in millionths."""
+    """Return a flag in the low bit, under the speed-up over the quickest thread, in millionths."""
     for thread in range(task.threads):
         _line(task, opaque(thread))[_CLAIMED] = 0
     words = _line(task, task.threads)
@@ -141,7 +134,7 @@ def _serial() -> Callable[[bytes], int]:
 
 @functools.cache
 def _parallel() -> Callable[[int, bytes], tuple[int, float]]:
-    """Once the pool has started. A `prange` would take longer to compile than most kernels."""
+    """Build the launcher, once the pool has started. A `prange` would compile more slowly."""
     parallel_for = llvmlite.binding.address_of_symbol("numba_parallel_for")
     if not parallel_for:
         raise CannotCompile("Numba's pool of threads has no numba_parallel_for")
@@ -176,7 +169,7 @@ class Launch:
         return f"{self.body.name} over {self.units} units of {self.job}"
 
     def __call__(self, *arrays: int) -> bool:
-        """Whether the body returned a flag for any unit."""
+        """Run the job, and say whether the body returned a flag for any unit."""
         threads = threads_for(self.work)
         if self.work <= threads * limits.ROUND_WORK:
             return self._run(threads, 0, self.units, arrays)
@@ -210,7 +203,7 @@ def odd_lines(size: int) -> int:
 
 
 def lay_out(sizes: Areas) -> tuple[Areas, int]:
-    """From a NamedTuple of each area's bytes to one of where each starts, and the bytes in all.
+    """Turn a record of each area's bytes into one of where each starts, and add up the bytes.
 
     Every area starts on a cache line, and has at least a vector's room to spare.
     """

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgrad._core.shapes import Dim, merge
 from fastgrad._cpu.fast.compiler import inline
-from fastgrad._cpu.fast.vector.pointers import Table
+from fastgrad._cpu.fast.vector import Table
 
 _WORDS = 4  # in a row of a table of axes: the length, and the stride of each array
 
@@ -45,13 +45,12 @@ def _padded(dim: Dim) -> Dim:
 
 def walk(dims: Sequence[Dim]) -> Walk:
     axes = merge(map(_padded, dims))[::-1] or [_padded((1,))]
-    return Walk(
-        math.prod(axis[0] for axis in axes), axes[0][0], len(axes), np.array(axes, np.int64)
-    )
+    size = math.prod(axis[0] for axis in axes)
+    return Walk(size, axes[0][0], len(axes), np.array(axes, np.int64))
 
 
 def last_axis(dims: Sequence[Dim]) -> Dim:
-    """The one that the runs of `walk(dims)` lie along."""
+    """Return the axis that the runs of `walk(dims)` lie along."""
     return (merge(dims) or [(1,)])[-1]
 
 
@@ -63,14 +62,14 @@ def tiling(outer: Sequence[Dim], rows: Dim, columns: Dim, height: int, width: in
 
 
 def last_two(dims: Sequence[Dim]) -> tuple[list[Dim], Dim, Dim]:
-    """The outer axes, the rows and the columns."""
+    """Return the outer axes, the rows and the columns."""
     rows, columns = [(1,), (1,), *dims][-2:]
     return list(dims[:-2]), rows, columns
 
 
 @inline
 def split(i: int, n: int) -> tuple[int, int]:
-    """`divmod`, for a natural number."""
+    """This is `divmod`, for a natural number."""
     if i < n:
         return 0, i
     quotient = np.int64(np.uint64(i) // np.uint64(n))
@@ -79,7 +78,7 @@ def split(i: int, n: int) -> tuple[int, int]:
 
 @inline
 def offsets(walk: Walk, i: int) -> tuple[int, int, int]:
-    """Where element `i` of the walk lies in each array."""
+    """Return where element `i` of the walk lies in each array."""
     first = second = third = 0
     for nth in range(walk.rank):
         axis = walk.axes + nth * _WORDS
@@ -92,14 +91,14 @@ def offsets(walk: Walk, i: int) -> tuple[int, int, int]:
 
 @inline
 def run_length(walk: Walk, i: int, stop: int) -> int:
-    """How many elements from `i` on, and before `stop`, lie in one run."""
+    """Return how many elements from `i` on, and before `stop`, lie in one run."""
     _, position = split(i, walk.run)
     return min(stop - i, walk.run - position)
 
 
 @inline
 def tile_at(tiling: Tiling, tile: int) -> tuple[int, int, int, int, int]:
-    """The tile's rows and columns, then its offset in each array."""
+    """Return the tile's rows and columns, then its offset in each array."""
     rest, across = split(tile, tiling.across)
     outer, down = split(rest, tiling.down)
     row, column = down * tiling.tile_rows, across * tiling.tile_columns

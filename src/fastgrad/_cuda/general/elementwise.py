@@ -36,9 +36,8 @@ def zero_losers(count: int, size: int, grad: Any, ties: Any) -> None:
 @cuda.jit
 def divide_shares(count: int, run: int, numbers: Any, out: Any, source: Any, counts: Any) -> None:
     for i in range(first_item(), count, grid_step()):
-        store_float(
-            out, i, numbers[0], load_float(source, i, numbers[1]) / counts[split(i, run)[0]]
-        )
+        quotient = load_float(source, i, numbers[1]) / counts[split(i, run)[0]]
+        store_float(out, i, numbers[0], quotient)
 
 
 @cuda.jit

@@ -83,7 +83,7 @@ class Number(NamedTuple):
 
 @functools.cache
 def number_of(dtype: np.dtype) -> Number:
-    """For a complex dtype, that of its parts."""
+    """A complex dtype is described by its parts."""
     part = part_dtype(dtype)
     if kind(part) != "f":
         return Number(part.itemsize, 0, int(part.kind == "i"))

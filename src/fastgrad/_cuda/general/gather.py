@@ -24,10 +24,8 @@ Picked: TypeAlias = tuple[tuple[int, ...], ...]
 def picked(bounds: Shape, steps: Shape, index: Layout) -> Picked:
     apart = index.strides[-1] // index.itemsize if len(bounds) > 1 else 0
     signed = index.dtype.kind == "i"
-    rows = [
-        (n, n * signed, step, i * apart)
-        for i, (n, step) in enumerate(zip(bounds, steps, strict=True))
-    ]
+    axes = enumerate(zip(bounds, steps, strict=True))
+    rows = [(n, n * signed, step, i * apart) for i, (n, step) in axes]
     return padded(rows, (-1, 0, 0, 0))
 
 
@@ -37,7 +35,7 @@ def picked_in(x: Layout, word: int, index: Layout, lookup: Lookup) -> Picked:
 
 @device
 def picked_offset(axes: Picked, index: Any, row: int) -> tuple[int, bool]:
-    """The offset in `x` that a row of the index names, and whether it is in bounds."""
+    """Return the offset in `x` that a row of the index names, and whether it is in bounds."""
     offset = 0
     for k in range(len(axes)):
         n, wrap, step, at = axes[k]
@@ -75,7 +73,7 @@ def check_rows(count: int, places: Walk, axes: Picked, index: Any, bad: Any) -> 
 def in_picked_words(
     dims: list[Dim], x: Layout, values: Layout, lookup: Lookup
 ) -> tuple[list[Dim], int]:
-    """`in_words` for `lookup_dims`, each of which may have further steps after its three."""
+    """Apply `in_words` to `lookup_dims`, each of which may have further steps after its three."""
     steps = [x.strides[axis] for axis in lookup.picked if x.shape[axis] > 1]
     byte = (x.itemsize, 1, 0, 1, *[0] * (len(dims[0]) - 4 if dims else 0))
     return in_words(dims, byte, (x.phase, values.phase, *steps))

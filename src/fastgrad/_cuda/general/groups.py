@@ -1,5 +1,6 @@
 """Groups of any size: sort every entry by its key, and then by the place of its result."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def find_starts(count: int, keys: Any, starts: Any) -> None:
 
 
 def checked_labels(queue: Queue, groups: Groups) -> tuple[View, View]:
-    """Each entry's group, and its position, as int64."""
+    """Return each entry's group and its position, as int64."""
     labels, bad = queue.aligned(groups.labels), queue.flag()
     found = queue.empty(labels.shape, INT64), queue.empty(labels.shape, INT64)
     integer = labels.dtype.itemsize, int(labels.dtype.kind == "i")
@@ -54,7 +55,7 @@ def checked_labels(queue: Queue, groups: Groups) -> tuple[View, View]:
 
 
 def bucketed(queue: Queue, buckets: View, items: View, number: int) -> tuple[View, View]:
-    """The items by bucket, and where each of so many buckets starts. The inputs are spoilt."""
+    """Sort the items by bucket, and return where each bucket starts. The inputs are overwritten."""
     buckets, items = stable_sort(queue, buckets, items, number + 1)
     starts = queue.empty((number + 1,), INT64)
     queue.run(find_starts, number + 1, buckets, starts)
@@ -107,15 +108,8 @@ def pick_from_groups(
             a, b = (items[start + lower], items[start + upper]) if count else (0, 0)
             low = read_key(places, rules, entries, a)[0]
             high = read_key(places, rules, entries, b)[0]
-            finish(
-                rules,
-                asked,
-                results,
-                place,
-                nth,
-                count,
-                (low, high, split(a, n)[1], split(b, n)[1]),
-            )
+            pair = low, high, split(a, n)[1], split(b, n)[1]
+            finish(rules, asked, results, place, nth, count, pair)
 
 
 def select_groups(
@@ -125,14 +119,8 @@ def select_groups(
     _, (outer, n, inner) = three_axes(x.shape, selection.axes)
     entries = entries_of(queue, x, where, selection, slices_last(x.ndim, selection.axes))
     (buckets, items), results = by_key(queue, entries), outer * groups.number * inner
-    queue.run(
-        list_places, x.size, *entries, (groups.number, inner, results), labels, items, buckets
-    )
+    counts = groups.number, inner, results
+    queue.run(list_places, x.size, *entries, counts, labels, items, buckets)
     arguments = *entries, n, *bucketed(queue, buckets, items, results)
-    return in_launches(
-        queue,
-        out,
-        x,
-        selection,
-        lambda asked: queue.run(pick_from_groups, results, *arguments, *asked),
-    )
+    pick = functools.partial(queue.run, pick_from_groups, results, *arguments)
+    return in_launches(queue, out, x, selection, lambda asked: pick(*asked))

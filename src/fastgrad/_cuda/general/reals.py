@@ -42,9 +42,8 @@ def reals(queue: Queue, x: View, where: View | None, selection: Selection) -> Vi
     if x.dtype == selection.dtype and not skips and x.transpose(order).layout.dense:
         return x.transpose(order).reshape(shape)
     out = queue.empty(shape, selection.dtype)
-    queue.run(
-        read_reals, x.size, *entries_of(queue, x, where, selection, order), number_of(x.dtype), out
-    )
+    entries = entries_of(queue, x, where, selection, order)
+    queue.run(read_reals, x.size, *entries, number_of(x.dtype), out)
     return out
 
 

@@ -72,7 +72,7 @@ def _summer(source_format: str) -> Any:
 
 @planner
 def _plan(out: Layout, source: Layout) -> tuple[Walk, Walk, _Shares, int]:
-    """The walks over the results and over the terms of one, how to share them, and the blocks."""
+    """Return the walks over the results and over one's terms, how to share them, and the blocks."""
     word, out_word = number_of(source.dtype).size, number_of(out.dtype).size
     steps = [step // out_word for step in broadcast_strides(out.shape, out.strides, source.ndim)]
     halves = (source.itemsize // word, word, 1)  # of a complex number

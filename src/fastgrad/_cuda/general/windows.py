@@ -87,9 +87,8 @@ def select_windows(
     room = queue.empty((count * most,), x.dtype), queue.empty((count * most,), BOOL)
     for first in range(0, x.size, most):
         n = min(most, x.size - first)
-        batch = _Batch(
-            first, count, windows.mode, cval, int(footprint is not x), selection.min_count
-        )
+        has_footprint = int(footprint is not x)
+        batch = _Batch(first, count, windows.mode, cval, has_footprint, selection.min_count)
         copies, kept = (array[: count * n, ...].reshape((count, n)) for array in room)
         values, pairs, weight, counts = (
             array and array.reshape((x.size, array.size // x.size))[first : first + n, ...]

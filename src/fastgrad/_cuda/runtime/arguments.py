@@ -24,12 +24,12 @@ class Words(NamedTuple):
 
 
 def _form(value: Any) -> Any:
-    """The class of a number. For a tuple: its class, its length and the form of its items."""
+    """Return a number's class. For a tuple, return its class, its length and its items' form."""
     return (type(value), len(value), _form(value[0])) if isinstance(value, tuple) else type(value)
 
 
 def flatten(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], list[Any]]:
-    """The form of each argument, which decides its type, and the numbers that Numba passes."""
+    """Return each argument's form, which decides its type, and the numbers that Numba passes."""
     forms: list[Any] = []
     numbers: list[Any] = []
     for argument in arguments:

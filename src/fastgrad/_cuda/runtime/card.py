@@ -53,7 +53,7 @@ def device_at(pointer: int) -> int:
 
 
 def home_of(empty: Any) -> int:
-    """The device of an array that has no address."""
+    """Return the device of an array that has no address."""
     own = hasattr(empty, "__cuda_ndarray__")
     return (empty.gpu_data.context.device if own else cuda.get_current_device()).id
 
@@ -69,7 +69,7 @@ def allocate(device: int, size: int) -> tuple[Any, int]:
 def numba_array(
     device: int, stream: Any, memory: Any, shape: Shape, strides: Shape, dtype: np.dtype
 ) -> Any:
-    """Over memory from `allocate`. The stream may also be Numba's object."""
+    """Wrap memory from `allocate`. The stream may also be Numba's object."""
     with on_device(device):
         if type(stream) is int and stream:
             stream = cuda.external_stream(stream)

@@ -36,7 +36,7 @@ def options_of(kernel: Any) -> dict[str, Any]:
 
 
 def compile_kernel(kernel: Any, forms: tuple[Any, ...]) -> Any:
-    """The loaded function, on the current device."""
+    """Compile it, and load it on the current device."""
     signature, options = tuple(map(numba_type, forms)), options_of(kernel)
 
     def build(renamed: Any, files: Any) -> Any:

@@ -1,22 +1,20 @@
 """Grouped quantiles. `buckets` sorts the labels once, and then there are two ways.
 
 With many columns nothing else is sorted: a group is a list of rows, which go to the network if it
-is `short`, and to a quickselect if it is `long`. Otherwise each slice is dealt into its groups.
+is short, and to a quickselect if it is long. Otherwise each slice is dealt into its groups.
 """
 
 import numpy as np
 
 from fastgrad._core.backend import Groups, Selected, Selection
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.groups import long, short
+from fastgrad._cpu.fast.arrays import struct_of
+from fastgrad._cpu.fast.groups import kernels
 from fastgrad._cpu.fast.groups.tiles import Grouped
 from fastgrad._cpu.fast.move.buckets import Buckets
 from fastgrad._cpu.fast.select import select
-from fastgrad._cpu.fast.select.finish import with_out
 from fastgrad._cpu.fast.select.slicing import FEW_COLUMNS, Sheets
-from fastgrad._cpu.memory import optional_address
 from fastgrad._inputs.frames import by_strips, in_parts
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.pool import threads_for
 
 
@@ -25,17 +23,15 @@ def _by_columns(out: Selected, grouped: Grouped) -> bool:
     fills_lanes = grouped.x.shape[2] >= FEW_COLUMNS // 2
     suits_lanes = fills_lanes and len(grouped.selection.q) <= tuning.FEW_QUANTILES
     is_short = grouped.sizes <= (limit if suits_lanes else -1)
-    arrays = address(grouped.x), optional_address(grouped.where)
-    any_empty = is_short.any() and with_out(
-        short.plan(grouped, np.flatnonzero(is_short)), out, *arrays
-    )
+    arrays = struct_of(grouped.x, grouped.where), struct_of(*out)
+    any_empty = is_short.any() and kernels.plan_short(grouped, np.flatnonzero(is_short))(*arrays)
     if not is_short.all():
-        any_empty |= with_out(long.plan(grouped, np.flatnonzero(~is_short)), out, *arrays, 0)
+        any_empty |= kernels.plan_long(grouped, np.flatnonzero(~is_short))(*arrays, 0)
     return bool(any_empty)
 
 
 def _select_alone(out: Selected, grouped: Grouped, group: int, place: int) -> bool:
-    """A huge group of a sorted line, which all threads then share."""
+    """Select from one huge group of a sorted line, on all threads."""
     start, stop = grouped.starts[group : group + 2]
     views = [None if array is None else array[:, place] for array in in_parts(out, grouped.total)]
     found = Selected(*[None if view is None else np.empty_like(view, order="C") for view in views])
@@ -62,8 +58,8 @@ def _by_slices(out: Selected, grouped: Grouped, buckets: Buckets) -> bool:
         line = grouped._replace(x=x, where=where, is_sorted=True)  # type: ignore[arg-type]
         origin = layer * steps.layer + column * steps.column
         if len(others):
-            launch = launch or long.plan(line, others)
-            any_empty |= with_out(launch, out, *map(optional_address, (x, where)), origin)
+            launch = launch or kernels.plan_long(line, others)
+            any_empty |= launch(struct_of(x, where), struct_of(*out), origin)
         for group in np.flatnonzero(is_huge).tolist():
             any_empty |= _select_alone(out, line, group, origin + group * steps.along)
     return any_empty
@@ -75,20 +71,12 @@ def select_groups(
 ) -> bool:
     sheets = Sheets(x.shape, selection.axes)
     buckets = Buckets(groups)
-    return_index = out.index is not None
     x, where = sheets.of(x), None if where is None else sheets.of(where)
     (layers, n, columns), (_, along, between) = x.shape, x.strides
     is_lengthwise = columns < FEW_COLUMNS // 2 or abs(along) < abs(between)
     deals = layers * columns == 1 or (is_lengthwise and n >= tuning.DEALT_LENGTH)
-    grouped = Grouped(
-        x,
-        where,
-        selection,
-        return_index,
-        sheets.result_steps(groups.number),
-        layers * columns * groups.number,
-        buckets.sizes,
-        buckets.starts,
-        buckets.order() if return_index or not deals else None,
-    )
+    results = sheets.result_steps(groups.number), layers * columns * groups.number
+    order = buckets.order() if out.index is not None or not deals else None
+    lists = buckets.sizes, buckets.starts
+    grouped = Grouped(x, where, selection, out.index is not None, *results, *lists, order)
     return _by_slices(out, grouped, buckets) if deals else _by_columns(out, grouped)

@@ -6,11 +6,12 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import BOOL
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed
 from fastgrad._cpu.fast.select.finish import Results
 from fastgrad._cpu.fast.select.slicing import Slicing, Steps, slicing_of
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Table
+from fastgrad._cpu.fast.vector import Integers, Table
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import split
 
@@ -32,7 +33,7 @@ class Grouped(NamedTuple):
     is_sorted: bool = False  # x is one contiguous line, which has been dealt
 
     def slicing(self, longest: int) -> Slicing:
-        """As if each result had a contiguous slice of its own."""
+        """Describe the call as if each result had a contiguous slice of its own."""
         size, mask = self.x.itemsize, None if self.where is None else (longest, 1)
         layout = (self.total, longest), (longest * size, size), self.x.dtype, mask
         return slicing_of(*layout, self.selection._replace(axes=(1,)), self.return_index)
@@ -58,7 +59,7 @@ class Tiles(NamedTuple):
 
 @inline
 def tile_at(tiles: Tiles, unit: int) -> tuple[int, int, int, int, int]:
-    """Its range among `groups`, its layer, its first column and how many it has.
+    """Return its range among `groups`, its layer, its first column and its number of columns.
 
     Batches go round fastest, so that the panels of a large group fall to different threads.
     """
@@ -70,14 +71,14 @@ def tile_at(tiles: Tiles, unit: int) -> tuple[int, int, int, int, int]:
 
 @inline
 def load_group(
-    tiles: Tiles, x: Bytes, where: Bytes, group: int, layer: int, column: int, count: int, to: Any
+    tiles: Tiles, data: Inputs, group: int, layer: int, column: int, count: int, to: Any
 ) -> None:
     """`to` holds the places for the values, for the mask, and for a tile on the way."""
     rows, n = tiles.order + tiles.starts[group], tiles.starts[group + 1] - tiles.starts[group]
-    source = x + (layer * tiles.x.layer + column * tiles.x.column)
+    source = data.x + (layer * tiles.x.layer + column * tiles.x.column)
     call(tiles.copy, tiles.values, to[0], source, rows, n, count, to[2])
     if tiles.masked:
-        source = where + (layer * tiles.where.layer + column * tiles.where.column)
+        source = data.where + (layer * tiles.where.layer + column * tiles.where.column)
         call(tiles.copy, tiles.mask, to[1], source, rows, n, count, to[2])
 
 
@@ -103,7 +104,7 @@ def to_positions(
 def tiles_of(
     grouped: Grouped, groups: np.ndarray, rows: int, width: int, pitch: int, column_pitch: int
 ) -> Tiles:
-    """For batches of about so many `rows`. The pitches are those of the copy, as for `listed`."""
+    """Cut batches of about so many `rows`. The pitches are those of the copy, as for `listed`."""
     x, where, (layers, _, columns) = grouped.x, grouped.where, grouped.x.shape
     costs = np.cumsum(grouped.sizes[groups] + _GROUP_COST)
     cuts = np.searchsorted(costs, np.arange(rows, costs[-1], rows), "right")
@@ -114,20 +115,9 @@ def tiles_of(
             return None
         return listed(dtype, *array.strides[1:], width, pitch, column_pitch)  # type: ignore[call-arg]
 
-    return Tiles(
-        layers * -(-columns // width) * (len(batches) - 1),
-        groups,
-        batches,
-        len(batches) - 1,
-        columns,
-        width,
-        grouped.starts,
-        grouped.order,
-        grouped.results,
-        Steps(*x.strides),
-        Steps() if where is None else Steps(*where.strides),
-        None if grouped.is_sorted else copy_listed.compile(),
-        copier(x, x.dtype),
-        copier(where, BOOL),
-        where is not None,
-    )
+    units = layers * -(-columns // width) * (len(batches) - 1)
+    cut = units, groups, batches, len(batches) - 1, columns, width
+    steps = grouped.results, Steps(*x.strides), Steps(*(() if where is None else where.strides))
+    copy = None if grouped.is_sorted else copy_listed.compile()
+    copies = copy, copier(x, x.dtype), copier(where, BOOL), where is not None
+    return Tiles._make((*cut, grouped.starts, grouped.order, *steps, *copies))

@@ -9,7 +9,8 @@ from fastgrad._core.backend import UNWRITE
 from fastgrad._core.dtypes import number_format, sum_format, word_format
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.move.blocks import copy_bytes, prefetch_bytes, stream_line
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, as_bytes, opaque, prefetch, shift
+from fastgrad._cpu.fast.vector import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import as_bytes, opaque, prefetch, shift
 from fastgrad._cpu.fast.vector.simd import extreme, load, load_as, splat, store
 from fastgrad._cpu.memory import LINE
 
@@ -157,7 +158,7 @@ def formats_for(action: Action, x: np.dtype, index: np.dtype, values: np.dtype) 
 
 
 def blocks_ahead(size: int) -> int:
-    """How far ahead to prefetch blocks of `size` bytes."""
+    """Return how far ahead to prefetch blocks of `size` bytes."""
     return max(1, min(LINES_AHEAD, 2 * LINES_AHEAD * LINE // max(size, 1)))
 
 

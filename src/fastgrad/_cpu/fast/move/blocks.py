@@ -10,15 +10,8 @@ import numpy as np
 from fastgrad._core.dtypes import number_format, word_format
 from fastgrad._core.shapes import Dim
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Bytes,
-    Pointer,
-    as_bytes,
-    opaque,
-    prefetch,
-    shift,
-)
+from fastgrad._cpu.fast.vector import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, as_bytes, opaque, prefetch, shift
 from fastgrad._cpu.fast.vector.simd import load, mover, repeat, store, stream, transpose
 from fastgrad._cpu.fast.vector.structs import Compiled, call
 from fastgrad._cpu.memory import LINE
@@ -28,7 +21,7 @@ _move1, _move2, _move4, _move8, _move16, _move32 = (mover(2**n) for n in range(6
 
 @inline
 def copy_bytes(out: Bytes, source: Bytes, size: int) -> None:
-    """In the widest moves that fit, of which the last may overlap the one before."""
+    """Use the widest moves that fit, of which the last may overlap the one before."""
     if size >= 32:
         i = 0
         while i < size - 32:
@@ -60,7 +53,7 @@ def stream_line(out: Bytes, source: Bytes) -> None:
 
 @inline
 def prefetch_bytes(source: Bytes, size: int) -> None:
-    """In a number of steps that does not depend on the address, and so is predicted."""
+    """Take a number of steps that does not depend on the address, and so is predicted."""
     i = 0
     while i < size - 1:
         prefetch(source + i)
@@ -119,7 +112,7 @@ def copy_rows(
     across: CopyAxis,
     streams: Constant,
 ) -> int:
-    """If it `streams`, that is wherever a row has whole lines alone, or many."""
+    """If it `streams`, it does so where a row has nothing but whole lines, or many of them."""
     size = columns * across.out
     ahead = _ROWS_AHEAD if abs(down.source) > 2 * size else rows
     for row in range(rows):

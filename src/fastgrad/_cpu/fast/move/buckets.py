@@ -13,7 +13,8 @@ from fastgrad._cpu.fast.compiler import Constant, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.actions import LINES_AHEAD
 from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, prefetch, shift
+from fastgrad._cpu.fast.vector import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import prefetch, shift
 from fastgrad._cpu.memory import LINE, empty
 from fastgrad._runtime.internals import address
 from fastgrad._runtime.pool import threads_for
@@ -40,7 +41,7 @@ def _bucket(job: Parts, labels: Pointer, i: int) -> int:
 def count_labels(
     start: int, stop: int, scratch: Bytes, job: Parts, labels: Pointer, counts: Pointer
 ) -> int:
-    """Returns 1 if a label is too large."""
+    """Return 1 if a label is too large."""
     bad = False
     for part in range(start, stop):
         own = counts + part * job.pitch

@@ -12,7 +12,7 @@ from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.blocks import Block, CopyAxis, block, copy_block
-from fastgrad._cpu.fast.vector.pointers import Bytes
+from fastgrad._cpu.fast.vector import Bytes
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling
 from fastgrad._cpu.memory import LINE
 from fastgrad._runtime.internals import address
@@ -48,13 +48,12 @@ def _tiled(dims: list[Dim], dtype: np.dtype, source_dtype: np.dtype, streams: bo
     outer, rows, columns = last_two(axes)
     tiles = tiling(outer, rows, columns, tile // max(1, min(width, columns[0])), width)
     job = Copy(tiles, block(rows, columns, dtype, source_dtype, streams))
-    return Launch(
-        copy_tiles.compile(), job, tiles.tiles, 2 * size * math.prod(dim[0] for dim in dims)
-    )
+    work = 2 * size * math.prod(dim[0] for dim in dims)
+    return Launch(copy_tiles.compile(), job, tiles.tiles, work)
 
 
 def _repeats_short_runs(axes: list[CopyAxis], size: int) -> bool:
-    """Whether a dense result is many copies of one period, which comes in short runs."""
+    """Say whether a dense result is many copies of one period, which comes in short runs."""
     count = math.prod(axis.length for axis in axes)
     if len(axes) < 2 or axes[0].source or merge(axis[:2] for axis in axes) != [(count, size)]:
         return False

@@ -27,7 +27,8 @@ from fastgrad._cpu.fast.move.visit import (
     visit_elements,
     visit_narrow,
 )
-from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes
+from fastgrad._cpu.fast.vector import Bytes
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling
 from fastgrad._cpu.memory import in_native_order
@@ -53,18 +54,8 @@ def gather_tiles(
         if job.depth:
             copy_block(job.pack, scratch, source, job.depth, columns)
             source = scratch
-        if call(
-            job.visit_tile,
-            source,
-            index + in_index,
-            out + in_out,
-            rows,
-            columns,
-            job.visit,
-            scratch,
-            0,
-            0,
-        ):
+        picks, to = index + in_index, out + in_out
+        if call(job.visit_tile, source, picks, to, rows, columns, job.visit, scratch, 0, 0):
             return 1
     return 0
 
@@ -74,9 +65,8 @@ def plan(
     lookup: Lookup, dtype: np.dtype, x_strides: Shape, index_dtype: np.dtype, index_strides: Shape
 ) -> Launch:
     size, count, k = dtype.itemsize, math.prod(lookup.shape), len(lookup.picked)
-    dims = merge(
-        lookup_dims(lookup, x_strides, index_strides, contiguous_strides(lookup.shape, size))
-    )
+    out_strides = contiguous_strides(lookup.shape, size)
+    dims = merge(lookup_dims(lookup, x_strides, index_strides, out_strides))
     if dims and dims[-1][1:] == (size, 0, size) and dims[-1][0] * size in (2, 4, 8, 16):
         count, size = count // dims[-1][0], size * dims.pop()[0]  # a block is then one word
     outer, *tile = last_two(dims)
@@ -87,13 +77,11 @@ def plan(
     if width := strip_width(lookup, rows, columns, size):
         depth, pitch = lookup.bounds[0], width * size
         tiles = tiling(outer, rows, columns, max(4 * depth, tuning.TILE_BYTES), width)
-        pack = block(
-            (depth, pitch, x_strides[lookup.picked[0]]), (width, size, columns.x), np.dtype(word)
-        )
+        down = depth, pitch, x_strides[lookup.picked[0]]
+        pack = block(down, (width, size, columns.x), np.dtype(word))
         packed = visit_along(rows, columns._replace(x=size), depth, pitch)
-        job = Gather(
-            tiles, packed, visit_elements.compile(**formats, action=GATHER, k=k), depth, pack
-        )
+        body = visit_elements.compile(**formats, action=GATHER, k=k)
+        job = Gather(tiles, packed, body, depth, pack)
         return Launch(gather_tiles.compile(), job, tiles.tiles, work, depth * pitch)
 
     if columns.index and not columns.x and lie_far_apart(lookup, x_strides, columns.length):
@@ -141,13 +129,12 @@ def _plan_numbers(
 
 def in_range(index: np.ndarray, bounds: Shape) -> bool:
     index = in_native_order(index)
-    return not _plan_numbers(index.shape, index.strides, index.dtype, bounds, 0)(
-        0, address(index), 0
-    )
+    check = _plan_numbers(index.shape, index.strides, index.dtype, bounds, 0)
+    return not check(0, address(index), 0)
 
 
 def number_blocks(index: np.ndarray, bounds: Shape) -> np.ndarray | None:
-    """The flat position that each row names, or None on a bad one. Broadcast axes stay so."""
+    """Return the flat position that each row names, or None on a bad one. Broadcast axes stay."""
     shape = index.shape[:-1] if len(bounds) > 1 else index.shape
     distinct = index[tuple(slice(None if step else 1) for step in index.strides[: len(shape)])]
     dtype = np.dtype(np.int32 if math.prod(bounds) < 2**31 else np.int64)

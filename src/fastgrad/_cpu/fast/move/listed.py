@@ -7,7 +7,7 @@ import numpy as np
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
-from fastgrad._cpu.fast.vector.pointers import Bytes, Table
+from fastgrad._cpu.fast.vector import Bytes, Table
 
 ROWS_AHEAD = 8  # a table is read so far past the last row that is copied
 _TILE_ROWS = 32
@@ -44,18 +44,13 @@ def tile_bytes(columns: int, itemsize: int) -> int:
 def listed(
     dtype: np.dtype, step: int, between: int, columns: int, pitch: int, column_pitch: int
 ) -> Listed:
-    """For up to so many `columns`, `between` bytes apart. The copy's pitches count elements."""
+    """Plan for up to so many `columns`, `between` bytes apart. The pitches count elements."""
     size = dtype.itemsize
-    plain = Listed(
-        step,
-        size * (between == size),
-        pitch * size,
-        block((1, 0, 0), (columns, size, between), dtype),
-    )
+    row = block((1, 0, 0), (columns, size, between), dtype)
+    plain = Listed(step, size * (between == size), pitch * size, row)
     if column_pitch == 1:
         return plain
     tile_pitch = odd_lines(columns * size)
-    turn = block(
-        (_TILE_ROWS, pitch * size, tile_pitch), (columns, column_pitch * size, size), dtype
-    )
+    down, across = (_TILE_ROWS, pitch * size, tile_pitch), (columns, column_pitch * size, size)
+    turn = block(down, across, dtype)
     return plain._replace(tile_pitch=tile_pitch, turn=turn)

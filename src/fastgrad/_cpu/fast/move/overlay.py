@@ -12,7 +12,7 @@ from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.copy import copy
-from fastgrad._cpu.fast.vector.pointers import Bytes, Table
+from fastgrad._cpu.fast.vector import Bytes, Table
 from fastgrad._cpu.fast.walk import Tiling, split, tile_at, tiling
 from fastgrad._cpu.memory import constant
 from fastgrad._runtime.internals import address
@@ -59,7 +59,7 @@ def _taken_before(span: Span, position: int) -> int:
 
 @inline
 def _find_in_window(job: Overlay, outer: int) -> tuple[bool, int]:
-    """Whether the window reaches these outer positions, and where they are in the value."""
+    """Say whether the window reaches these outer positions, and where they are in the value."""
     offset = job.value_origin
     for axis in range(job.outer_rank):
         span = job.outer + axis * _SPAN_WORDS
@@ -100,7 +100,7 @@ def overlay_tiles(
 
 
 def _spans(shape: Shape, window: Window, value_strides: Shape) -> tuple[list[Span], int]:
-    """The merged axes, and the offset in the value of the window's first element in memory."""
+    """Merge the axes, and find the offset in the value of the window's first element in memory."""
     spans: list[Span] = []
     origin = 0
     for n, (positions, axis) in zip(shape, window, strict=True):
@@ -120,7 +120,7 @@ def _spans(shape: Shape, window: Window, value_strides: Shape) -> tuple[list[Spa
 
 @planner
 def _plan(shape: Shape, dtype: np.dtype, window: Window, value_strides: Shape) -> Launch | None:
-    """None where tiles would be so small that finding them costs more than copying twice."""
+    """Give None where tiles would be so small that finding them costs more than copying twice."""
     spans, origin = _spans(shape, window, value_strides)
     rows, columns = ([Span(1, 0, 1, 1, 0)] * 2 + spans)[-2:]
     outer, size, written = spans[:-2], dtype.itemsize, math.prod(shape) * dtype.itemsize

@@ -14,7 +14,8 @@ from fastgrad._core.shapes import Dim, broadcast_strides, contiguous_strides, me
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, opaque, prefetch, shift, widen
+from fastgrad._cpu.fast.vector import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import opaque, prefetch, shift, widen
 from fastgrad._cpu.fast.vector.simd import load, load_as, splat, store, total
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import (
@@ -51,9 +52,8 @@ class Terms(NamedTuple):
 @inline
 def _add_four(source: Pointer, step: int, like: Pointer) -> float:
     first = widen(like, source[0]) + widen(like, shift(source, step)[0])
-    return first + (
-        widen(like, shift(source, 2 * step)[0]) + widen(like, shift(source, 3 * step)[0])
-    )
+    second = widen(like, shift(source, 2 * step)[0]) + widen(like, shift(source, 3 * step)[0])
+    return first + second
 
 
 @kernel
@@ -109,7 +109,7 @@ def _add_long_rows(
 
 @kernel
 def add_rows(sums: Pointer, source: Pointer, n: int, width: int, terms: Terms) -> int:
-    """As `add_runs`, where neighbouring sums lie closest. There are `fold` sums for each."""
+    """Add as `add_runs` does, where neighbouring sums lie closest. Each has `fold` partial sums."""
     rows, rest = split(n, terms.fold)
     pitch = terms.fold * terms.down
     _add_long_rows(sums, source, rows, pitch, terms.fold * width, terms.across)
@@ -166,9 +166,8 @@ def _launch(
         fold = max(1, min(_WIDE // kept.length, run.length // 64))
     source, sums, out = formats
     add = (add_runs if along_runs else add_rows).compile(sums=sums, source=source)
-    job = Sum(
-        strips, walk(summed), Terms(run.source, kept.source, fold), add, kept.out, parts, stride
-    )
+    terms = Terms(run.source, kept.source, fold)
+    job = Sum(strips, walk(summed), terms, add, kept.out, parts, stride)
     work = math.prod(axis.length for axis in axes) * size
     body = sum_strips.compile(sums=sums, out=out)
     return Launch(body, job, strips.tiles * parts, work, 8 * fold * strips.tile_columns)
@@ -178,7 +177,7 @@ def _launch(
 def _plan(
     out_shape: Shape, shape: Shape, strides: Shape, dtype: np.dtype
 ) -> tuple[Launch, Launch | None, int]:
-    """One launch, or two and the bytes of the partial sums between them."""
+    """Return one launch, or two and the bytes of the partial sums between them."""
     size = dtype.itemsize
     out_strides = broadcast_strides(out_shape, contiguous_strides(out_shape, size), len(shape))
     dims: list[Dim] = list(zip(shape, strides, out_strides, strict=True))

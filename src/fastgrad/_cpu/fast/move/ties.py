@@ -7,7 +7,8 @@ import numpy as np
 from fastgrad._core.dtypes import number_format
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, retype
+from fastgrad._cpu.fast.vector import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import retype
 from fastgrad._runtime.internals import address
 
 
@@ -70,9 +71,8 @@ def _run(body: kernel, **arrays: np.ndarray) -> None:
     formats = {name: number_format(array.dtype) for name, array in arrays.items()}
     first, *_, last = arrays.values()
     job = Elementwise(first.size // last.size)
-    Launch(body.compile(**formats), job, first.size, 16 * first.size)(
-        *map(address, arrays.values())
-    )
+    launch = Launch(body.compile(**formats), job, first.size, 16 * first.size)
+    launch(*map(address, arrays.values()))
 
 
 def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:

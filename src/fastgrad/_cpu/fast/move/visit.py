@@ -22,17 +22,8 @@ from fastgrad._cpu.fast.move.actions import (
     blocks_ahead,
 )
 from fastgrad._cpu.fast.move.blocks import prefetch_bytes
-from fastgrad._cpu.fast.vector.pointers import (
-    Bytes,
-    Integers,
-    Pointer,
-    Table,
-    as_bytes,
-    opaque,
-    prefetch,
-    retype,
-    shift,
-)
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, Table
+from fastgrad._cpu.fast.vector.pointers import as_bytes, opaque, prefetch, retype, shift
 from fastgrad._cpu.fast.vector.simd import count_true, lane_numbers, load, partition, store
 from fastgrad._cpu.memory import LINE
 
@@ -59,7 +50,7 @@ def visit(rows: Dim, columns: Dim, lookup: Lookup, x_strides: Shape, index_strid
 
 
 def visit_along(rows: Dim, columns: Dim, *picked: int) -> Visit:
-    """A visit by the length and stride of what is picked, which need not be an axis of `x`."""
+    """Describe a visit by the length and stride of what is picked, which may be no axis of `x`."""
     across = LookupAxis(*columns)
     ahead = blocks_ahead(across.length * abs(across.x))
     return Visit(LookupAxis(*rows), across, np.array(picked, np.int64), 0, ahead)
@@ -67,7 +58,7 @@ def visit_along(rows: Dim, columns: Dim, *picked: int) -> Visit:
 
 @inline
 def _follow(job: Visit, index: Pointer, k: int) -> tuple[int, bool]:
-    """The offset in `x` that `k` coordinates name, and whether one is out of bounds."""
+    """Return the offset in `x` that `k` coordinates name, and whether one is out of bounds."""
     offset, bad = 0, False
     for i in range(k):
         n, position = job.picked[2 * i], np.int64(shift(index, i * job.coordinate_stride)[0])
@@ -113,7 +104,7 @@ def _visit_dense(
     action: Action,
     width: int,
 ) -> int:
-    """A short cut along a dense index and dense values, with one test for each position.
+    """Take a short cut along a dense index and dense values, with one test for each position.
 
     Returns how far it got: it stops at the first that is negative or bad, and before the last few.
     """
@@ -289,7 +280,7 @@ AnyVisit: TypeAlias = Annotated[Any, visit_elements]
 
 
 def strip_width(lookup: Lookup, rows: LookupAxis, columns: LookupAxis, itemsize: int) -> int:
-    """How many columns of `x` to pack at a time, or 0 where that would not pay.
+    """Return how many columns of `x` to pack at a time, or 0 where that would not pay.
 
     It pays where every element of a row picks its own row of `x`, which is too large for the
     cache, and most of which is picked.
@@ -305,13 +296,13 @@ def strip_width(lookup: Lookup, rows: LookupAxis, columns: LookupAxis, itemsize:
 
 
 def narrow_width(lookup: Lookup, columns: LookupAxis, itemsize: int, value_size: int) -> int:
-    """The width of a block, if the job is large enough to compile a loop for it; or else 0."""
+    """Return a block's width if the job is large enough to compile a loop for it, or else 0."""
     n, dense = columns.length, columns[1:] == (itemsize, 0, value_size)
     narrow = dense and n <= tuning.NARROW_WIDTH and n * itemsize < LINE
     return n if n == 1 or (narrow and math.prod(lookup.shape) >= tuning.NARROW_COUNT) else 0
 
 
 def lie_far_apart(lookup: Lookup, x_strides: Shape, run: int) -> bool:
-    """Whether single elements come from so far that a `run` of them is worth prefetching."""
+    """Say whether single elements come from so far that a `run` of them is worth prefetching."""
     spacing = min([LINE, *(abs(x_strides[axis]) for axis in lookup.picked)])
     return math.prod(lookup.bounds) * spacing >= tuning.FAR_BYTES and run >= tuning.PREFETCHED_RUN

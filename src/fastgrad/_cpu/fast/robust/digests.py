@@ -15,8 +15,9 @@ from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
 from fastgrad._core.records import MIDPOINT
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import struct_of
 from fastgrad._cpu.fast.robust.passes import LongSlices
-from fastgrad._cpu.fast.select.bracket_steps import (
+from fastgrad._cpu.fast.select.brackets import (
     COUNT,
     HIGH,
     LOW,
@@ -25,12 +26,12 @@ from fastgrad._cpu.fast.select.bracket_steps import (
     POOLED,
     UNDER_LOW,
     WORDS,
+    Attempt,
+    capacity_for,
 )
-from fastgrad._cpu.fast.select.brackets import Attempt, capacity_for
 from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import runs_of
 from fastgrad._cpu.fast.select.slicing import Layout, slicing_of
-from fastgrad._cpu.memory import optional_address
 from fastgrad._math.keys import values_of
 from fastgrad._math.order import midpoint
 from fastgrad._math.passes import words_of
@@ -69,7 +70,7 @@ class Part(NamedTuple):
 
 
 class Digest(NamedTuple):
-    """Of the `count` entries that were from `lower` to `upper`."""
+    """A digest of the `count` entries that were from `lower` to `upper`."""
 
     lower: float
     upper: float
@@ -83,7 +84,7 @@ class Digest(NamedTuple):
         return start, bisect_right(self.top.inside, upper, key=float)
 
     def covers(self, lower: float, upper: float) -> bool:
-        """Whether these bounds leave out only what is inside the tails."""
+        """Say whether these bounds leave out only what is inside the tails."""
         return self.lower <= lower <= self.bottom.high <= self.top.low <= upper <= self.upper
 
     def ends(self, lower: float, upper: float) -> tuple[float, float, float] | None:
@@ -99,7 +100,7 @@ class Digest(NamedTuple):
         return least, midpoint(a, b), most
 
     def changes(self, old: Any, new: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each tail, the entries between two pairs of bounds: 1 if one comes, -1 if it goes."""
+        """Yield each tail's entries between two pairs of bounds: 1 marks a gain, and -1 a loss."""
         (old_start, old_stop), (start, stop) = self._cuts(*old), self._cuts(*new)
         for tail, a, b in (self.bottom, start, old_start), (self.top, old_stop, stop):
             entries = tail.inside[min(a, b) : max(a, b)]
@@ -127,12 +128,12 @@ class DigestedSlice(LongSlices):
 
     def _digest(self, lower: float, upper: float) -> Digest | None:
         attempt, terms = _plan(self.layout, self.selection), self.terms(lower, upper)
-        x, where = map(optional_address, self.arrays)
+        data = struct_of(*self.arrays)
         bottom, _, top = brackets = np.zeros((3, WORDS), INT64)
-        attempt.draw(x, where, 0, address(brackets), 0, address(terms))
+        attempt.draw(data, 0, address(brackets), 0, address(terms), 0)
         keys = np.empty(attempt.starts[-1], f"i{self.real.itemsize}")
         bottom[LOW], top[HIGH] = np.iinfo(keys.dtype).min, np.iinfo(keys.dtype).max
-        attempt.sift(x, where, 0, address(brackets), address(keys), address(terms))
+        attempt.sift(data, 0, address(brackets), address(keys), address(terms))
         if any(brackets[:, POOLED] > np.diff(attempt.starts)):
             return None
         pools = zip(brackets, np.split(keys, attempt.starts[1:-1]), strict=True)
@@ -149,7 +150,7 @@ class DigestedSlice(LongSlices):
         return np.array(found, FLOAT64) if found else super().ends(lower, upper)
 
     def words(self, length: int, lower: Any, upper: Any, pivot: Any, scale: Any) -> np.ndarray:
-        """Like those of a pass, they tell only of what is within the bounds."""
+        """Like those of a pass, these words tell only of what is within the bounds."""
         bounds, basis = (float(lower), float(upper)), (float(pivot), float(scale))
         digest, (old, old_basis, words) = self.digest, self.last_tally
         if basis == old_basis and digest and digest.covers(*old) and digest.covers(*bounds):

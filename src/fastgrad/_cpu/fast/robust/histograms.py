@@ -10,18 +10,20 @@ from fastgrad._core.dtypes import FLOAT64, INT64, native
 from fastgrad._core.records import MIDPOINT
 from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs, struct_of
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.encode import SLACK
 from fastgrad._cpu.fast.select.load import Chunks, chunks_of, load_chunk, run_of
 from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
 from fastgrad._cpu.fast.select.slicing import Layout, layout_of, slicing_of
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, shift
-from fastgrad._cpu.memory import optional_address
+from fastgrad._cpu.fast.vector import Pointer
+from fastgrad._cpu.fast.vector.pointers import shift
 from fastgrad._math.keys import values_of
 from fastgrad._math.order import midpoint, ranks
 from fastgrad._math.passes import Bounds, Passes, tally_from, words_of
 from fastgrad._math.sums import Tally
+from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
@@ -36,15 +38,15 @@ class Parts(NamedTuple):
 
 @kernel
 def count_parts(
-    start: int, stop: int, scratch: Pointer, job: Parts, x: Bytes, where: Bytes, counts: Pointer
+    start: int, stop: int, scratch: Pointer, job: Parts, data: Inputs, counts: Pointer
 ) -> int:
     """A unit is a part of the slice, with a row of counts to itself."""
     keys, number = shift(scratch, job.keys_at), job.chunks.number
     for part in range(start, stop):
         bins = counts + (part * (2 * job.filler + 1) + job.filler)
         for unit in range(number * part // job.parts, number * (part + 1) // job.parts):
-            chunk = load_chunk(job.chunks, scratch, x, where, unit, (0, 1))
-            source, mask = run_of(job.chunks, scratch, x, where, chunk, 0)
+            chunk = load_chunk(job.chunks, scratch, data, unit, (0, 1))
+            source, mask = run_of(job.chunks, scratch, data, chunk, 0)
             read_keys(job.runs, keys, source, mask, chunk[3], job.filler)
             for i in range(chunk[3]):
                 bins[keys[i]] += 1
@@ -67,7 +69,7 @@ class Histogram(Passes):
     ) -> None:
         count = _plan(layout_of(x, where), selection, threads_for(x.nbytes * tuning.SELECT_WORK))
         parts = np.zeros((count.units, 2 * count.job.filler + 1), np.int32)
-        count(*map(optional_address, (x, where, parts)))
+        count(struct_of(x, where), address(parts))
         counts = parts[:, :-1].sum(0, INT64)
         (bins,) = counts.nonzero()
         values = numbers(values_of(bins - count.job.filler, native(x.dtype)))
@@ -94,7 +96,7 @@ class Histogram(Passes):
 
 
 def _quantiles(values: np.ndarray, counts: np.ndarray, q: tuple[float, ...], method: int) -> Any:
-    """Of sorted values, each so many times, by a method that takes one or the midpoint of two."""
+    """Select from sorted values that each occur `counts` times. A result is one, or a midpoint."""
     if not len(values):
         return np.full(len(q), math.nan)
     passed = counts.cumsum(dtype=np.int64)

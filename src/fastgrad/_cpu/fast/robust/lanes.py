@@ -10,6 +10,7 @@ import numpy as np
 
 from fastgrad._core.records import Recipe, Statistic
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.robust.steps import (
@@ -21,11 +22,19 @@ from fastgrad._cpu.fast.robust.steps import (
     tally_of,
     writing,
 )
-from fastgrad._cpu.fast.select.lanes import Lanes, lanes_of, load_panel, panel_width, sort_next
+from fastgrad._cpu.fast.select.lanes import (
+    Lanes,
+    columns_of,
+    lanes_of,
+    load_panel,
+    pad_column,
+    panel_width,
+    sort_next,
+)
 from fastgrad._cpu.fast.select.network import program
-from fastgrad._cpu.fast.select.panels import columns_of, pad_column
 from fastgrad._cpu.fast.select.refine import key_bounds, write_deviations
 from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector import Pointer, Table, Vector
 from fastgrad._cpu.fast.vector.doubles import (
     as_float,
     choose,
@@ -36,17 +45,8 @@ from fastgrad._cpu.fast.vector.doubles import (
     value_of,
     whole_part,
 )
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, Table, floats, opaque, shift
-from fastgrad._cpu.fast.vector.simd import (
-    Vector,
-    blend,
-    count_true,
-    larger,
-    load,
-    smaller,
-    smallest,
-    splat,
-)
+from fastgrad._cpu.fast.vector.pointers import floats, opaque, shift
+from fastgrad._cpu.fast.vector.simd import blend, count_true, larger, load, smaller, smallest, splat
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._math import robust
 from fastgrad._math.sums import unit_for
@@ -69,7 +69,7 @@ def _value_at(job: Job, column: Pointer, row: Any, count: Any) -> Any:
 
 @inline
 def _midpoint(a: Any, b: Any) -> Any:
-    """As `order.midpoint` has it."""
+    """This is `order.midpoint`, on vectors."""
     return choose(abs(a + b) < math.inf, (a + b) * 0.5, a * 0.5 + b * 0.5)
 
 
@@ -85,7 +85,7 @@ def _at_rank_in_valley(column: Pointer, n: int, rank: int) -> Vector:
 
 @inline
 def _median(job: Job, column: Pointer, first: Any, count: Any) -> Any:
-    """Of `count` rows from the `first`."""
+    """Take the median of `count` rows from the `first`."""
     a = _value_at(job, column, first + whole_part((count - 1) * 0.5), count)
     b = _value_at(job, column, first + whole_part(count * 0.5), count)
     return _midpoint(a, b)
@@ -155,14 +155,7 @@ def _tally(sample: Any, lower: Any, upper: Any, pivot: Any, scale: Any) -> Any:
     return tally_of(words, job.unit)
 
 
-_FORMULAS = formulas_with(
-    for_each=_for_each,
-    ends=_ends,
-    median_of_all=_median_of_all,
-    median_deviation=_median_deviation,
-    cuts=_cuts,
-    tally=_tally,
-)
+_FORMULAS = formulas_with(_for_each, _ends, _median_of_all, _median_deviation, _cuts, _tally)
 
 
 class OfLanes(NamedTuple):
@@ -171,14 +164,7 @@ class OfLanes(NamedTuple):
 
 @kernel
 def summarise_lanes(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Job,
-    x: Bytes,
-    where: Bytes,
-    out: Table,
-    chosen: Choice,
+    start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, out: Table, chosen: Choice
 ) -> int:
     """A unit is a panel: load it, then encode, sort and summarise a column at a time."""
     columns, areas = job.lanes.columns, job.lanes.columns.areas
@@ -186,9 +172,9 @@ def summarise_lanes(
     lines = shift(floats(scratch), areas.picked)
     pad_column(columns, scratch, job.n, job.lanes.height)
     for unit in range(start, stop):
-        first, last, upcoming = load_panel(job.lanes, scratch, x, where, unit)
+        first, last, upcoming = load_panel(job.lanes, scratch, data, unit)
         for lane in range(0, last - first, scratch.lanes):
-            sort_next(job.lanes, scratch, x, upcoming, lane)
+            sort_next(job.lanes, scratch, data.x, upcoming, lane)
             line = lines + lane
             for found in chosen.formula(sample, job.recipe):
                 store_doubles(line, found)
@@ -200,9 +186,8 @@ def summarise_lanes(
 def plan(slicing: Slicing, statistic: Statistic, recipe: Recipe, results: np.dtype) -> Launch:
     n, key_size = slicing.length, slicing.keyed.itemsize
     key, width, (steps, height) = f"i{key_size}", panel_width(slicing, key_size), program(n, n)
-    columns, scratch = columns_of(
-        slicing, width, max(height, n + 1), 8 * line_count(statistic) * width
-    )
+    lines = 8 * line_count(statistic) * width
+    columns, scratch = columns_of(slicing, width, max(height, n + 1), lines)
     lanes = lanes_of(slicing, columns, steps, max(height, n + 1))
     job = Job(lanes, n, unit_for(n), recipe, writing(slicing, statistic, width, results))
     body = summarise_lanes.compile(scratch=key, chosen=OfLanes(_FORMULAS[statistic.name]))

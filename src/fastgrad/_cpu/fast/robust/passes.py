@@ -5,33 +5,25 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selected, Selection
+from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
 from fastgrad._core.records import CUT, MIDPOINT, Statistic
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs, struct_of
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.robust.steps import tallier, tally_run
 from fastgrad._cpu.fast.select.brackets import Brackets
 from fastgrad._cpu.fast.select.encode import SLACK
-from fastgrad._cpu.fast.select.finish import with_out
 from fastgrad._cpu.fast.select.load import Chunks, chunks_of, group_size, load_chunk, run_of
 from fastgrad._cpu.fast.select.refine import LEAST, MINUS_MOST, TERMS, deviate, keep_within
 from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
 from fastgrad._cpu.fast.select.slicing import Layout, layout_of, slicing_of
-from fastgrad._cpu.fast.vector.pointers import (
-    Bytes,
-    Floats,
-    Integers,
-    Pointer,
-    fetch_add,
-    integers,
-    shift,
-)
+from fastgrad._cpu.fast.vector import Floats, Integers, Pointer
+from fastgrad._cpu.fast.vector.pointers import fetch_add, integers, shift
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
-from fastgrad._cpu.memory import optional_address
 from fastgrad._math.keys import values_of
 from fastgrad._math.passes import Bounds, Passes, tally_from
 from fastgrad._math.sums import WORDS, Tally, unit_for
@@ -53,17 +45,16 @@ def tally_chunks(
     stop: int,
     scratch: Pointer,
     job: Tallies,
-    x: Bytes,
-    where: Bytes,
+    data: Inputs,
     terms: Floats,
     words: Integers,
 ) -> int:
     kept, keys = job.runs.slices.kept, shift(scratch, job.keys_at)
     found = shift(integers(scratch), job.words_at)
     for unit in range(start, stop):
-        first, last, _, n = chunk = load_chunk(job.chunks, scratch, x, where, unit, (0, kept.size))
+        first, last, _, n = chunk = load_chunk(job.chunks, scratch, data, unit, (0, kept.size))
         for which in range(first, last):
-            source, mask = run_of(job.chunks, scratch, x, where, chunk, which)
+            source, mask = run_of(job.chunks, scratch, data, chunk, which)
             read_keys(job.runs, keys, source, mask, n, keys.largest)
             _, _, place = offsets(kept, which)
             call(job.tally, keys, n, terms + place * TERMS, found)
@@ -110,8 +101,7 @@ class LongSlices(Passes):
         selection = self.selection._replace(q=q, method=method, dtype=dtype, exact_counts=True)
         values = np.empty((len(q), *self.kept), dtype)
         run = _plan_select(self.layout, selection, self.real, step)
-        arrays = map(optional_address, self.arrays)
-        with_out(run, Selected(values, counts=counts), *arrays, terms=address(terms))
+        run(struct_of(*self.arrays), struct_of(values, None, None, counts), address(terms))
         return values.astype(FLOAT64)
 
     def for_each(self, number: float) -> np.ndarray:
@@ -129,7 +119,7 @@ class LongSlices(Passes):
         return counts.astype(FLOAT64), median
 
     def cuts(self, trim: float) -> Any:
-        """One at a time, which halves the scratch."""
+        """Select one at a time, which halves the scratch."""
         return [self.select((q,), CUT, None)[0] for q in (trim, -trim)]
 
     def ends(self, lower: Any, upper: Any) -> Any:
@@ -137,17 +127,16 @@ class LongSlices(Passes):
         terms = self.terms(lower, upper)
         (median,) = self._select((0.5,), MIDPOINT, keep_within, terms)
         keys = terms.view(INT64)
-        least, most = values_of([keys[..., LEAST], -keys[..., MINUS_MOST]], self.real).astype(
-            FLOAT64
-        )
+        extremes = [keys[..., LEAST], -keys[..., MINUS_MOST]]
+        least, most = values_of(extremes, self.real).astype(FLOAT64)
         return least, median, most
 
     def words(self, length: int, lower: Any, upper: Any, pivot: Any, scale: Any) -> np.ndarray:
-        """For these pieces of slices of `length`."""
+        """Tally these pieces of slices whose whole `length` is given."""
         terms = self.terms(lower, upper, pivot, scale, unit_for(length))
         words = np.zeros((*self.kept, WORDS), INT64)
         run = _plan_tally(self.layout, self.selection, self.statistic)
-        run(*map(optional_address, (*self.arrays, terms, words)))
+        run(struct_of(*self.arrays), address(terms), address(words))
         return words
 
     def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Tally:

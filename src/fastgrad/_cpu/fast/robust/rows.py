@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgrad._core.records import CUT, DEVIATIONS, Recipe, Statistic
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel, midpoint, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.robust.steps import (
@@ -35,16 +36,9 @@ from fastgrad._cpu.fast.select.refine import (
 from fastgrad._cpu.fast.select.rows import whole_slices
 from fastgrad._cpu.fast.select.runs import Runs, read_keys, runs_of
 from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector import Floats, Pointer, Table
 from fastgrad._cpu.fast.vector.doubles import rounded_like, value_of
-from fastgrad._cpu.fast.vector.pointers import (
-    Bytes,
-    Floats,
-    Pointer,
-    Table,
-    floats,
-    integers,
-    shift,
-)
+from fastgrad._cpu.fast.vector.pointers import floats, integers, shift
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
 from fastgrad._math.sums import WORDS, unit_for
@@ -92,7 +86,7 @@ def _refine(sample: Any, step: Any, terms: Floats) -> int:
 
 @inline
 def _pair_at(sample: Any, count: int, first: int, second: int) -> tuple[float, float]:
-    """The values of two ranks in the work area."""
+    """Select the values of two ranks in the work area."""
     job, scratch, upcoming = sample
     if not count:
         return math.nan, math.nan
@@ -158,14 +152,7 @@ def _tally(sample: Any, lower: float, upper: float, pivot: float, scale: float) 
     return tally_of(words, job.unit)
 
 
-_FORMULAS = formulas_with(
-    for_each=_for_each,
-    ends=_ends,
-    median_of_all=_median_of_all,
-    median_deviation=_median_deviation,
-    cuts=_cuts,
-    tally=_tally,
-)
+_FORMULAS = formulas_with(_for_each, _ends, _median_of_all, _median_deviation, _cuts, _tally)
 
 
 class OfRow(NamedTuple):
@@ -174,28 +161,19 @@ class OfRow(NamedTuple):
 
 @kernel
 def summarise_rows(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Rows,
-    x: Bytes,
-    where: Bytes,
-    out: Table,
-    chosen: Choice,
+    start: int, stop: int, scratch: Pointer, job: Rows, data: Inputs, out: Table, chosen: Choice
 ) -> int:
     """A unit is a group of slices: load it, then encode and summarise each."""
     chunks, kept, keys = job.chunks, job.chunks.slices.kept, shift(scratch, job.areas.keys)
     lines = shift(floats(scratch), job.areas.lines)
     for unit in range(start, stop):
-        first, last, _, n = chunk = load_chunk(chunks, scratch, x, where, unit, (0, kept.size))
+        first, last, _, n = chunk = load_chunk(chunks, scratch, data, unit, (0, kept.size))
         upcoming, _, _ = offsets(kept, last)
         for which in range(first, last):
-            source, mask = run_of(chunks, scratch, x, where, chunk, which)
+            source, mask = run_of(chunks, scratch, data, chunk, which)
             read_keys(job.runs, keys, source, mask, n, keys.largest)
-            line, ahead = (
-                lines + (which - first),
-                look_ahead(chunks, x, source, upcoming, which - first),
-            )
+            line = lines + (which - first)
+            ahead = look_ahead(chunks, data.x, source, upcoming, which - first)
             for found in chosen.formula((job, scratch, ahead), job.recipe):
                 line[0] = found
                 line += chunks.group
@@ -211,17 +189,13 @@ def plan(
     small = search_bytes(2), 8 * TERMS, 8 * WORDS, 8 * line_count(statistic) * chunks.group
     areas, scratch = lay_out(Areas(chunks.bytes, keys, keys, keys, *small))
     deviates = DEVIATIONS in statistic.needs or recipe.by_mad
-    job = Rows(
-        runs_of(slicing),
-        areas,
-        chunks,
+    steps = (
         keep_within.compile(out=key, keys=key),
         deviate.compile(out=key, keys=key) if deviates else None,
         tallier(statistic, key) if statistic.needs != (DEVIATIONS,) else None,
-        unit_for(n),
-        recipe,
-        writing(slicing, statistic, chunks.group, results),
     )
+    write = writing(slicing, statistic, chunks.group, results)
+    job = Rows(runs_of(slicing), areas, chunks, *steps, unit_for(n), recipe, write)
     body = summarise_rows.compile(scratch=key, chosen=OfRow(_FORMULAS[statistic.name]))
     work = slicing.count * n * key_size * tuning.SUMMARY_WORK
     return Launch(body, job, chunks.units(slicing.count), work, scratch)

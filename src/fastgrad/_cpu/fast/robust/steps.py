@@ -11,6 +11,7 @@ from fastgrad._core.records import RANKS, SQUARES, Statistic
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
 from fastgrad._cpu.fast.select.refine import CENTRE, LOWER, SCALE, UNIT, UPPER, key_bounds
 from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector import Floats, Integers, Pointer, Table
 from fastgrad._cpu.fast.vector.doubles import (
     STEPS,
     as_flag,
@@ -20,16 +21,7 @@ from fastgrad._cpu.fast.vector.doubles import (
     sum_of_lanes,
     value_of,
 )
-from fastgrad._cpu.fast.vector.pointers import (
-    Floats,
-    Integers,
-    Pointer,
-    Table,
-    integers,
-    opaque,
-    pointer_to,
-    retype,
-)
+from fastgrad._cpu.fast.vector.pointers import integers, opaque, pointer_to, retype
 from fastgrad._cpu.fast.vector.simd import load, splat
 from fastgrad._cpu.fast.vector.structs import Compiled
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
@@ -43,9 +35,10 @@ def for_engine(formula: Any, **steps: Any) -> Any:
     return rebound(formula, inline, **STEPS, **steps)
 
 
-def formulas_with(**steps: Any) -> dict[str, Any]:
-    """Return each statistic's formula, as a helper that asks these steps for those of `sample`."""
-    return {name: for_engine(row.formula, **steps) for name, row in ROBUST.items()}
+def formulas_with(*steps: Any) -> dict[str, Any]:
+    """Return each formula as a helper that calls these, such as `_ends` for `sample.ends`."""
+    named = {step.__name__.lstrip("_"): step for step in steps}
+    return {name: for_engine(row.formula, **named) for name, row in ROBUST.items()}
 
 
 _biased_words, _deviation_of = for_engine(sums.biased_words), for_engine(sums.deviation_of)
@@ -56,7 +49,7 @@ tally_of = for_engine(sums.tally_of)
 def sum_entries(
     keys: Pointer, n: int, lower: Any, upper: Any, pivot: Any, scale: Any, unit: float
 ) -> Any:
-    """The `Words` of each lane, as `sums.with_entry` makes them, but counting in narrower keys."""
+    """Return each lane's `Words`, as `sums.with_entry` makes them, but count in narrower keys."""
     first, last = key_bounds(keys, lower, upper)
     present = under = within = splat(keys, 0)
     # The sums start with the bias of all their terms taken off. They may wrap around on the way.
@@ -75,15 +68,8 @@ def sum_entries(
         square_units, square_rest = _biased_words(term * term, unit)
         coarse, fine = coarse + units, fine + rest
         coarse_squares, fine_squares = coarse_squares + square_units, fine_squares + square_rest
-    return (
-        as_word(present),
-        as_word(under),
-        as_word(within),
-        coarse,
-        fine,
-        coarse_squares,
-        fine_squares,
-    )
+    entries, lower_ones, kept = as_word(present), as_word(under), as_word(within)
+    return entries, lower_ones, kept, coarse, fine, coarse_squares, fine_squares
 
 
 @kernel

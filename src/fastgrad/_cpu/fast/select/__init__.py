@@ -10,28 +10,22 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection
-from fastgrad._core.records import Shape as Shape
-from fastgrad._core.shapes import broadcast_strides as broadcast_strides
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.frames import start_of, taking_frames
+from fastgrad._cpu.fast.arrays import struct_of, taking_frames
 from fastgrad._cpu.fast.select import brackets, lanes, rows
-from fastgrad._cpu.fast.select.finish import with_out
 from fastgrad._cpu.fast.select.slicing import Layout, Slicing, layout_of, slicing_of
-from fastgrad._cpu.memory import optional_address as optional_address
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
 
 def suits_lanes(slicing: Slicing) -> bool:
-    length, size = slicing.length, slicing.keyed.itemsize
-    limit = (tuning.NETWORK_ACROSS_ROWS if slicing.across else tuning.NETWORK_ALONG_ROWS)[
-        max(size, 2)
-    ]
+    length, size = slicing.length, max(slicing.keyed.itemsize, 2)
+    limits = tuning.NETWORK_ACROSS_ROWS if slicing.across else tuning.NETWORK_ALONG_ROWS
     fills_lanes = slicing.count >= 4 or length <= 32
     # Planning tabulates the ranks for each q and count, which only many slices repay.
     quantiles = slicing.quantiles
     repays = quantiles <= max(tuning.FEW_QUANTILES, slicing.count // 8)
-    return length <= limit and fills_lanes and repays and length * quantiles <= 2**18
+    return length <= limits[size] and fills_lanes and repays and length * quantiles <= 2**18
 
 
 def suits_brackets(slicing: Slicing, threads: int) -> bool:
@@ -60,4 +54,4 @@ def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Se
     threads = threads_for(x.nbytes * tuning.SELECT_WORK)
     plan = _plan_for_few if len(selection.q) <= tuning.FEW_QUANTILES else _plan_for_many
     run = plan(layout_of(x, where), selection, out.index is not None, threads)
-    return with_out(run, out, start_of(x), start_of(where))
+    return run(struct_of(x, where), struct_of(*out))

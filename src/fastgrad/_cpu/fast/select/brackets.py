@@ -2,38 +2,259 @@
 
 A sample gives two keys that very probably bracket each quantile. One pass counts what lies outside
 or on them, and pools the few keys between; a quickselect in the pool ends it. A bracket that misses
-is drawn again, wider, so chance decides only the time.
+is drawn again, wider, so chance decides only the time. Its three kernels are `draw`, `sift` and
+`settle`.
 """
 
 import functools
 import math
 import secrets
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._core.backend import SPOILED
 from fastgrad._core.records import CUT
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs
+from fastgrad._cpu.fast.compiler import Constant, inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.select.bracket_steps import (
-    AT_ONCE,
-    COUNT,
-    IS_SPOILED,
-    WORDS,
-    Areas,
-    Batch,
-    draw,
-    settle,
-    sift,
-)
+from fastgrad._cpu.fast.move.blocks import copy_bytes
 from fastgrad._cpu.fast.select.conclude import Conclusion
-from fastgrad._cpu.fast.select.load import chunks_of, group_size
-from fastgrad._cpu.fast.select.quickselect import SLACK, search_bytes
-from fastgrad._cpu.fast.select.runs import Runs, key_size, runs_of
+from fastgrad._cpu.fast.select.load import Chunks, chunks_of, group_size, load_chunk, run_of
+from fastgrad._cpu.fast.select.quickselect import (
+    SLACK,
+    found_keys,
+    search_bytes,
+    smaller_counts,
+    split_keys,
+)
+from fastgrad._cpu.fast.select.refine import keep_within
+from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys, runs_of
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.structs import Compiled
+from fastgrad._cpu.fast.vector import Bytes, Floats, Integers, Pointer, Table
+from fastgrad._cpu.fast.vector.pointers import as_bytes, fetch_add, integers, opaque, retype, shift
+from fastgrad._cpu.fast.vector.simd import count_true, load, partition, splat, store, total
+from fastgrad._cpu.fast.vector.structs import Compiled, call
+from fastgrad._cpu.fast.walk import offsets, split
 from fastgrad._cpu.memory import LINE
 from fastgrad._runtime.internals import address
+
+# The words that describe a bracket. The last two are its slice's, and kept in its first bracket.
+LOW, HIGH, UNDER_LOW, OVER_LOW, OVER_HIGH, POOLED, COUNT, IS_SPOILED, WORDS = range(9)
+AT_ONCE = 128  # entries of a sample that are read together
+
+
+class Areas(NamedTuple):
+    """The areas of the scratch. Each kernel has its own sizes."""
+
+    staged: int  # or the places of a sample
+    keys: int
+    spare: int
+    more: int = 0  # the mask of a sample, or keys that are split in two
+    search: int = 0
+
+
+class Batch(NamedTuple):
+    runs: Runs
+    slices: int
+    samples: int
+    margin: Floats  # in standard deviations
+    starts: Table  # of each quantile's pool among those of a slice, in keys, and then their end
+    middle: int  # the place of the middle q
+    chunks: Chunks
+    refine: Annotated[Any, keep_within]
+    areas: Areas
+
+
+@inline
+def _pool(job: Batch, which: int, nth: int) -> tuple[int, int]:
+    """Return where it starts in the batch's pools, and how many keys it can hold."""
+    start, per_slice = job.starts[nth], job.starts[job.runs.finishing.job.quantiles]
+    return which * per_slice + start, job.starts[nth + 1] - start
+
+
+@inline
+def _take_sample(
+    job: Batch, sample: Pointer, mask: Bytes, x: Pointer, where: Bytes, seed: int, places: Integers
+) -> int:
+    """Each read misses the cache. With their places known first, many wait at once."""
+    slices = job.runs.slices
+    gap, rest = split(slices.within.size, job.samples)
+    for first in range(0, job.samples, AT_ONCE):
+        n = min(AT_ONCE, job.samples - first)
+        start = first * gap + first * rest // job.samples
+        for i in range(n):
+            seed = seed * 6364136223846793005 + 1442695040888963407
+            at = start + i * gap + ((seed >> 33 & 2**30 - 1) * gap >> 30)
+            places[2 * i], places[2 * i + 1], _ = offsets(slices.within, at)
+        for i in range(n):
+            sample[first + i] = shift(x, places[2 * opaque(i)])[0]
+        for i in range(n if slices.masked else 0):
+            mask[first + i] = where[places[2 * opaque(i) + 1]]
+    return seed
+
+
+@kernel
+def draw(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Batch,
+    data: Inputs,
+    first: int,
+    brackets: Integers,
+    seed: int,
+    terms: Floats,
+    like: Pointer,
+) -> int:
+    """Set the brackets of each slice, from one random entry in each of its `samples` parts.
+
+    `like` gives only the format of the entries.
+    """
+    runs, slices, results, areas = job.runs, job.runs.slices, job.runs.finishing.job, job.areas
+    keys, spare = shift(scratch, areas.keys), shift(scratch, areas.spare)
+    sample, mask = retype(spare, like), as_bytes(scratch) + areas.more
+    search, places = shift(integers(scratch), areas.search), shift(integers(scratch), areas.staged)
+    ends, gap = 2 * results.quantiles, slices.within.size // job.samples
+    for unit in range(start, stop):
+        in_x, in_where, _ = offsets(slices.kept, first + unit)
+        x, where = retype(data.x + in_x, like), data.where + in_where
+        seed = _take_sample(job, sample, mask, x, where, seed, places)
+        count = read_keys(runs, keys, as_bytes(sample), mask, job.samples, keys.largest)
+        if job.refine.given:
+            count = call(job.refine, keys, keys, job.samples, slices, terms, first + unit)
+        likely = max(count * gap, 1)  # entries in the whole slice
+        for nth in range(results.quantiles):
+            rank, _, _ = ranks(likely, results.q[opaque(nth)], results.method)
+            q = rank / likely
+            margin = job.margin[0] * (math.sqrt(max(count, 0) * q * (1 - q)) + 2)
+            search[2 * nth] = min(max(np.int64(q * count - margin), 0), job.samples - 1)
+            search[2 * nth + 1] = min(max(np.int64(q * count + margin), 0), job.samples - 1)
+        call(runs.quickselect, keys, spare, job.samples, search, ends, runs.rounds, keys)
+        found = found_keys(search, ends)
+        for nth in range(results.quantiles):
+            bracket = brackets + (unit * results.quantiles + opaque(nth)) * WORDS
+            bracket[LOW] = found[2 * nth] if search[2 * nth] > 0 else ~keys.largest
+            bracket[HIGH] = found[2 * nth + 1] if search[2 * nth + 1] < count - 1 else keys.largest
+            bracket[IS_SPOILED] = 1 if count == SPOILED else 0
+    return 0
+
+
+@inline
+def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer, under: int, over: int) -> int:
+    """Tally keys, and others known to be `under` and `over` the bracket; count those `between`.
+
+    What fills up the last vector is over the bracket too, or else is the largest key.
+    """
+    low, high = splat(keys, bracket[LOW]), splat(keys, bracket[HIGH])
+    under_low = over_low = over_high = splat(keys, 0)
+    pooled = 0
+    for i in range(0, n, keys.lanes):
+        vector = load(keys + i)
+        above = vector > low
+        under_low -= vector < low
+        over_low -= above
+        over_high -= vector > high
+        inside = above & (vector < high)
+        store(between + pooled, partition(vector, inside))
+        pooled += count_true(inside)
+    over -= -n & (keys.lanes - 1)
+    fetch_add(bracket + UNDER_LOW, total(under_low) + under)
+    fetch_add(bracket + OVER_LOW, total(over_low) + over * (bracket[LOW] < keys.largest))
+    fetch_add(bracket + OVER_HIGH, total(over_high) + over * (bracket[HIGH] < keys.largest))
+    return pooled
+
+
+@kernel
+def sift(
+    start: int,
+    stop: int,
+    scratch: Pointer,
+    job: Batch,
+    data: Inputs,
+    first: int,
+    brackets: Integers,
+    pools: Bytes,
+    terms: Floats,
+    several: Constant,
+) -> int:
+    """A unit is one chunk of one group of slices."""
+    runs, areas, quantiles = job.runs, job.areas, job.runs.finishing.job.quantiles
+    keys, between = shift(scratch, areas.keys), shift(scratch, areas.spare)
+    halves, size, span = shift(scratch, areas.more), scratch.itemsize, (first, job.slices)
+    for unit in range(start, stop):
+        top, bottom, _, n = chunk = load_chunk(job.chunks, scratch, data, unit, span)
+        for which in range(top, bottom):
+            head = brackets + (which - first) * quantiles * WORDS
+            if head[IS_SPOILED]:
+                continue
+            source, mask = run_of(job.chunks, scratch, data, chunk, which)
+            count = read_keys(runs, keys, source, mask, n, keys.largest)
+            if job.refine.given:
+                count = call(job.refine, keys, keys, n, runs.slices, terms, which)
+            fetch_add(head + (IS_SPOILED if count == SPOILED else COUNT), abs(count))
+            # Split at the middle bracket, each of several has only half of the keys to look at.
+            halved, pivot, left = several != 0 and n > 2 * keys.lanes, 0, 0
+            if halved:
+                pivot = head[job.middle * WORDS + LOW]
+                left = split_keys(halves, keys, n, pivot, source + n * runs.slices.itemsize)
+                store(halves + n, splat(keys, keys.largest))
+            for nth in range(quantiles):
+                bracket = head + nth * WORDS
+                part, under, over = keys, 0, 0
+                if halved and bracket[HIGH] < pivot:
+                    part, over = halves, n - left
+                elif halved and bracket[LOW] >= pivot:
+                    part, under = halves + left, left
+                pooled = _sift(part, n - under - over, bracket, between, under, over)
+                at = fetch_add(bracket + POOLED, pooled)
+                pool, capacity = _pool(job, which - first, nth)
+                if at + pooled <= capacity:
+                    copy_bytes(pools + (pool + at) * size, as_bytes(between), pooled * size)
+    return 0
+
+
+@kernel
+def settle(
+    start: int,
+    stop: int,
+    scratch: Bytes,
+    job: Batch,
+    brackets: Integers,
+    pools: Bytes,
+    ends: Integers,
+    size: int,
+) -> int:
+    """Give each end of each pair its key, and its rank among equal keys. Returns 1 on a miss."""
+    runs, results, n = job.runs, job.runs.finishing.job, job.runs.slices.within.size
+    spare, search = scratch + job.areas.spare, integers(scratch + job.areas.search)
+    for unit in range(start, stop):
+        which, nth = split(unit, results.quantiles)
+        bracket, pair = brackets + unit * WORDS, ends + unit * 4
+        head = bracket - nth * WORDS
+        if head[IS_SPOILED] or not head[COUNT]:
+            pair[1] = pair[3] = -1
+            continue
+        lower, upper, _ = ranks(head[COUNT], results.q[nth], results.method)
+        pooled, before = bracket[POOLED], n - bracket[OVER_LOW]
+        at, capacity = _pool(job, which, nth)
+        if lower < bracket[UNDER_LOW] or upper >= n - bracket[OVER_HIGH] or pooled > capacity:
+            return 1
+        if upper >= before and lower < before + pooled and pooled:
+            search[0], search[1] = max(lower - before, 0), min(upper - before, pooled - 1)
+            pool = pools + at * size
+            call(runs.quickselect, pool, spare, pooled, search, 2, runs.rounds, pool)
+        for end in range(2):
+            rank = upper if end else lower
+            if rank < before:
+                key, smaller = bracket[LOW], bracket[UNDER_LOW]
+            elif rank < before + pooled:
+                key, smaller = found_keys(search, 2)[end], before + smaller_counts(search, 2)[end]
+            else:
+                key, smaller = bracket[HIGH], before + pooled
+            pair[2 * end], pair[2 * end + 1] = key, rank - smaller
+    return 0
 
 
 class Attempt:
@@ -62,7 +283,7 @@ class Attempt:
             return Launch(body, job, units, work, scratch)
 
         sample, keys, pool = (count * size + SLACK for count in (samples, chunks.length, capacity))
-        body = draw.compile(scratch=f"i{size}", x=f"u{slicing.dtype.itemsize}")
+        body = draw.compile(scratch=f"i{size}", like=f"u{slicing.dtype.itemsize}")
         areas = Areas(16 * AT_ONCE, sample, sample, samples, search_bytes(2 * quantiles))
         self.draw = launch(body, slices, slices * samples * LINE, areas)
 
@@ -74,25 +295,25 @@ class Attempt:
         self.settle = launch(settle.compile(), slices * quantiles, work, areas)
 
     def __call__(
-        self, x: int, where: int, first: int, seed: int, terms: int
+        self, data: int, first: int, seed: int, terms: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
         brackets = np.zeros((*self.shape, WORDS), np.int64)
         ends = np.zeros((*self.shape, 2, 2), np.int64)
         pools = np.empty(self.pool_bytes + SLACK, np.uint8)
-        self.draw(x, where, first, address(brackets), seed, terms)
-        self.sift(x, where, first, address(brackets), address(pools), terms)
+        self.draw(data, first, address(brackets), seed, terms, 0)
+        self.sift(data, first, address(brackets), address(pools), terms)
         if self.settle(address(brackets), address(pools), address(ends), self.key_size):
             return None
         return np.where(brackets[:, 0, IS_SPOILED], SPOILED, brackets[:, 0, COUNT]), ends
 
 
 def _samples(n: int) -> int:
-    """So many balance the selection in the sample against that in the pool."""
+    """This many samples balance the selection in the sample against that in the pool."""
     return math.ceil(n ** (2 / 3) / 1.5)
 
 
 def capacity_for(n: int, sigmas: float, q: float, to_the_end: bool = False) -> int:
-    """How many keys the pool of a bracket may get. One may reach `to_the_end` that is nearer."""
+    """Bound the keys that a bracket's pool may get. It may reach `to_the_end` that is nearer."""
     samples = _samples(n)
     margin = sigmas * (math.sqrt(samples * q * (1 - q)) + 2) + 1
     spanned = margin + (samples * min(q, 1 - q) if to_the_end else margin)
@@ -123,11 +344,11 @@ class Brackets:
         shares = [0.5 if selection.method == CUT and abs(q) >= 1 else abs(q) for q in selection.q]
         return [capacity_for(n, sigmas, q) for q in shares]
 
-    def __call__(self, x: int, where: int, out: int, terms: int = 0) -> bool:
+    def __call__(self, data: int, out: int, terms: int = 0) -> bool:
         flagged, slices = False, self.slicing.count
         for first in range(0, slices, self.batch):
             count, sigmas, seed = min(self.batch, slices - first), self.sigmas, 0
-            while (settled := self.attempt(count, sigmas)(x, where, first, seed, terms)) is None:
+            while (settled := self.attempt(count, sigmas)(data, first, seed, terms)) is None:
                 sigmas, seed = 2 * sigmas, secrets.randbits(62)
-            flagged |= self.conclude(count)(*settled, x, where, first, out)
+            flagged |= self.conclude(count)(*settled, data, first, out)
         return flagged

@@ -8,14 +8,15 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.select.finish import Out
 from fastgrad._cpu.fast.select.load import Chunks, chunks_of, load_chunk, run_of
 from fastgrad._cpu.fast.select.locate import SCAN_BYTES, find, position_slot
 from fastgrad._cpu.fast.select.runs import Runs, key_size, write_results
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, opaque
+from fastgrad._cpu.fast.vector import Bytes, Integers
+from fastgrad._cpu.fast.vector.pointers import opaque
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import split
 from fastgrad._runtime.internals import address
@@ -38,7 +39,7 @@ def write(
     first: int,
     counts: Integers,
     ends: Integers,
-    out: Out,
+    out: Outputs,
 ) -> int:
     per_slice, flags = 2 * runs.finishing.job.quantiles, 0
     for unit in range(start, stop):
@@ -49,9 +50,9 @@ def write(
 
 
 @inline
-def _read_chunk(job: Scan, x: Bytes, where: Bytes, which: int, nth: int, scratch: Bytes) -> Any:
-    chunk = load_chunk(job.chunks, scratch, x, where, nth, (which, 1))
-    source, mask = run_of(job.chunks, scratch, x, where, chunk, which)
+def _read_chunk(job: Scan, data: Inputs, which: int, nth: int, scratch: Bytes) -> Any:
+    chunk = load_chunk(job.chunks, scratch, data, nth, (which, 1))
+    source, mask = run_of(job.chunks, scratch, data, chunk, which)
     return source, mask, chunk[3]
 
 
@@ -61,8 +62,7 @@ def tally(
     stop: int,
     scratch: Bytes,
     job: Scan,
-    x: Bytes,
-    where: Bytes,
+    data: Inputs,
     first: int,
     ends: Integers,
     tallies: Integers,
@@ -71,13 +71,12 @@ def tally(
     per_slice, keys = 2 * job.runs.finishing.job.quantiles, scratch + job.keys_at
     for unit in range(start, stop):
         chunk, nth = split(unit, job.slices)
-        source, mask, n = _read_chunk(job, x, where, first + nth, chunk, scratch)
+        source, mask, n = _read_chunk(job, data, first + nth, chunk, scratch)
         count = 0
         for end in range(nth * per_slice, (nth + 1) * per_slice):
             if end & 1 == 0 or ends[2 * end] != ends[2 * end - 2]:
-                count = ~call(
-                    job.find, job.runs, source, mask, n, ends[2 * end], job.chunks.length, keys
-                )
+                key = ends[2 * end]
+                count = ~call(job.find, job.runs, source, mask, n, key, job.chunks.length, keys)
             tallies[end * job.chunks.number + chunk] = count
     return 0
 
@@ -88,12 +87,11 @@ def locate(
     stop: int,
     scratch: Bytes,
     job: Scan,
-    x: Bytes,
-    where: Bytes,
+    data: Inputs,
     first: int,
     ends: Integers,
     tallies: Integers,
-    out: Out,
+    out: Outputs,
 ) -> int:
     """Read again only the chunk that holds an end."""
     keys = scratch + job.keys_at
@@ -102,10 +100,9 @@ def locate(
         key, skip, position = ends[2 * unit], ends[2 * unit + 1], -1
         for chunk in range(job.chunks.number if skip >= 0 else 0):
             if skip < tallies[unit * job.chunks.number + chunk]:
-                source, mask, n = _read_chunk(job, x, where, first + nth, chunk, scratch)
-                position = chunk * job.chunks.length + call(
-                    job.find, job.runs, source, mask, n, key, skip, keys
-                )
+                source, mask, n = _read_chunk(job, data, first + nth, chunk, scratch)
+                within = call(job.find, job.runs, source, mask, n, key, skip, keys)
+                position = chunk * job.chunks.length + within
                 break
             skip -= tallies[unit * job.chunks.number + chunk]
         position_slot(job.runs, out.index, first + nth, end)[0] = position
@@ -123,9 +120,9 @@ class Conclusion:
             self.tally = Launch(tally.compile(), job, chunks.units(slices), work, scratch)
             self.locate = Launch(locate.compile(), job, ends, 8 * ends * chunks.length, scratch)
 
-    def __call__(self, counts: Any, ends: Any, x: int, where: int, first: int, out: int) -> bool:
+    def __call__(self, counts: Any, ends: Any, data: int, first: int, out: int) -> bool:
         if self.scans:
             tallies = np.empty((self.locate.units, self.locate.job.chunks.number), np.int64)
-            self.tally(x, where, first, address(ends), address(tallies))
-            self.locate(x, where, first, address(ends), address(tallies), out)
+            self.tally(data, first, address(ends), address(tallies))
+            self.locate(data, first, address(ends), address(tallies), out)
         return self.write(first, address(counts), address(ends), out)

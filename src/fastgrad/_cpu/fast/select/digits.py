@@ -4,7 +4,6 @@ There is a search for each end of each pair. It settles the key a digit at a tim
 equal keys, the position. Arrays have the kept axes, and then one of int64 words.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,25 +11,24 @@ import numpy as np
 from fastgrad._core.backend import SPOILED, Selected, Selection
 from fastgrad._core.records import Shape
 from fastgrad._core.shapes import reduced_shape
+from fastgrad._cpu.fast.arrays import Inputs, struct_of
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.conclude import Conclusion
 from fastgrad._cpu.fast.select.encode import SLACK
-from fastgrad._cpu.fast.select.finish import with_out
 from fastgrad._cpu.fast.select.load import Chunks, chunks_of, load_chunk, run_of
 from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys, runs_of
 from fastgrad._cpu.fast.select.slicing import layout_of, slicing_of
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, shift
+from fastgrad._cpu.fast.vector import Integers, Pointer
+from fastgrad._cpu.fast.vector.pointers import shift
 from fastgrad._cpu.fast.walk import Walk, offsets, walk
-from fastgrad._cpu.memory import optional_address
 from fastgrad._math.order import ranks
 from fastgrad._runtime.internals import address
 
 # The words of a search. MATCHING is how many entries have the digits that are settled.
 KEY, POSITION, RANK, COUNT, MATCHING, _WORDS = range(6)
-_PRESENT, _IS_SPOILED, _BINS = range(
-    3
-)  # the words of a slice's counts; the bins of each search follow
+# The words of a slice's counts. The bins of each search follow them.
+_PRESENT, _IS_SPOILED, _BINS = range(3)
 
 
 class Digit(NamedTuple):
@@ -70,8 +68,7 @@ def count_slices(
     stop: int,
     scratch: Pointer,
     job: Counting,
-    x: Bytes,
-    where: Bytes,
+    data: Inputs,
     searches: Integers,
     counts: Integers,
     origin: int,
@@ -83,8 +80,8 @@ def count_slices(
         _, _, place = offsets(slices.kept, which)
         row = counts + place * (_BINS + (job.ends << digit.bits))
         for unit in range(job.chunks.number):
-            _, _, first, n = chunk = load_chunk(job.chunks, scratch, x, where, unit, (which, 1))
-            source, mask = run_of(job.chunks, scratch, x, where, chunk, which)
+            _, _, first, n = chunk = load_chunk(job.chunks, scratch, data, unit, (which, 1))
+            source, mask = run_of(job.chunks, scratch, data, chunk, which)
             count = read_keys(runs, keys, source, mask, n, job.filler)
             row[_IS_SPOILED if count == SPOILED else _PRESENT] += abs(count)
             for end in range(job.ends):
@@ -103,7 +100,7 @@ def count_slices(
 
 
 def compile_digits() -> None:
-    """A sample of what `count_digits` needs, to learn whether this Numba can compile it."""
+    """Compile part of what `count_digits` needs, to learn whether this Numba can do so."""
     selection = Selection((0,))
     count_digits(np.zeros(1, np.float32), None, selection, None, Digit(KEY, 28, 4), 0, (1,))
 
@@ -128,9 +125,8 @@ def count_digits(
     counts = np.zeros((*kept, count_words(quantiles, digit)), np.int64)
     if not x.size:
         return counts
-    searches = np.ascontiguousarray(
-        _begin(kept, quantiles, digit) if searches is None else searches
-    )
+    searches = _begin(kept, quantiles, digit) if searches is None else searches
+    searches = np.ascontiguousarray(searches)
     slicing = slicing_of(*layout_of(x, where), selection, digit.word == POSITION)
     positions = walk([(x.shape[axis], steps[axis]) for axis in selection.axes])
     chunks, size, filler = chunks_of(slicing), key_size(slicing), 2 ** (8 * x.itemsize - 1) - 1
@@ -138,7 +134,7 @@ def count_digits(
     job = Counting(runs_of(slicing), chunks, keys_at, positions, digit, 2 * quantiles, filler)
     body = count_slices.compile(scratch=f"i{size}")
     launch = Launch(body, job, slicing.count, slicing.work, scratch)
-    launch(address(x), optional_address(where), address(searches), address(counts), origin)
+    launch(struct_of(x, where), address(searches), address(counts), origin)
     return counts
 
 
@@ -163,9 +159,8 @@ def narrow(
         _check_same(searches, bins.sum(-1), digit)
     else:
         searches = _begin(kept, len(q), digit)
-        searches[..., COUNT] = np.where(counts[..., _IS_SPOILED], SPOILED, counts[..., _PRESENT])[
-            ..., None
-        ]
+        present = np.where(counts[..., _IS_SPOILED], SPOILED, counts[..., _PRESENT])
+        searches[..., COUNT] = present[..., None]
         for at in np.ndindex(kept):
             count = max(int(counts[at][_PRESENT]), 1)
             searches[at][:, RANK] = [rank for one in q for rank in ranks(count, one, method)[:2]]
@@ -177,7 +172,7 @@ def narrow(
 
 
 def conclude(out: Selected, searches: np.ndarray, dtype: np.dtype, selection: Selection) -> bool:
-    """As `select` does, from finished searches."""
+    """Write the results of finished searches, and return what `select` would."""
     if not out.values.size:
         return False
     searches = searches.reshape(-1, len(selection.q), 2, _WORDS)
@@ -185,11 +180,10 @@ def conclude(out: Selected, searches: np.ndarray, dtype: np.dtype, selection: Se
     if out.index is not None:
         positions = np.where(searches[..., COUNT] > 0, searches[..., POSITION], -1)
         out.index[...] = positions.swapaxes(0, 1).reshape(out.index.shape)
-    slicing = slicing_of(
-        (len(counts), 1), (1, 1), dtype, None, selection._replace(axes=(1,)), False
-    )
+    of_rows = selection._replace(axes=(1,))
+    slicing = slicing_of((len(counts), 1), (1, 1), dtype, None, of_rows, False)
     conclusion = Conclusion(slicing, runs_of(slicing), len(counts))
-    return with_out(functools.partial(conclusion, counts, ends), out, 0, 0, 0)
+    return conclusion(counts, ends, 0, 0, struct_of(*out))
 
 
 def counts_of(searches: np.ndarray) -> np.ndarray:

@@ -11,26 +11,9 @@ from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._core.dtypes import NOT_A_TIME, has_nan, is_time, kind, native, number_format
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.select.slicing import Slicing
+from fastgrad._cpu.fast.vector import Bytes, Pointer, Vector, simd
 from fastgrad._cpu.fast.vector.doubles import real_key
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Bytes,
-    Pointer,
-    as_bytes,
-    prefetch,
-    retype,
-    shift,
-)
-from fastgrad._cpu.fast.vector.simd import (
-    Vector,
-    blend,
-    count_true,
-    lane_numbers,
-    load_as,
-    splat,
-    store,
-    total,
-)
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, as_bytes, prefetch, retype, shift
 from fastgrad._cpu.fast.vector.structs import Compiled
 from fastgrad._math.keys import Code
 
@@ -54,13 +37,13 @@ class Traits(NamedTuple):
 def read_vector(
     keys: Pointer, values: Pointer, mask: Bytes, code: Code, traits: Traits
 ) -> tuple[Vector, Vector, Vector]:
-    """A vector of keys, the lanes to skip, and those of them that spoil their slice."""
-    bits = load_as(values, keys, traits.swapped != 0)
-    zero = skipped = nan = splat(keys, 0)
+    """Return a vector of keys, the lanes to skip, and those of them that spoil their slice."""
+    bits = simd.load_as(values, keys, traits.swapped != 0)
+    zero = skipped = nan = simd.splat(keys, 0)
     if traits.floating:
         magnitude = bits & values.largest
         nan = magnitude > code.infinity
-        key = blend(bits, zero - magnitude, magnitude)
+        key = simd.blend(bits, zero - magnitude, magnitude)
     elif traits.boolean:  # any byte but 0 is true
         key = ((bits == 0) + 1) ^ code.flip
     elif traits.timed:
@@ -70,7 +53,7 @@ def read_vector(
     if traits.nodata:
         skipped = key == code.nodata
     if traits.masked:
-        false = load_as(mask, keys, False) == 0
+        false = simd.load_as(mask, keys, False) == 0
         skipped |= ~false if traits.inverted else false
     if traits.converts:
         key = real_key(values, key)
@@ -82,18 +65,18 @@ def encode_run(
     keys: Pointer, values: Pointer, mask: Bytes, n: int, filler: int, code: Code, traits: Choice
 ) -> int:
     """Encode `n` contiguous values, fill up the last vector, and count those that remain."""
-    lanes, fill = keys.lanes, splat(keys, filler)
+    lanes, fill = keys.lanes, simd.splat(keys, filler)
     whole, count = n & -lanes, n
-    spoiled = splat(keys, 0)
+    spoiled = simd.splat(keys, 0)
     for first in range(0, whole, 2**30):  # so that a lane's count fits
-        missing = splat(keys, 0)
+        missing = simd.splat(keys, 0)
         for i in range(first, min(whole, first + 2**30), lanes):
             prefetch(shift(values + i, _AHEAD))
             key, skipped, nan = read_vector(keys, values + i, mask + i, code, traits)
-            store(keys + i, blend(skipped, fill, key))
+            simd.store(keys + i, simd.blend(skipped, fill, key))
             missing -= skipped
             spoiled |= nan
-        count -= total(missing)
+        count -= simd.total(missing)
     if whole < n:
         # Reading a whole vector could cross the end of the input, so the rest is moved first.
         last = keys + whole
@@ -103,11 +86,11 @@ def encode_run(
             if traits.masked:
                 rest_mask[i] = mask[whole + i]
         key, skipped, nan = read_vector(keys, rest, rest_mask, code, traits)
-        real = lane_numbers(keys) < n - whole
-        store(last, blend(skipped | ~real, fill, key))
-        count -= count_true(skipped & real)
+        real = simd.lane_numbers(keys) < n - whole
+        simd.store(last, simd.blend(skipped | ~real, fill, key))
+        count -= simd.count_true(skipped & real)
         spoiled |= nan & real
-    return SPOILED if count_true(spoiled) else count
+    return SPOILED if simd.count_true(spoiled) else count
 
 
 @kernel
@@ -122,13 +105,13 @@ def encode_column(
     traits: Choice,
 ) -> int:
     """Encode `n` vectors, `pitch` elements apart. Each lane's count goes in the row before."""
-    fill, counts, spoiled = splat(keys, filler), splat(keys, n), splat(keys, 0)
+    fill, counts, spoiled = simd.splat(keys, filler), simd.splat(keys, n), simd.splat(keys, 0)
     for i in range(n):
         key, skipped, nan = read_vector(keys, values + i * pitch, mask + i * pitch, code, traits)
-        store(keys + i * keys.lanes, blend(skipped, fill, key))
+        simd.store(keys + i * keys.lanes, simd.blend(skipped, fill, key))
         counts += skipped
         spoiled |= nan
-    store(keys - keys.lanes, counts | spoiled)
+    simd.store(keys - keys.lanes, counts | spoiled)
     return 0
 
 

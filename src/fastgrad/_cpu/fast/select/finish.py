@@ -6,48 +6,15 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import MOST_COUNTED, Selected, Selection
+from fastgrad._core.backend import MOST_COUNTED, Selection
 from fastgrad._core.dtypes import NOT_A_TIME, has_nan, is_time, kind, number_format
 from fastgrad._core.records import LINEAR, MIDPOINT
-from fastgrad._cpu.fast.compiler import (
-    Choice,
-    bits_for,
-    inline,
-    interpolate,
-    kernel,
-    midpoint,
-    ranks,
-    time_between,
-    wide_midpoint,
-)
-from fastgrad._cpu.fast.vector.pointers import (
-    Bytes,
-    Floats,
-    Integers,
-    Pointer,
-    from_bits,
-    integers,
-    opaque,
-)
+from fastgrad._cpu.fast import compiler
+from fastgrad._cpu.fast.arrays import Outputs
+from fastgrad._cpu.fast.vector import Floats, Pointer
+from fastgrad._cpu.fast.vector.pointers import from_bits, integers, opaque
 from fastgrad._cpu.fast.vector.structs import call
-from fastgrad._cpu.memory import optional_address
 from fastgrad._math.order import interpolates
-from fastgrad._runtime.internals import address
-
-
-class Out(NamedTuple):
-    """A `Selected`, as kernels take it. What is not wanted has the address 0."""
-
-    values: Bytes
-    index: Integers
-    weight: Floats
-    counts: Bytes
-
-
-def with_out(launch: Callable[..., bool], out: Selected, *addresses: int, **options: int) -> bool:
-    """Run a kernel on these addresses, and then on an `Out`."""
-    table = np.array([*map(optional_address, out)], np.int64)
-    return launch(*addresses, address(table), **options)
 
 
 class Results(NamedTuple):
@@ -58,68 +25,67 @@ class Results(NamedTuple):
     exact_counts: bool
 
 
-@inline
+@compiler.inline
 def _decode(like: Pointer, key: int) -> float:
     sign, negative = ~like.largest, -1 if like.floating and key < 0 else 0
-    return from_bits(
-        like, bits_for(key, negative, sign, 0 if like.floating | like.signed else sign)
-    )
+    flip = 0 if like.floating | like.signed else sign
+    return from_bits(like, compiler.bits_for(key, negative, sign, flip))
 
 
-@inline
+@compiler.inline
 def _or_nan(value: float, count: int) -> float:
     """Opposite infinities give a NaN whose sign depends on the CPU."""
     return value if (count > 0) & (value == value) else math.nan
 
 
-@inline
+@compiler.inline
 def _integer(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
     return _decode(like, low) if count > 0 else from_bits(like, 0)
 
 
-@inline
+@compiler.inline
 def _float(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
     return _or_nan(np.float64(_decode(like, low)), count)
 
 
-@inline
+@compiler.inline
 def _linear(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
     a, b = np.float64(_decode(like, low)), np.float64(_decode(like, high))
     position = (np.float64(count) - 1) * q
-    return _or_nan(interpolate(a, b, position - np.floor(position)), count)
+    return _or_nan(compiler.interpolate(a, b, position - np.floor(position)), count)
 
 
-@inline
+@compiler.inline
 def _interpolated(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
-    """For any method. `_linear` has no branch, and so runs on vectors."""
+    """This serves any method. `_linear` has no branch, and so runs on vectors."""
     a, b = np.float64(_decode(like, low)), np.float64(_decode(like, high))
-    return _or_nan(interpolate(a, b, ranks(max(count, 1), q, method)[2]), count)
+    return _or_nan(compiler.interpolate(a, b, compiler.ranks(max(count, 1), q, method)[2]), count)
 
 
-@inline
+@compiler.inline
 def _time(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
     if count < 1:
         return NOT_A_TIME
-    return time_between(low, high, ranks(count, q, method)[2], method)
+    return compiler.time_between(low, high, compiler.ranks(count, q, method)[2], method)
 
 
-@inline
+@compiler.inline
 def _narrow_midpoint(
     like: Pointer, low: int, high: int, count: int, q: float, method: int
 ) -> float:
     return _or_nan((np.float64(_decode(like, low)) + np.float64(_decode(like, high))) * 0.5, count)
 
 
-@inline
+@compiler.inline
 def _float64_midpoint(
     like: Pointer, low: int, high: int, count: int, q: float, method: int
 ) -> float:
-    return _or_nan(midpoint(_decode(like, low), _decode(like, high)), count)
+    return _or_nan(compiler.midpoint(_decode(like, low), _decode(like, high)), count)
 
 
-@inline
+@compiler.inline
 def _int64_midpoint(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
-    return _or_nan(wide_midpoint(low, high, not like.signed), count)
+    return _or_nan(compiler.wide_midpoint(low, high, not like.signed), count)
 
 
 class Rule(NamedTuple):
@@ -127,7 +93,7 @@ class Rule(NamedTuple):
     has_nan: bool = True
 
 
-@kernel
+@compiler.kernel
 def finish(
     job: Results,
     nth: int,
@@ -137,10 +103,10 @@ def finish(
     lower: Pointer,
     upper: Pointer,
     counts: Pointer,
-    out: Out,
+    out: Outputs,
     values: Pointer,
     like: Pointer,
-    rule: Choice,
+    rule: compiler.Choice,
 ) -> int:
     """Write quantile `nth` of `n` slices, from `place` on. Returns 1 if one lacks its NaN.
 
@@ -155,7 +121,7 @@ def finish(
             like, lower[i], upper[i], counts[i], q, method
         )
     for i in range(n if out.weight.address else 0):
-        _, _, out.weight[first + opaque(i) * step] = ranks(max(counts[i], 1), q, method)
+        _, _, out.weight[first + opaque(i) * step] = compiler.ranks(max(counts[i], 1), q, method)
     for i in range(n if out.counts.address else 0):
         if job.exact_counts:
             integers(out.counts)[place + opaque(i) * step] = counts[i]
@@ -171,8 +137,10 @@ class Finishing(NamedTuple):
     finish: Annotated[Any, finish]
 
 
-@inline
-def write_line(job: Finishing, nth: int, place: int, step: int, n: int, keys: Any, out: Out) -> int:
+@compiler.inline
+def write_line(
+    job: Finishing, nth: int, place: int, step: int, n: int, keys: Any, out: Outputs
+) -> int:
     """`keys` holds the lower keys of `n` slices, their upper keys, and their counts."""
     (lower, upper, counts), values = keys, out.values
     return call(job.finish, job.job, nth, place, step, n, lower, upper, counts, out, values, values)

@@ -17,11 +17,11 @@ from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.copy import copy
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Pointer, as_bytes, shift
+from fastgrad._cpu.fast.vector import Bytes, Floats, Pointer
+from fastgrad._cpu.fast.vector.pointers import as_bytes, shift
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
 from fastgrad._cpu.memory import LINE, constant, optional_address
 from fastgrad._cpu.slices import halve
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 _SKIP, _BAD = 1, 2
@@ -51,7 +51,7 @@ def _clear(job: Pairs, x_grad: Bytes, zero: Bytes, first: int, stop: int) -> int
 
 @inline
 def _pair(job: Pairs, index: Pointer, i: int) -> tuple[int, int, int]:
-    """What is wrong with pair `i`, if anything, and its offsets in a slice."""
+    """Return what is wrong with pair `i`, if anything, and its offsets in a slice."""
     lower, upper = np.int64(index[2 * i]), np.int64(index[2 * i + 1])
     if index.signed and lower < 0:
         return _SKIP, 0, 0
@@ -119,9 +119,8 @@ def _plan(
 ) -> Launch:
     size = dtypes[0].itemsize
     dims = list(zip(shape, contiguous_strides(shape, size), strict=True))
-    kept, within = (
-        [dim for axis, dim in enumerate(dims) if (axis in axes) == is_in] for is_in in (False, True)
-    )
+    kept = [dim for axis, dim in enumerate(dims) if axis not in axes]
+    within = [dim for axis, dim in enumerate(dims) if axis in axes]
     slices, length = walk(kept), walk(within)
     between, along = last_axis(kept), last_axis(within)
     group, work = min(tuning.CACHED_BYTES // 2 // (length.size * size), between[0]), LINE * terms
@@ -148,6 +147,5 @@ def select_grad(
     launch = _plan(x_grad.shape, axes, dtypes, out_grad.size, weight is not None)
     if not launch.job.group:
         copy(x_grad, zero)
-    return not launch(
-        *map(address, (x_grad, out_grad, index)), optional_address(weight), address(zero)
-    )
+    arrays = map(optional_address, (x_grad, out_grad, index, weight, zero))
+    return not launch(*arrays)

@@ -1,13 +1,16 @@
-"""Short slices: load a panel of them, and sort it with no branch on the data."""
+"""Short slices side by side in a panel: sort a vector of them at a time, one in each lane."""
 
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._core.backend import Selection
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
-from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.select.finish import Out
+from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
+from fastgrad._cpu.fast.select.encode import encode_column, encoder
+from fastgrad._cpu.fast.select.finish import Finishing, finishing, write_line
 from fastgrad._cpu.fast.select.load import (
     Fetch,
     fetch,
@@ -16,22 +19,178 @@ from fastgrad._cpu.fast.select.load import (
     prefetch_part,
     prefetch_share,
 )
-from fastgrad._cpu.fast.select.network import program
-from fastgrad._cpu.fast.select.panels import (
-    Columns,
-    Panels,
-    lane_size,
-    pad_column,
-    panels,
-    pick_lanes,
-    rank_table,
-    sort_lanes,
-    write_run,
-)
+from fastgrad._cpu.fast.select.network import pick, program, sort_column
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes, Pointer, Table, as_bytes
+from fastgrad._cpu.fast.vector import Bytes, Pointer, Table
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, as_bytes, opaque, shift
+from fastgrad._cpu.fast.vector.simd import largest, load, smallest, splat, store
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
+from fastgrad._math.keys import Code
+from fastgrad._math.order import ranks
+
+
+class Areas(NamedTuple):
+    """In the scratch, a column has a row of counts before it, and a line a key for each slice."""
+
+    column: int
+    spare: int  # another column, of unsorted keys with the other filler or of deviations
+    twin: int  # and one with the usual filler, where a key could equal either
+    counts: int  # a line
+    picked: int  # for each quantile four lines: lower keys, upper keys, and their positions
+    panel: int
+    mask: int
+
+
+class Columns(NamedTuple):
+    """How to make a column of keys from a panel, and where its results are."""
+
+    areas: Areas
+    width: int  # slices in a panel
+    pitch: int  # elements between its rows
+    itemsize: int
+    code: Code
+    encode: Annotated[Any, encode_column]
+    sort: Annotated[Any, sort_column]
+    quantiles: int
+    filler_can_tie: bool
+
+
+@kernel
+def locate_in_column(job: Columns, scratch: Pointer, n: int, lane: int) -> int:
+    """Turn the ranks of the keys that were picked from the sorted column into positions."""
+    lanes, areas = scratch.lanes, job.areas
+    values = as_bytes(scratch) + (areas.panel + lane * job.itemsize)
+    mask = as_bytes(scratch) + (areas.mask + lane)
+    column = shift(scratch, areas.column) + lanes
+    unsorted = twin = shift(scratch, areas.spare) + lanes
+    call(job.encode, unsorted, values, mask, n, job.pitch, ~scratch.largest, job.code)
+    if job.filler_can_tie:
+        twin = shift(scratch, areas.twin) + lanes
+        call(job.encode, twin, values, mask, n, job.pitch, scratch.largest, job.code)
+    count = load(column - lanes)
+    for nth in range(job.quantiles):
+        keys = shift(scratch, areas.picked) + (4 * nth * job.width + lane)
+        places = keys + 2 * job.width
+        lower, upper = load(keys), load(keys + job.width)
+        lower_rank, upper_rank = load(places), load(places + job.width)
+        # Less the smaller keys, a rank says how many of its equals a stable sort passes first.
+        for row in range(n):
+            key = load(column + row * lanes)
+            lower_rank += key < lower
+            upper_rank += key < upper
+        first = second = splat(column, 0)
+        for row in range(n):
+            key, its_twin = load(unsorted + row * lanes), load(twin + row * lanes)
+            lower_rank += (key == lower) & (its_twin == lower)
+            upper_rank += (key == upper) & (its_twin == upper)
+            first -= lower_rank >= 0
+            second -= upper_rank >= 0
+        store(places, first | (count < 1))
+        store(places + job.width, second | (count < 1))
+    return 0
+
+
+class Panels(NamedTuple):
+    columns: Columns
+    longest: int
+    ranks: Table  # by quantile and count: the lower and the upper rank
+    locate: Annotated[Any, locate_in_column]
+    finishing: Finishing
+
+
+@inline
+def pad_column(job: Columns, scratch: Pointer, n: int, height: int) -> None:
+    """Put the filler in the rows that a sort touches after the first `n`."""
+    for row in range(n + 1, height + 1):
+        place = shift(scratch, job.areas.column) + opaque(row) * scratch.lanes
+        store(place, splat(scratch, scratch.largest))
+
+
+@inline
+def sort_lanes(job: Columns, scratch: Pointer, n: int, lane: int, steps: Table, count: int) -> None:
+    """Encode a vector of the panel's slices into the column, and sort it in `count` steps."""
+    column = shift(scratch, job.areas.column) + scratch.lanes
+    values = as_bytes(scratch) + (job.areas.panel + lane * job.itemsize)
+    mask = as_bytes(scratch) + (job.areas.mask + lane)
+    call(job.encode, column, values, mask, n, job.pitch, scratch.largest, job.code)
+    call(job.sort, column, steps, count)
+
+
+@inline
+def pick_lanes(
+    job: Panels, scratch: Pointer, n: int, lane: int, least: int, most: int, return_index: int
+) -> tuple[int, int]:
+    """Pick from the sorted column. Returns `least` and `most`, widened to take in each count.
+
+    They only widen, so that the loop over counts is predicted.
+    """
+    columns, areas, lanes = job.columns, job.columns.areas, scratch.lanes
+    column, width = shift(scratch, areas.column) + lanes, columns.width
+    count = load(column - lanes)
+    store(shift(scratch, areas.counts) + lane, count)
+    least, most = min(least, max(smallest(count), 1)), max(most, largest(count))
+    for nth in range(columns.quantiles):
+        table = job.ranks + nth * (job.longest + 1) * 2
+        to = shift(scratch, areas.picked) + (4 * nth * width + lane)
+        lower, upper, lower_rank, upper_rank = pick(column, count, least, most, table)
+        store(to, lower)
+        store(to + width, upper)
+        if return_index:
+            store(to + 2 * width, lower_rank)
+            store(to + 3 * width, upper_rank)
+    if return_index:
+        call(job.locate, columns, scratch, n, lane)
+    return least, most
+
+
+@inline
+def write_run(
+    job: Panels, scratch: Pointer, first: int, run: int, place: int, step: int, out: Outputs
+) -> int:
+    """Finish some slices of the panel, from its `first` on."""
+    results, areas, width = job.finishing.job, job.columns.areas, job.columns.width
+    counts, index, flags = shift(scratch, areas.counts) + first, out.index, 0
+    for nth in range(results.quantiles):
+        lower = shift(scratch, areas.picked) + (4 * nth * width + first)
+        keys, pairs = (lower, lower + width, counts), index + (nth * results.slices + place) * 2
+        flags |= write_line(job.finishing, nth, place, step, run, keys, out)
+        for i in range(run if index.address else 0):
+            pairs[2 * i * step] = lower[2 * width + i]
+            pairs[2 * i * step + 1] = lower[3 * width + i]
+    return flags
+
+
+def lane_size(slicing: Slicing) -> int:
+    """A lane also counts to the length of a slice."""
+    return max(slicing.keyed.itemsize, 2)
+
+
+def rank_table(selection: Selection, longest: int) -> np.ndarray:
+    counts, method = range(longest + 1), selection.method
+    pairs = [[ranks(max(count, 1), q, method)[:2] for count in counts] for q in selection.q]
+    return np.array(pairs, np.int64)
+
+
+def columns_of(slicing: Slicing, width: int, height: int, lines: int) -> tuple[Columns, int]:
+    """Also return the bytes of scratch. A sort touches `height` rows, and results take `lines`."""
+    n, size, key = slicing.length, slicing.dtype.itemsize, f"i{lane_size(slicing)}"
+    pitch, column = odd_lines(width * size) // size, (max(height, n) + 1) * VECTOR_BYTES
+    twin = (n + 1) * VECTOR_BYTES * slicing.return_index
+    spare, panel = twin if slicing.real is None else n * VECTOR_BYTES, n * pitch
+    sizes = width * lane_size(slicing), lines, panel * size, panel * slicing.slices.masked
+    areas, scratch = lay_out(Areas(column, spare, twin, *sizes))
+    steps = slicing.code, encoder(encode_column, slicing, key), sort_column.compile(column=key)
+    job = Columns(areas, width, pitch, size, *steps, slicing.quantiles, slicing.filler_can_tie)
+    return job, scratch
+
+
+def panels(slicing: Slicing, width: int, table: np.ndarray, height: int) -> tuple[Panels, int]:
+    key, picked = f"i{lane_size(slicing)}", 4 * slicing.quantiles * width * lane_size(slicing)
+    columns, scratch = columns_of(slicing, width, height, picked)
+    locate = locate_in_column.compile(scratch=key) if slicing.return_index else None
+    finish = finishing(slicing.selection, slicing.dtype, slicing.count, key)
+    return Panels(columns, slicing.length, table, locate, finish), scratch
 
 
 class Lanes(NamedTuple):
@@ -47,24 +206,18 @@ class Lanes(NamedTuple):
 
 
 def lanes_of(slicing: Slicing, columns: Columns, steps: np.ndarray, height: int) -> Lanes:
-    load, share = (
-        fetching(slicing, columns.width, 1, columns.pitch),
-        prefetch_share(slicing, columns.width),
-    )
+    load = fetching(slicing, columns.width, 1, columns.pitch)
+    share = prefetch_share(slicing, columns.width)
     return Lanes(columns, load, fetcher(slicing), share, height, steps, len(steps))
 
 
 @inline
-def load_panel(job: Lanes, scratch: Pointer, x: Bytes, where: Bytes, unit: int) -> Any:
+def load_panel(job: Lanes, scratch: Pointer, data: Inputs, unit: int) -> Any:
     """Return its first slice, the end of its slices, and where the next panel lies in `x`."""
-    slices, areas, width, space = (
-        job.load.slices,
-        job.columns.areas,
-        job.columns.width,
-        as_bytes(scratch),
-    )
+    slices, areas, width = job.load.slices, job.columns.areas, job.columns.width
+    space = as_bytes(scratch)
     first, last, n = unit * width, min((unit + 1) * width, slices.kept.size), slices.within.size
-    call(job.fetch, job.load, x, where, first, last, 0, n, space + areas.panel, space + areas.mask)
+    call(job.fetch, job.load, data, first, last, 0, n, space + areas.panel, space + areas.mask)
     return first, last, offsets(slices.kept, last)[0]
 
 
@@ -89,19 +242,18 @@ def select_lanes(
     stop: int,
     scratch: Pointer,
     job: Job,
-    x: Bytes,
-    where: Bytes,
-    out: Out,
+    data: Inputs,
+    out: Outputs,
     return_index: Constant,
 ) -> int:
     """A unit is a panel: load it, then encode, sort and pick a column at a time, then finish."""
     n, flags = job.panels.longest, 0
     pad_column(job.lanes.columns, scratch, n, job.lanes.height)
     for unit in range(start, stop):
-        first, last, upcoming = load_panel(job.lanes, scratch, x, where, unit)
+        first, last, upcoming = load_panel(job.lanes, scratch, data, unit)
         least, most, at = n, 0, first
         for lane in range(0, last - first, scratch.lanes):
-            sort_next(job.lanes, scratch, x, upcoming, lane)
+            sort_next(job.lanes, scratch, data.x, upcoming, lane)
             least, most = pick_lanes(job.panels, scratch, n, lane, least, most, return_index)
         while at < last:
             run, (place, _, _) = run_length(job.results, at, last), offsets(job.results, at)

@@ -6,12 +6,14 @@ import numpy as np
 
 from fastgrad._core.dtypes import BOOL
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed, tile_bytes
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Table, as_bytes, integers, pointer_to
+from fastgrad._cpu.fast.vector import Bytes
+from fastgrad._cpu.fast.vector.pointers import as_bytes, integers, pointer_to
 from fastgrad._cpu.fast.vector.structs import Compiled, call
 from fastgrad._cpu.fast.walk import offsets, run_length, split
 from fastgrad._cpu.memory import LINE
@@ -36,8 +38,7 @@ class Fetch(NamedTuple):
 @kernel
 def fetch(
     job: Fetch,
-    x: Bytes,
-    where: Bytes,
+    data: Inputs,
     first: int,
     last: int,
     start: int,
@@ -56,9 +57,9 @@ def fetch(
             x_step, where_step, _ = offsets(slices.within, at)
             to = (which - first) * job.slice_pitch + (at - start) * job.pitch
             out = values + to * slices.itemsize
-            copy_block(job.values, out, x + (in_x + x_step), n, count)
+            copy_block(job.values, out, data.x + (in_x + x_step), n, count)
             if slices.masked:
-                copy_block(job.mask, mask + to, where + (in_where + where_step), n, count)
+                copy_block(job.mask, mask + to, data.where + (in_where + where_step), n, count)
             at += n
         which += count
     return 0
@@ -67,8 +68,7 @@ def fetch(
 @kernel
 def fetch_frames(
     job: Fetch,
-    x: Table,
-    where: Table,
+    data: Inputs,
     first: int,
     last: int,
     start: int,
@@ -76,17 +76,18 @@ def fetch_frames(
     values: Bytes,
     mask: Bytes,
 ) -> int:
-    """As `fetch`, where each position lies in an array of its own."""
+    """Fetch as `fetch` does, where each position lies in an array of its own."""
     slices, frames, which, n = job.slices, job.frames, first, stop - start
+    rows, mask_rows = integers(data.x) + start, integers(data.where) + start
     tile = values + frames.tile_at
     while which < last:
         count, to = run_length(slices.kept, which, last), (which - first) * job.slice_pitch
         in_x, in_where, _ = offsets(slices.kept, which)
         out = values + to * slices.itemsize
-        call(frames.copy, frames.values, out, pointer_to(in_x), x + start, n, count, tile)
+        call(frames.copy, frames.values, out, pointer_to(in_x), rows, n, count, tile)
         if slices.masked:
             source = pointer_to(in_where)
-            call(frames.copy, frames.mask, mask + to, source, where + start, n, count, tile)
+            call(frames.copy, frames.mask, mask + to, source, mask_rows, n, count, tile)
         which += count
     return 0
 
@@ -96,7 +97,7 @@ def fetcher(slicing: Slicing) -> Compiled:
 
 
 def fetching(slicing: Slicing, group: int, slice_pitch: int, pitch: int, tile_at: int = 0) -> Fetch:
-    """For up to `group` slices at a time."""
+    """Plan the fetching of up to `group` slices at a time."""
     slices, nothing = slicing.slices, cast(Any, None)
     rows, columns = slices.along.length, min(group, slices.between.length)
 
@@ -139,9 +140,8 @@ def chunks_of(slicing: Slicing, group: int = 1, whole: bool = False) -> Chunks:
     slices, n = slicing.slices, slicing.length
     length = n if whole else max(1, min(n, tuning.CHUNK, 8 * tuning.CHUNK // group))
     is_cached = slicing.across and group * n * slices.itemsize <= tuning.GROUP_BYTES
-    chunks = Chunks(
-        slices, group, length, -(-n // length), prefetch_share(slicing, group) * is_cached
-    )
+    share = prefetch_share(slicing, group) * is_cached
+    chunks = Chunks(slices, group, length, -(-n // length), share)
     dense_mask = slices.along.where == 1 or not slices.masked
     if slices.within.rank == 1 and slices.along.x == slices.itemsize and dense_mask:
         return chunks
@@ -154,7 +154,7 @@ def chunks_of(slicing: Slicing, group: int = 1, whole: bool = False) -> Chunks:
 
 
 @inline
-def load_chunk(job: Chunks, scratch: Any, x: Bytes, where: Bytes, unit: int, span: Any) -> Any:
+def load_chunk(job: Chunks, scratch: Any, data: Inputs, unit: int, span: Any) -> Any:
     """Load one unit of the `span`, which is a first slice and how many there are from it.
 
     Returns the unit's first slice, the end of its slices, its first position and its length.
@@ -163,19 +163,19 @@ def load_chunk(job: Chunks, scratch: Any, x: Bytes, where: Bytes, unit: int, spa
     top, bottom = span[0] + group * job.group, span[0] + min((group + 1) * job.group, span[1])
     start, stop = chunk * job.length, min((chunk + 1) * job.length, job.slices.within.size)
     if job.fetcher.given:
-        call(job.fetcher, job.job, x, where, top, bottom, start, stop, space, space + job.mask_at)
+        call(job.fetcher, job.job, data, top, bottom, start, stop, space, space + job.mask_at)
     return top, bottom, start, stop - start
 
 
 @inline
-def run_of(job: Chunks, scratch: Any, x: Bytes, where: Bytes, chunk: Any, which: int) -> Any:
+def run_of(job: Chunks, scratch: Any, data: Inputs, chunk: Any, which: int) -> Any:
     """Return the contiguous values and mask of one slice, in what `load_chunk` returned."""
     (top, _, start, _), size, space = chunk, job.slices.itemsize, as_bytes(scratch)
     if job.fetcher.given:
         at = (which - top) * job.job.slice_pitch
         return space + at * size, space + (job.mask_at + at)
     in_x, in_where, _ = offsets(job.slices.kept, which)
-    return x + (in_x + start * size), where + (in_where + start)
+    return data.x + (in_x + start * size), data.where + (in_where + start)
 
 
 @inline
@@ -187,7 +187,7 @@ def look_ahead(job: Chunks, x: Bytes, source: Bytes, upcoming: int, nth: int) ->
 
 
 def group_size(slicing: Slicing, length: int) -> int:
-    """How many slices to read together, `length` elements of each, because they share lines."""
+    """Count the slices to read together, `length` elements of each, because they share lines."""
     if not slicing.across:
         return 1
     slice_bytes, between = length * slicing.dtype.itemsize, slicing.slices.between
@@ -198,7 +198,7 @@ def group_size(slicing: Slicing, length: int) -> int:
 
 
 def prefetch_share(slicing: Slicing, width: int) -> int:
-    """How many rows of a group `width` slices wide fall to each slice, in 65536ths."""
+    """Return how many rows of a group `width` slices wide fall to each slice, in 65536ths."""
     return -(-slicing.slices.along.length * 2**16 // width)
 
 

@@ -15,7 +15,7 @@ from fastgrad._cpu.fast.select.encode import SLACK
 from fastgrad._cpu.fast.select.quickselect import found_keys, smaller_counts
 from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.simd import count_true, load, splat, total
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
@@ -28,14 +28,14 @@ _VACANT = -1
 
 @inline
 def position_slot(runs: Runs, index: Integers, which: int, end: int) -> Integers:
-    """Where the position of one end of a pair goes. `end` counts two for each quantile."""
+    """Point to the position of one end of a pair. `end` counts two for each quantile."""
     _, _, place = offsets(runs.slices.kept, which)
     return index + (2 * ((end >> 1) * runs.slices.kept.size + place) + (end & 1))
 
 
 @kernel
 def find(runs: Runs, values: Bytes, mask: Bytes, n: int, key: int, skip: int, keys: Pointer) -> int:
-    """The position of the entry with `key` after `skip` others, or else `~count` of them all."""
+    """Find the entry with `key` after `skip` others, or else return `~count` of them all."""
     seen = 0
     for first in range(0, n, SCAN):
         length = min(SCAN, n - first)
@@ -93,7 +93,7 @@ def locate_each(
 
 @inline
 def _entry(job: Search, table: Integers, key: int) -> Integers:
-    """The one that holds `key`, or else the vacant one where it would go."""
+    """Find the entry that holds `key`, or else the vacant one where it would go."""
     mixed = np.int64(key) * job.multiplier
     mixed = (mixed ^ mixed >> 32) * job.multiplier  # once would leave even steps in clusters
     slot, last = mixed >> (64 - job.bits), (1 << job.bits) - 1
@@ -116,7 +116,7 @@ def locate_all(
     keys: Pointer,
     table: Integers,
 ) -> int:
-    """As `locate_each`, in one scan. The positions of the ranks follow the entries in `table`."""
+    """Do what `locate_each` does in one scan. Ranks' positions follow the entries of `table`."""
     runs, positions = job.runs, table + (2 << job.bits)
     ends = 2 * runs.finishing.job.quantiles
     for slot in range(1 << job.bits):

@@ -9,8 +9,9 @@ import functools
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Pointer, Table
-from fastgrad._cpu.fast.vector.simd import Vector, blend, load, network, splat
+from fastgrad._cpu.fast.vector import Pointer, Table, Vector
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES
+from fastgrad._cpu.fast.vector.simd import blend, load, network, splat
 from fastgrad._math.networks import cleaning, merging, sorting
 
 SORT4, SORT8, SORT12, SORT16, MERGE2, MERGE4, MERGE8, MERGE16, CLEAN16 = range(9)
@@ -77,7 +78,7 @@ def _steps(n: int, wanted: int) -> list[tuple[int, int, int, int, int]]:
 
 @functools.lru_cache(64)
 def program(n: int, wanted: int) -> tuple[np.ndarray, int]:
-    """The steps that put the first `wanted` of `n` rows in place, and how many rows they touch."""
+    """Return the steps that sort the first `wanted` of `n` rows, and how many rows they touch."""
     steps = _steps(n, wanted)
     rows = max(b + (_HALVES[kind] - 1) * stride + repeats for kind, _, b, stride, repeats in steps)
     return np.array(steps, np.int64) * (1, 1, 1, VECTOR_BYTES, 1), rows
@@ -87,7 +88,7 @@ def program(n: int, wanted: int) -> tuple[np.ndarray, int]:
 def pick(
     column: Pointer, count: Vector, least: int, most: int, ranks: Table
 ) -> tuple[Vector, Vector, Vector, Vector]:
-    """From a sorted column, each lane's lower and upper key, and their ranks.
+    """Return each lane's lower and upper key from a sorted column, and their ranks.
 
     `ranks` has a pair for each count, and each lane's `count` is from `least` to `most`.
     """

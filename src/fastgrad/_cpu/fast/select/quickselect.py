@@ -3,33 +3,16 @@
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    Bytes,
-    Integers,
-    Pointer,
-    opaque,
-    prefetch,
-    retype,
-)
-from fastgrad._cpu.fast.vector.simd import (
-    blend,
-    count_true,
-    lane_numbers,
-    load,
-    partition,
-    sorter,
-    splat,
-    store,
-)
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, simd
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, opaque, prefetch, retype
 
 SLACK = 8 * VECTOR_BYTES  # how far past its last key each buffer is read
-_sort2, _sort4, _sort8 = map(sorter, (2, 4, 8))
+_sort2, _sort4, _sort8 = map(simd.sorter, (2, 4, 8))
 _FRAME = 8  # words in a postponed segment
 
 
 def search_bytes(ranks: int) -> int:
-    """The size of `search`: the ranks, their keys, the counts of smaller keys, then private use."""
+    """`search` holds the ranks, their keys, the counts of smaller keys, and then some scratch."""
     return 8 * ranks * (4 + _FRAME) + SLACK
 
 
@@ -45,24 +28,26 @@ def smaller_counts(search: Integers, wanted: int) -> Integers:
 
 @inline
 def _at_rank(sample: Pointer, vectors: int, rank: int) -> int:
-    """In 2, 4 or 8 sorted vectors."""
+    """Read the key of this rank from 2, 4 or 8 sorted vectors."""
     return sample[(rank & vectors - 1) * sample.lanes + (rank >> (vectors >> 2) + 1)]
 
 
 @inline
 def _draw(sample: Pointer, keys: Pointer, n: int, vectors: int, random: int) -> None:
-    """One vector from a random place in each part of the keys."""
+    """Copy one vector from a random place in each part of the keys."""
     gap = (n - keys.lanes) // vectors
     for i in range(vectors):
         at = i * gap + ((random >> (48 - 8 * i) & 0xFFFF) * gap >> 16)
-        store(sample + i * keys.lanes, load(keys + at))
+        simd.store(sample + i * keys.lanes, simd.load(keys + at))
 
 
 @inline
 def _fill(sample: Pointer, keys: Pointer, n: int, vectors: int) -> None:
     for i in range(0, vectors * keys.lanes, keys.lanes):
-        real = lane_numbers(keys) < n - i
-        store(sample + i, blend(real, load(keys + i), splat(keys, keys.largest)))
+        real = simd.lane_numbers(keys) < n - i
+        simd.store(
+            sample + i, simd.blend(real, simd.load(keys + i), simd.splat(keys, keys.largest))
+        )
 
 
 @inline
@@ -74,26 +59,26 @@ def split_keys(out: Pointer, keys: Pointer, n: int, pivot: int, upcoming: Bytes)
     """
     lanes = keys.lanes
     odd = n & (lanes - 1)
-    vector, real = load(keys), lane_numbers(keys) < odd
+    vector, real = simd.load(keys), simd.lane_numbers(keys) < odd
     under = (vector < pivot) & real
-    store(out, partition(vector, under))
-    store(out + (n - lanes), partition(vector, under | ~real))
-    front, back = count_true(under), out + (n - lanes - odd)
+    simd.store(out, simd.partition(vector, under))
+    simd.store(out + (n - lanes), simd.partition(vector, under | ~real))
+    front, back = simd.count_true(under), out + (n - lanes - odd)
     for i in range(odd, n, lanes):
         prefetch(upcoming + i * (keys.itemsize >> 1))
-        vector = load(keys + i)
+        vector = simd.load(keys + i)
         under = vector < pivot
-        vector = partition(vector, under)
-        store(out + front, vector)
-        store(back + front, vector)
-        front += count_true(under)
+        vector = simd.partition(vector, under)
+        simd.store(out + front, vector)
+        simd.store(back + front, vector)
+        front += simd.count_true(under)
         back = back - lanes
     return front
 
 
 @inline
 def _aim(first: int, last: int, n: int, samples: int) -> int:
-    """The rank in a sample that cuts off as much as is likely to hold none of `first` to `last`."""
+    """Choose the sample's rank that cuts off all that likely lies outside `first` to `last`."""
     scale, margin = samples / n, 1 + (samples > 16)
     if 2 * last < n:
         return min(np.int64(last * scale) + margin, samples // 2)
@@ -104,7 +89,7 @@ def _aim(first: int, last: int, n: int, samples: int) -> int:
 
 @inline
 def _pivot(sample: Pointer, keys: Pointer, n: int, least: int, most: int, random: int) -> int:
-    """For seeking the ranks from `least` to `most`."""
+    """Choose a pivot for seeking the ranks from `least` to `most`."""
     if n > 32 * keys.lanes:
         _draw(sample, keys, n, 4, random)
         _sort4(sample)
@@ -187,7 +172,7 @@ def quickselect(
             item, under = order[i], start
             key = _at_rank(sample, vectors, ranks[item] - start) if vectors else low
             for at in range(0, vectors * lanes, lanes):
-                under += count_true(load(sample + at) < key)
+                under += simd.count_true(simd.load(sample + at) < key)
             found[item], smaller[item] = key, under
         if not postponed:
             return 0

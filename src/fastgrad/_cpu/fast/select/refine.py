@@ -7,20 +7,9 @@ from typing import Any
 
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.select.slicing import Slices
+from fastgrad._cpu.fast.vector import Floats, Pointer, Vector, simd
 from fastgrad._cpu.fast.vector.doubles import as_mask, in_each_lane, key_of, value_of
-from fastgrad._cpu.fast.vector.pointers import Floats, Pointer, integers, lower_to
-from fastgrad._cpu.fast.vector.simd import (
-    Vector,
-    blend,
-    larger,
-    largest,
-    load,
-    smaller,
-    smallest,
-    splat,
-    store,
-    total,
-)
+from fastgrad._cpu.fast.vector.pointers import integers, lower_to
 from fastgrad._cpu.fast.walk import offsets
 
 # `keep_within` lowers the last two, as integers, to the least key and to minus the most.
@@ -29,27 +18,25 @@ LOWER, UPPER, CENTRE, SCALE, UNIT, LEAST, MINUS_MOST, TERMS = range(8)
 
 @inline
 def key_bounds(like: Pointer, lower: Any, upper: Any) -> tuple[Vector, Vector]:
-    """The first and the last key within the bounds."""
+    """Return the first and the last key within the bounds."""
     lower, upper = in_each_lane(like, lower), in_each_lane(like, upper)
     first, last = key_of(like, lower), key_of(like, upper)
-    return (
-        first - as_mask(like, value_of(like, first) < lower),
-        last + as_mask(like, value_of(like, last) > upper),
-    )
+    first -= as_mask(like, value_of(like, first) < lower)
+    return first, last + as_mask(like, value_of(like, last) > upper)
 
 
 @inline
 def write_deviations(
     out: Pointer, keys: Pointer, n: int, lower: Any, upper: Any, centre: Any
 ) -> Vector:
-    """Those of `n` keys, which fill whole vectors. Returns how many each lane has."""
-    (first, last), filler = key_bounds(keys, lower, upper), splat(keys, keys.largest)
-    centre, counts = value_of(keys, key_of(keys, in_each_lane(keys, centre))), splat(keys, 0)
+    """Take those of `n` keys, which fill whole vectors, and return how many each lane has."""
+    (first, last), filler = key_bounds(keys, lower, upper), simd.splat(keys, keys.largest)
+    centre, counts = value_of(keys, key_of(keys, in_each_lane(keys, centre))), simd.splat(keys, 0)
     for i in range(0, n, keys.lanes):
-        key = load(keys + i)
+        key = simd.load(keys + i)
         deviation = key_of(keys, abs(value_of(keys, key) - centre))
-        deviation = blend((key < first) | (key > last), filler, deviation)
-        store(out + i, deviation)
+        deviation = simd.blend((key < first) | (key > last), filler, deviation)
+        simd.store(out + i, deviation)
         counts -= deviation < filler
     return counts
 
@@ -67,22 +54,25 @@ def keep_within(
     """Skip the keys that lie outside the bounds of slice `which`, and count the rest."""
     terms = _terms_of(slices, terms, which)
     first, last = key_bounds(keys, terms[LOWER], terms[UPPER])
-    least = filler = splat(keys, keys.largest)
-    most, counts = splat(keys, -keys.largest), splat(keys, 0)
+    least = filler = simd.splat(keys, keys.largest)
+    most, counts = simd.splat(keys, -keys.largest), simd.splat(keys, 0)
     for i in range(0, n, keys.lanes):
-        key = load(keys + i)
+        key = simd.load(keys + i)
         outside = (key < first) | (key > last)
-        most, key = larger(most, blend(outside, most, key)), blend(outside, filler, key)
-        least = smaller(least, key)
-        store(out + i, key)
+        most, key = (
+            simd.larger(most, simd.blend(outside, most, key)),
+            simd.blend(outside, filler, key),
+        )
+        least = simd.smaller(least, key)
+        simd.store(out + i, key)
         counts -= ~outside
-    lower_to(integers(terms) + LEAST, smallest(least))
-    lower_to(integers(terms) + MINUS_MOST, -largest(most))
-    return total(counts)
+    lower_to(integers(terms) + LEAST, simd.smallest(least))
+    lower_to(integers(terms) + MINUS_MOST, -simd.largest(most))
+    return simd.total(counts)
 
 
 @kernel
 def deviate(out: Pointer, keys: Pointer, n: int, slices: Slices, terms: Floats, which: int) -> int:
-    """As `keep_within`, but the keys become those of their deviations from the centre."""
+    """Filter as `keep_within` does, but write the keys of the deviations from the centre."""
     terms = _terms_of(slices, terms, which)
-    return total(write_deviations(out, keys, n, terms[LOWER], terms[UPPER], terms[CENTRE]))
+    return simd.total(write_deviations(out, keys, n, terms[LOWER], terms[UPPER], terms[CENTRE]))

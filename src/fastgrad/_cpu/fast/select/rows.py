@@ -2,22 +2,16 @@
 
 from typing import NamedTuple
 
+from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.select.finish import Out
-from fastgrad._cpu.fast.select.load import (
-    Chunks,
-    chunks_of,
-    group_size,
-    load_chunk,
-    look_ahead,
-    run_of,
-)
+from fastgrad._cpu.fast.select import load
 from fastgrad._cpu.fast.select.locate import SCAN_BYTES, Locating, locating, position_slot
 from fastgrad._cpu.fast.select.quickselect import SLACK, found_keys, search_bytes
 from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys, runs_of, write_results
 from fastgrad._cpu.fast.select.slicing import Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, integers, shift
+from fastgrad._cpu.fast.vector import Bytes, Pointer
+from fastgrad._cpu.fast.vector.pointers import integers, shift
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
 
@@ -46,7 +40,7 @@ def select_in_run(
     n: int,
     which: int,
     ahead: Bytes,
-    out: Out,
+    out: Outputs,
 ) -> int:
     """Encode, select, finish and locate in one contiguous slice."""
     runs, results, areas = job.runs, job.runs.finishing.job, job.areas
@@ -69,40 +63,39 @@ def select_in_run(
 
 
 def selecting(slicing: Slicing, staged_bytes: int) -> tuple[Selecting, int]:
-    """And the bytes of scratch."""
+    """Return the plan, and its bytes of scratch."""
     runs = runs_of(slicing)
     keys = max(slicing.length * key_size(slicing) + SLACK, SCAN_BYTES)
     locate = locating(slicing, runs)
-    areas, scratch = lay_out(
-        Areas(staged_bytes, keys, keys, locate.table_bytes, 8, search_bytes(2 * slicing.quantiles))
-    )
+    search = search_bytes(2 * slicing.quantiles)
+    areas, scratch = lay_out(Areas(staged_bytes, keys, keys, locate.table_bytes, 8, search))
     return Selecting(runs, areas, locate), scratch
 
 
 class Rows(NamedTuple):
     selecting: Selecting
-    chunks: Chunks
+    chunks: load.Chunks
 
 
 @kernel
 def select_rows(
-    start: int, stop: int, scratch: Pointer, job: Rows, x: Bytes, where: Bytes, out: Out
+    start: int, stop: int, scratch: Pointer, job: Rows, data: Inputs, out: Outputs
 ) -> int:
     """A unit is a group of slices, which are loaded together."""
     chunks, kept, flags = job.chunks, job.chunks.slices.kept, 0
     for unit in range(start, stop):
-        first, last, _, n = chunk = load_chunk(chunks, scratch, x, where, unit, (0, kept.size))
+        first, last, _, n = chunk = load.load_chunk(chunks, scratch, data, unit, (0, kept.size))
         upcoming, _, _ = offsets(kept, last)
         for which in range(first, last):
-            source, mask = run_of(chunks, scratch, x, where, chunk, which)
-            ahead = look_ahead(chunks, x, source, upcoming, which - first)
+            source, mask = load.run_of(chunks, scratch, data, chunk, which)
+            ahead = load.look_ahead(chunks, data.x, source, upcoming, which - first)
             flags |= select_in_run(job.selecting, scratch, source, mask, n, which, ahead, out)
     return flags
 
 
-def whole_slices(slicing: Slicing, threads: int) -> Chunks:
-    group = min(group_size(slicing, slicing.length), -(-slicing.count // threads))
-    return chunks_of(slicing, group, whole=True)
+def whole_slices(slicing: Slicing, threads: int) -> load.Chunks:
+    group = min(load.group_size(slicing, slicing.length), -(-slicing.count // threads))
+    return load.chunks_of(slicing, group, whole=True)
 
 
 def plan(slicing: Slicing, threads: int) -> Launch:

@@ -3,12 +3,13 @@
 from typing import Annotated, Any, NamedTuple
 
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Outputs
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.select.encode import encode_run, encoder
-from fastgrad._cpu.fast.select.finish import Finishing, Out, finishing, write_line
+from fastgrad._cpu.fast.select.finish import Finishing, finishing, write_line
 from fastgrad._cpu.fast.select.quickselect import quickselect
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets
 from fastgrad._math.keys import Code
@@ -30,14 +31,9 @@ def key_size(slicing: Slicing) -> int:
 
 def runs_of(slicing: Slicing) -> Runs:
     key = f"i{key_size(slicing)}"
-    return Runs(
-        slicing.slices,
-        slicing.code,
-        encoder(encode_run, slicing, key),
-        tuning.QUICKSELECT_ROUNDS,
-        quickselect.compile(keys=key, spare=key),
-        finishing(slicing.selection, slicing.keyed, slicing.count, "i8"),
-    )
+    encode, select = encoder(encode_run, slicing, key), quickselect.compile(keys=key, spare=key)
+    finish = finishing(slicing.selection, slicing.keyed, slicing.count, "i8")
+    return Runs(slicing.slices, slicing.code, encode, tuning.QUICKSELECT_ROUNDS, select, finish)
 
 
 @inline
@@ -46,7 +42,7 @@ def read_keys(runs: Runs, keys: Pointer, values: Bytes, mask: Bytes, n: int, fil
 
 
 @inline
-def write_results(runs: Runs, which: int, count: Integers, found: Integers, out: Out) -> int:
+def write_results(runs: Runs, which: int, count: Integers, found: Integers, out: Outputs) -> int:
     """Finish slice `which` from its count and its pairs of keys."""
     (_, _, place), flags = offsets(runs.slices.kept, which), 0
     for nth in range(runs.finishing.job.quantiles):

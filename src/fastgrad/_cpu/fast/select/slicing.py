@@ -10,7 +10,7 @@ from fastgrad._core.records import Shape
 from fastgrad._core.sections import slice_axes, three_axes
 from fastgrad._core.shapes import Dim, broadcast_strides
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.frames import FRAME_STRIDE
+from fastgrad._cpu.fast.arrays import FRAME_STRIDE
 from fastgrad._cpu.fast.walk import Walk, last_axis, walk
 from fastgrad._math.keys import Code, code_for
 
@@ -51,7 +51,7 @@ class Slicing(NamedTuple):
 
     @property
     def keyed(self) -> np.dtype:
-        """The dtype whose keys are selected from."""
+        """Return the dtype whose keys are selected from."""
         return self.dtype if self.real is None else self.real
 
     @property
@@ -72,12 +72,12 @@ class Slicing(NamedTuple):
 
     @property
     def across(self) -> bool:
-        """Whether neighbouring slices lie closer together than the elements of one."""
+        """Say whether neighbouring slices lie closer together than the elements of one."""
         return 0 < abs(self.slices.between.x) < abs(self.slices.along.x)
 
     @property
     def filler_can_tie(self) -> bool:
-        """Whether a skipped entry can get the key of one that is not."""
+        """Say whether a skipped entry can get the key of one that is not."""
         skips = self.slices.masked or self.selection.nodata is not None or is_time(self.dtype)
         return skips and kind(self.dtype) != "f"
 
@@ -95,9 +95,8 @@ def slicing_of(
     return_index: bool,
     real: np.dtype | None = None,
 ) -> Slicing:
-    kept, within = slice_axes(
-        shape, strides, where_strides or (0,) * len(shape), selection.axes, return_index
-    )
+    mask_strides = where_strides or (0,) * len(shape)
+    kept, within = slice_axes(shape, strides, mask_strides, selection.axes, return_index)
     if not return_index and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
         within.append(within.pop(-2))  # for longer runs
     between, along = SliceAxis(*last_axis(kept)), SliceAxis(*last_axis(within))
@@ -128,12 +127,12 @@ class Sheets(NamedTuple):
         return three[::-1] if inner < min(outer, FEW_COLUMNS) else three
 
     def of(self, array: np.ndarray) -> np.ndarray:
-        """For an array that broadcasts to `x`. It is copied only if its axes cannot be merged."""
+        """View an array that broadcasts to `x`. It is copied only if its axes cannot be merged."""
         order, shape = three_axes(self.x_shape, self.axes)
         merged = np.broadcast_to(array, self.x_shape).transpose(order).reshape(shape)
         return merged.transpose(self._turned((0, 1, 2)))
 
     def result_steps(self, length: int) -> Steps:
-        """In elements, where `length` results take the place of each slice."""
+        """Return the steps in elements, where `length` results take the place of each slice."""
         inner = three_axes(self.x_shape, self.axes)[1][2]
         return Steps(*self._turned((length * inner, inner, 1)))

@@ -15,7 +15,7 @@ def count_bits(word: Any) -> Definition:
 
 @primitive(types.Integer, types.Integer)
 def nth_bit(word: Any, nth: Any) -> Definition:
-    """The place of the set bit that has `nth` others under it."""
+    """Return the place of the set bit that has `nth` others under it."""
 
     def emit(b: Builder, word: Value, nth: Value) -> Value:
         _, cpu, features = b.context.codegen().magic_tuple()
@@ -35,5 +35,5 @@ def nth_bit(word: Any, nth: Any) -> Definition:
 
 @primitive(types.Integer)
 def bit_length(word: Any) -> Definition:
-    """Of the word as an unsigned number."""
+    """The word is read as an unsigned number."""
     return types.int64, lambda b, word: b.sub(I64(64), b.ctlz(word, ir.IntType(1)(0)))

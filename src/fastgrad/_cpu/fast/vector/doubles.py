@@ -1,4 +1,4 @@
-"""The steps of `_core.numbers`, for a float64 in each lane of a vector of keys, or for just one.
+"""The steps of `_math.numbers`, for a float64 in each lane of a vector of keys, or for just one.
 
 Beside 4-byte keys, that is more than a register holds. LLVM splits it as the CPU needs. Operators
 repeat a number on either side.
@@ -43,7 +43,7 @@ class _WideModel(models.PrimitiveModel):
 
 
 def _beside(element: Any, *others: Any) -> Any:
-    """The type that has an `element` for each lane of the others, if any has lanes."""
+    """Return the type with an `element` for each lane of the others, if any has lanes."""
     lanes = [other.lanes for other in others if isinstance(other, WideType | VectorType)]
     return WideType(element, lanes[0]) if lanes else element
 
@@ -171,7 +171,7 @@ def store_doubles(out: PointerType, numbers: WideType) -> Definition:
     return types.none, lambda b, p, x: b.store(x, b.bitcast(p, x.type.as_pointer()), align=1)
 
 
-# Between numbers and the keys of float32 or float64, as `_core.keys` has them.
+# Between numbers and the keys of float32 or float64, as `_math.keys` has them.
 
 
 @variadic
@@ -201,7 +201,7 @@ def _as_key(b: Builder, real: Value, size: int) -> Value:
 
 @primitive(PointerType, WideType)
 def key_of(like: PointerType, numbers: WideType) -> Definition:
-    """Of the nearest float. A NaN gives the largest key."""
+    """Return the key of the nearest float. A NaN gives the largest key."""
     size = like.itemsize
 
     def emit(b: Builder, p: Value, value: Value) -> Value:
@@ -214,7 +214,7 @@ def key_of(like: PointerType, numbers: WideType) -> Definition:
 
 @primitive(PointerType, VectorType)
 def real_key(values: PointerType, keys: VectorType) -> Definition:
-    """From the keys of `values` to those of floats as wide as the lanes, which hold them."""
+    """Turn the keys of `values` into those of floats as wide as the lanes, which hold them."""
     size, stored = keys.itemsize, ir.IntType(8 * values.itemsize)
 
     def emit(b: Builder, p: Value, key: Value) -> Value:
@@ -243,7 +243,7 @@ def as_mask(like: PointerType, flags: WideType) -> Definition:
 
 @primitive(PointerType, WideType)
 def keys_in_rows(column: PointerType, rows: WideType) -> Definition:
-    """For each lane, its key in its own row of a column of vectors."""
+    """Read each lane's key from its own row of a column of vectors."""
     vector = VectorType(column.itemsize)
 
     def emit(b: Builder, p: Value, value: Value) -> Value:

@@ -11,7 +11,7 @@ _OVERFLOW = (127 + 16) << 23
 
 
 def widen(b: Builder, bits: Value, brain: bool) -> Value:
-    """To float32, exactly. `bits` may be a vector."""
+    """Convert to float32, exactly. `bits` may be a vector."""
     word, single = alike(I32, bits), alike(ir.FloatType(), bits)
     top = b.shl(b.zext(bits, word), word(16))
     if brain:
@@ -26,7 +26,7 @@ def widen(b: Builder, bits: Value, brain: bool) -> Value:
 
 
 def _round_to_odd(b: Builder, double: Value) -> Value:
-    """To float32, in the one way that lets a second rounding act as if it were the first."""
+    """Round to float32 in the one way that lets a second rounding act as if it were the first."""
     single = b.fptrunc(double, ir.FloatType())
     back = b.fpext(single, double.type)
     sizes = [b.llvm("llvm.fabs.f64", double.type, value) for value in (back, double)]
@@ -41,7 +41,7 @@ def _shift_to_even(b: Builder, bits: Value, count: int) -> Value:
 
 
 def narrow(b: Builder, value: Value, brain: bool) -> Value:
-    """From float32 or float64, to nearest even. A NaN that `widen` made gets its bits back."""
+    """Round float32 or float64 to nearest even. A NaN that `widen` made gets its bits back."""
     single = _round_to_odd(b, value) if value.type == ir.DoubleType() else value
     bits = b.bitcast(single, I32)
     magnitude = b.and_(bits, I32(_MAGNITUDE))

@@ -5,7 +5,7 @@ and writes are unaligned and unchecked. Half floats are read as float32, and rou
 """
 
 import operator
-from typing import Annotated, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -31,7 +31,7 @@ ADDRESS = I8.as_pointer()
 
 
 class PointerType(types.Type):
-    """To elements in one of the formats of `dtypes`. Loads from a `frozen` one can be hoisted."""
+    """It points to one of the formats of `dtypes`. Loads from a `frozen` one can be hoisted."""
 
     def __init__(self, format: str, frozen: bool = False) -> None:
         self.format, self.frozen = format, frozen
@@ -53,13 +53,6 @@ class AddressModel(models.PrimitiveModel):
 
 
 register_model(PointerType)(AddressModel)
-
-# Annotations. A kernel's `Pointer` has the format that the kernel is compiled for.
-Pointer: TypeAlias = Annotated[Any, PointerType]
-Bytes: TypeAlias = Annotated[Any, PointerType("u1")]
-Integers: TypeAlias = Annotated[Any, PointerType("i8")]
-Table: TypeAlias = Annotated[Any, PointerType("i8", frozen=True)]
-Floats: TypeAlias = Annotated[Any, PointerType("f8")]
 
 
 def slot(b: Builder, address: Value, stored: ir.Type, i: Value) -> Value:
@@ -101,7 +94,7 @@ def _retreat(pointer: PointerType, n: Any) -> Definition:
 
 @primitive(PointerType, types.Integer)
 def shift(pointer: PointerType, size: Any) -> Definition:
-    """The address `size` bytes on."""
+    """Move the address `size` bytes on."""
     return pointer, lambda b, p, size: b.gep(p, [size])
 
 
@@ -129,19 +122,17 @@ def _set(pointer: PointerType, i: Any, number: Any) -> Definition:
 
 @primitive(PointerType, PointerType)
 def retype(pointer: PointerType, like: PointerType) -> Definition:
-    """The same address, with the format of `like`."""
+    """Read the same address in the format of `like`."""
     return PointerType(like.format), lambda b, p, like: p
 
 
 @primitive(PointerType)
 def integers(pointer: PointerType) -> Definition:
-    """The same address, as int64."""
     return PointerType("i8"), lambda b, p: p
 
 
 @primitive(PointerType)
 def floats(pointer: PointerType) -> Definition:
-    """The same address, as float64."""
     return PointerType("f8"), lambda b, p: p
 
 
@@ -152,7 +143,7 @@ def as_bytes(pointer: PointerType) -> Definition:
 
 @primitive(PointerType, types.Integer)
 def from_bits(like: PointerType, bits: Any) -> Definition:
-    """The real number that `like` would read from the low end of `bits`."""
+    """Return the real number that `like` would read from the low end of `bits`."""
 
     def emit(b: Builder, p: Value, bits: Value) -> Value:
         stored = b.bitcast(b.trunc(bits, ir.IntType(8 * like.itemsize)), like.stored_type(b))
@@ -189,7 +180,7 @@ def prefetch(pointer: PointerType) -> Definition:
 
 @primitive()
 def ticks() -> Definition:
-    """The processor's clock, in units of its own, or 0 where it has none that may be read."""
+    """Read the processor's clock, in units of its own. It is 0 where none may be read."""
 
     def emit(b: Builder) -> Value:
         if not b.module.triple.startswith(("aarch64", "arm64")):
@@ -210,5 +201,5 @@ def opaque(value: Any) -> Definition:
 
 @primitive(PointerType, types.Number)
 def widen(like: PointerType, number: Any) -> Definition:
-    """`number` as an element of `like`."""
+    """Convert `number` to an element of `like`."""
     return like.element, lambda b, like_address, value: b.cast(value, number, like.element)

@@ -72,7 +72,7 @@ def primitive(*classes: Any, of: Any = None) -> Callable[[Callable[..., Definiti
 
 
 def variadic(define: Callable[..., Definition], of: Any = None) -> Any:
-    """As `primitive`, for any arguments."""
+    """Register a `primitive` that takes any number of arguments."""
     _register(of or define, define, lambda args: args, types.VarArg(types.Any))
     return define
 
@@ -101,6 +101,6 @@ def attributes(owner: Any) -> Callable[[Callable[[Any, str], Definition]], Any]:
 
 
 def alike(element: ir.Type, value: Value) -> ir.Type:
-    """`element`, or a vector of it if `value` is one."""
+    """Return `element`, or a vector of it if `value` is one."""
     vector = isinstance(value.type, ir.VectorType)
     return ir.VectorType(element, value.type.count) if vector else element

@@ -6,7 +6,7 @@ scalar on their right. A comparison gives a mask: -1 where it holds, and 0 elsew
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -15,7 +15,6 @@ from numba.extending import models, register_model
 from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, PointerType, read, slot
 from fastgrad._cpu.fast.vector.primitives import I8, I32, I64, Builder, Definition, Value, primitive
 
-Vector: TypeAlias = Any
 _ZERO = I64(0)
 
 
@@ -78,7 +77,7 @@ def load(pointer: PointerType) -> Definition:
 
 @primitive(PointerType)
 def repeat(pointer: PointerType) -> Definition:
-    """One element, in every lane."""
+    """Load one element into every lane."""
     vector = _vector_of(pointer)
     parts = pointer.itemsize // vector.itemsize
 
@@ -130,7 +129,7 @@ def fence() -> Definition:
 
 
 def mover(size: int) -> Any:
-    """A primitive `(out, source)` that copies `size` bytes."""
+    """Make a primitive `(out, source)` that copies `size` bytes."""
 
     @primitive(PointerType, PointerType)
     def move(out: PointerType, source: PointerType) -> Definition:
@@ -177,7 +176,7 @@ def _signs(b: Builder, mask: Value) -> Value:
 
 @primitive(VectorType, VectorType, VectorType)
 def blend(mask: VectorType, chosen: VectorType, other: VectorType) -> Definition:
-    """`chosen` in the lanes where `mask` is negative."""
+    """Take `chosen` in the lanes where `mask` is negative, and `other` in the rest."""
     return chosen, lambda b, mask, chosen, other: b.select(_signs(b, mask), chosen, other)
 
 
@@ -217,7 +216,7 @@ def largest(vector: VectorType) -> Definition:
 
 @primitive(PointerType, VectorType, VectorType, types.Boolean)
 def extreme(like: PointerType, vector: VectorType, other: VectorType, larger: Any) -> Definition:
-    """`np.minimum`, or `np.maximum`, of elements like these: a NaN wins."""
+    """Take `np.minimum` or `np.maximum` of elements like these, so that a NaN wins."""
 
     def emit(b: Builder, p: Value, x: Value, y: Value, larger: Value) -> Value:
         integer = b.icmp_signed if like.format[0] == "i" else b.icmp_unsigned
@@ -243,7 +242,7 @@ def count_true(mask: VectorType) -> Definition:
 
 @primitive(VectorType)
 def true_lanes(mask: VectorType) -> Definition:
-    """A bit for each lane where `mask` is negative."""
+    """Return a bit for each lane where `mask` is negative."""
     return types.int64, _bitmask
 
 
@@ -283,7 +282,7 @@ def partition(vector: VectorType, mask: VectorType) -> Definition:
 
 
 def network(comparators: Sequence[tuple[int, int]]) -> Any:
-    """A primitive `(first, second, step)` that runs the comparators on vectors, in registers.
+    """Make a primitive `(first, second, step)` that runs the comparators in vector registers.
 
     Half of the vectors lie `step` bytes apart from `first` on, and half from `second` on.
     """
@@ -305,7 +304,7 @@ def network(comparators: Sequence[tuple[int, int]]) -> Any:
 
 
 def sorter(count: int) -> Any:
-    """A primitive that sorts all keys of `count` adjacent vectors, in registers.
+    """Make a primitive that sorts all keys of `count` adjacent vectors, in registers.
 
     Rank `r` ends in lane `r // count` of vector `r % count`: most steps then need no shuffle.
     """

@@ -36,7 +36,7 @@ class _ConstantModel(models.IntegerModel):
 
 
 class ChoiceType(types.Type):
-    """As a constant, but a NamedTuple of numbers and helpers: one row of a table."""
+    """A constant that is a NamedTuple of numbers and helpers: one row of a table."""
 
     def __init__(self, row: Any) -> None:
         self.row = row
@@ -86,7 +86,7 @@ def numba_type(annotation: Any) -> Any:
 
 
 def kind_of(argument: Any) -> str:
-    """What must agree between an argument and a parameter. A pointer's format need not."""
+    """Return what an argument and a parameter must agree in. A pointer's format is left out."""
     if argument is PointerType or isinstance(argument, PointerType):
         return "pointer"
     return "integer" if isinstance(argument, types.Integer | types.Boolean) else argument.name
@@ -108,9 +108,8 @@ def _chosen(choice: ChoiceType, name: str) -> Definition:
         return None
     field = getattr(choice.row, name)
     if callable(field):
-        return cpu_target.typing_context.resolve_value_type(
-            field
-        ), lambda b, _: b.context.get_dummy_value()
+        helper = cpu_target.typing_context.resolve_value_type(field)
+        return helper, lambda b, _: b.context.get_dummy_value()
     return (types.int64, lambda b, _: I64(int(field))) if isinstance(field, int) else None
 
 
@@ -129,7 +128,7 @@ def _field_kind(field: Any) -> str:
 
 @functools.cache
 def _kinds(struct: Any) -> tuple[str, dict[str, str]]:
-    """Its own, and that of each field. Numba's types are too slow to make for every plan."""
+    """Return its own kind, and each field's. Numba's types are too slow to make for every plan."""
     fields = {name: _field_kind(numba_type(a)) for name, a in struct.__annotations__.items()}
     return kind_of(StructType(struct)), fields
 

@@ -4,6 +4,8 @@
 are left to the plain loop, which sorts; and so is a bad weight, which it judges and reports.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection
@@ -11,11 +13,11 @@ from fastgrad._core.dtypes import INT64
 from fastgrad._cpu import weighted_quantile as plain
 from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import struct_of
 from fastgrad._cpu.fast.select.slicing import Sheets, Steps
 from fastgrad._cpu.fast.weighted import narrow
-from fastgrad._cpu.fast.weighted.entries import Layout
+from fastgrad._cpu.fast.weighted.entries import WeightedLayout
 from fastgrad._cpu.fast.weighted.shared import LongSlice
-from fastgrad._cpu.memory import optional_address
 from fastgrad._inputs.frames import by_strips
 from fastgrad._runtime.internals import address
 
@@ -27,21 +29,20 @@ def _positions(
     x = sheets.of(x)
     weights = sheets.of(numbers(weights))
     where = where if where is None else sheets.of(where)
-    strides = (
-        Steps(*x.strides),
-        None if where is None else Steps(*where.strides),
-        Steps(*weights.strides),
-    )
-    layout, results = Layout(x.shape, *strides, x.dtype, weights.dtype), sheets.result_steps(1)
+    strides: Any = [
+        None if array is None else Steps(*array.strides) for array in (x, where, weights)
+    ]
+    layout = WeightedLayout._make([x.shape, *strides, x.dtype, weights.dtype])
+    results = sheets.result_steps(1)
     (layers, n, columns), arrays = x.shape, (x, where, weights)
     positions = np.empty((len(selection.q), layers * columns), INT64)
     if n < tuning.SHARED_LENGTH:
         launch = narrow.plan(layout, selection, results)
-        return None if launch(*map(optional_address, arrays), address(positions)) else positions
+        return None if launch(struct_of(*arrays), address(positions)) else positions
     for layer, column in np.ndindex(layers, columns):
-        starts = [0 if array is None else address(array[layer, :, column]) for array in arrays]
+        data = struct_of(*[array if array is None else array[layer, :, column] for array in arrays])
         with np.errstate(all="ignore"):  # a guess at the unit may be far out
-            found = LongSlice(layout, selection, starts).positions()
+            found = LongSlice(layout, selection, data).positions()
         if found is None:
             return None
         positions[:, layer * results.layer + column * results.column] = found

@@ -7,11 +7,13 @@ import numpy as np
 from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._core.dtypes import BOOL, FLOAT64, kind
 from fastgrad._core.records import Shape
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import lay_out
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.select.encode import SLACK, encode_run, encoder
 from fastgrad._cpu.fast.select.slicing import Steps, slicing_of
+from fastgrad._cpu.fast.vector import Bytes, Floats, Integers
 from fastgrad._cpu.fast.vector.doubles import (
     as_word,
     choose,
@@ -20,7 +22,7 @@ from fastgrad._cpu.fast.vector.doubles import (
     whole_part,
     with_bits,
 )
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, floats, integers
+from fastgrad._cpu.fast.vector.pointers import floats, integers
 from fastgrad._cpu.fast.vector.simd import (
     blend,
     count_true,
@@ -43,8 +45,8 @@ _INFINITY = 0x7FF << 52
 BAD, SPOILS = 1, 2  # flags: of a weight, and of a NaN that nothing skips
 
 
-class Layout(NamedTuple):
-    """Of the three arrays, as `Sheets`."""
+class WeightedLayout(NamedTuple):
+    """The layout of the three arrays, as `Sheets`."""
 
     shape: Shape
     x: Steps
@@ -54,7 +56,7 @@ class Layout(NamedTuple):
     weight_dtype: np.dtype
 
 
-class Source(NamedTuple):
+class Copied(NamedTuple):
     steps: Steps
     copy: Block
 
@@ -70,9 +72,9 @@ class Areas(NamedTuple):
 
 
 class Entries(NamedTuple):
-    x: Source
-    where: Source
-    weights: Source
+    x: Copied
+    where: Copied
+    weights: Copied
     masked: bool
     itemsize: int
     pitch: int  # between the copies of two slices, in elements
@@ -89,19 +91,21 @@ def distance(low: int, key: int) -> Any:
 
 
 @inline
-def _copy(source: Source, out: Bytes, array: Bytes, corner: Any, n: int, count: int) -> None:
+def _copy(source: Copied, out: Bytes, array: Bytes, corner: Any, n: int, count: int) -> None:
     (layer, start, column), steps = corner, source.steps
     first = array + (layer * steps.layer + start * steps.along + column * steps.column)
     copy_block(source.copy, out, first, n, count)
 
 
 @inline
-def load_slices(job: Entries, scratch: Bytes, arrays: Any, corner: Any, n: int, count: int) -> None:
-    """`n` entries of `count` slices, from a layer, a position and a column on."""
-    _copy(job.x, scratch + job.areas.values, arrays[0], corner, n, count)
+def load_slices(
+    job: Entries, scratch: Bytes, data: Inputs, corner: Any, n: int, count: int
+) -> None:
+    """Copy `n` entries of `count` slices. `corner` is the first layer, position and column."""
+    _copy(job.x, scratch + job.areas.values, data.x, corner, n, count)
     if job.masked:
-        _copy(job.where, scratch + job.areas.mask, arrays[1], corner, n, count)
-    _copy(job.weights, scratch + job.areas.weights, arrays[2], corner, n, count)
+        _copy(job.where, scratch + job.areas.mask, data.where, corner, n, count)
+    _copy(job.weights, scratch + job.areas.weights, data.weights, corner, n, count)
 
 
 @inline
@@ -143,7 +147,7 @@ def read_entries(job: Entries, scratch: Bytes, nth: int, n: int) -> int:
 
 @inline
 def survey(weights: Floats, n: int) -> tuple[float, float, float, float]:
-    """That of `_core.weights`. `read_entries` has filled the last vector with zeros."""
+    """This is `weights.survey` on vectors. `read_entries` has filled the last with zeros."""
     bits = integers(weights)
     sums, none = splat(weights, 0), splat(bits, _INFINITY)
     least, most, is_fraction = none, splat(bits, 0), False
@@ -158,7 +162,7 @@ def survey(weights: Floats, n: int) -> tuple[float, float, float, float]:
 
 @inline
 def count_in_units(weights: Floats, n: int, unit: float) -> float:
-    """That of `_core.weights`, on vectors."""
+    """This is `weights.count_in_units` on vectors."""
     sums = splat(weights, 0)
     for i in range(0, n, weights.lanes):
         given = with_bits(as_word(load(integers(weights) + i)))
@@ -169,34 +173,25 @@ def count_in_units(weights: Floats, n: int, unit: float) -> float:
 
 
 def entries(
-    layout: Layout, selection: Selection, n: int, count: int, spare: int
+    layout: WeightedLayout, selection: Selection, n: int, count: int, spare: int
 ) -> tuple[Entries, int]:
-    """For loading up to `n` entries of `count` slices; and the bytes of scratch."""
+    """Plan the loading of up to `n` entries of `count` slices, and return its bytes of scratch."""
     size, pitch, masked = layout.dtype.itemsize, (n + 7) // 8 * 8 | 8, layout.where is not None
     where = layout.where and tuple(layout.where)
-    slicing = slicing_of(
-        layout.shape, layout.x, layout.dtype, where, selection._replace(axes=(1,)), False
-    )
+    along = selection._replace(axes=(1,))
+    slicing = slicing_of(layout.shape, layout.x, layout.dtype, where, along, False)
 
     def source(steps: Steps | None, dtype: np.dtype, own: np.dtype) -> Any:
         if steps is None:
             return None
         down = (n, dtype.itemsize, steps.along)
         across = (count, pitch * dtype.itemsize, steps.column)
-        return Source(steps, block(down, across, dtype, own))
+        return Copied(steps, block(down, across, dtype, own))
 
     cells, keys = count * pitch, 8 * n + SLACK
     areas, scratch = lay_out(Areas(cells * size, cells * masked, cells * 8, keys, keys, 16, spare))
-    job = Entries(
-        source(layout.x, layout.dtype, layout.dtype),
-        source(layout.where, BOOL, BOOL),
-        source(layout.weights, FLOAT64, layout.weight_dtype),
-        masked,
-        size,
-        pitch,
-        slicing.code,
-        encoder(encode_run, slicing, "i8"),
-        size == 8 and kind(layout.dtype) != "f",
-        areas,
-    )
+    values, mask = source(layout.x, layout.dtype, layout.dtype), source(layout.where, BOOL, BOOL)
+    weights = source(layout.weights, FLOAT64, layout.weight_dtype)
+    encode, can_tie = encoder(encode_run, slicing, "i8"), size == 8 and kind(layout.dtype) != "f"
+    job = Entries(values, mask, weights, masked, size, pitch, slicing.code, encode, can_tie, areas)
     return job, scratch

@@ -8,11 +8,13 @@ import numpy as np
 
 from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import eased, finest_unit, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.select.slicing import Steps
+from fastgrad._cpu.fast.vector import Bytes, Floats, Integers
 from fastgrad._cpu.fast.vector.bits import bit_length
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, floats, integers, opaque
+from fastgrad._cpu.fast.vector.pointers import floats, integers, opaque
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import split
 from fastgrad._cpu.fast.weighted.entries import (
@@ -20,7 +22,7 @@ from fastgrad._cpu.fast.weighted.entries import (
     LARGEST,
     SPOILS,
     Entries,
-    Layout,
+    WeightedLayout,
     count_in_units,
     distance,
     entries,
@@ -52,7 +54,7 @@ class Narrowing(NamedTuple):
 
 @inline
 def _reaching(weights: Floats, n: int, before: float, total: float, q: float) -> tuple[int, float]:
-    """The first with weight whose running sum is the share `q`, and the sum before it."""
+    """Find the first entry with weight whose running sum reaches `q`, and the sum before it."""
     found, passed = 0, before
     for i in range(n):
         weight = weights[opaque(i)]
@@ -94,20 +96,13 @@ def _position(job: Narrowing, scratch: Bytes, weights: Floats, total: float, q: 
 
 @kernel
 def narrow_slices(
-    start: int,
-    stop: int,
-    scratch: Bytes,
-    job: Narrowing,
-    x: Bytes,
-    where: Bytes,
-    weights: Bytes,
-    positions: Integers,
+    start: int, stop: int, scratch: Bytes, job: Narrowing, data: Inputs, positions: Integers
 ) -> int:
     """A unit is a panel of columns in one layer. Returns 1 if a weight may be bad."""
     for unit in range(start, stop):
         layer, panel = split(unit, -(-job.columns // job.width))
         first, count = panel * job.width, min(job.width, job.columns - panel * job.width)
-        load_slices(job.entries, scratch, (x, where, weights), (layer, 0, first), job.n, count)
+        load_slices(job.entries, scratch, data, (layer, 0, first), job.n, count)
         for i in range(count):
             flags = call(job.read, job.entries, scratch, i, job.n)
             own = weights_of(job.entries, scratch, i)
@@ -134,7 +129,7 @@ def _positions_under(bits: int) -> np.ndarray:
 
 
 @planner
-def plan(layout: Layout, selection: Selection, results: Steps) -> Launch:
+def plan(layout: WeightedLayout, selection: Selection, results: Steps) -> Launch:
     (layers, n, columns), size = layout.shape, layout.dtype.itemsize
     is_across = abs(layout.x.column) < abs(layout.x.along)
     lines = min(2 * LINE // size, tuning.BATCH_BYTES // (16 * n)) if is_across else 1

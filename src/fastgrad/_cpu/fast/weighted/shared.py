@@ -13,10 +13,12 @@ import numpy as np
 from fastgrad._core.backend import SPOILED, Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.vector import Bytes, Floats, Integers, Table
 from fastgrad._cpu.fast.vector.doubles import with_bits
-from fastgrad._cpu.fast.vector.pointers import Bytes, Floats, Integers, Table, floats, integers
+from fastgrad._cpu.fast.vector.pointers import floats, integers
 from fastgrad._cpu.fast.vector.simd import count_true, load
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.weighted.entries import (
@@ -24,7 +26,7 @@ from fastgrad._cpu.fast.weighted.entries import (
     LARGEST,
     SPOILS,
     Entries,
-    Layout,
+    WeightedLayout,
     count_in_units,
     distance,
     entries,
@@ -89,9 +91,7 @@ def pass_over_parts(
     stop: int,
     scratch: Bytes,
     job: Parts,
-    x: Bytes,
-    where: Bytes,
-    weights: Bytes,
+    data: Inputs,
     window: Table,
     out: Floats,
     all_notes: Integers,
@@ -108,7 +108,7 @@ def pass_over_parts(
         seen[0], seen[1], seen[2], seen[3] = 0.0, np.inf, 0.0, 0.0
         for first in range(job.n * part // job.parts, end, _CHUNK):
             n = min(_CHUNK, end - first)
-            load_slices(job.entries, scratch, (x, where, weights), (0, first, 0), n, 1)
+            load_slices(job.entries, scratch, data, (0, first, 0), n, 1)
             notes[_FLAGS] |= call(job.read, job.entries, scratch, 0, n)
             if window[_ROOM]:
                 pool = integers(out) + 3 * window[_ROOM] * (part - window[_FIRST])
@@ -125,7 +125,7 @@ def pass_over_parts(
 
 
 @planner
-def _plan(layout: Layout, selection: Selection) -> Launch:
+def _plan(layout: WeightedLayout, selection: Selection) -> Launch:
     n, parts = layout.shape[1], min(tuning.WEIGHED_PARTS, layout.shape[1])
     reading, scratch = entries(layout, selection, _CHUNK, 1, 8 * _NOTES)
     job, work = Parts(reading, read_entries.compile(), n, parts), 16 * n * tuning.SELECT_WORK
@@ -133,7 +133,7 @@ def _plan(layout: Layout, selection: Selection) -> Launch:
 
 
 def _reaching(weights: np.ndarray, before: float, total: float, q: float) -> tuple[int, float]:
-    """As in `narrow`."""
+    """This is `narrow._reaching`, in NumPy."""
     (heavy,) = weights.nonzero()
     sums = before + np.cumsum(weights[heavy])
     nth = int(np.searchsorted(sums / total, q))
@@ -158,10 +158,10 @@ class Window(NamedTuple):
 
 
 class LongSlice:
-    """`arrays` are the addresses where it starts in `x`, `where` and the weights."""
+    """`data` is the `Inputs` of the slice."""
 
-    def __init__(self, layout: Layout, selection: Selection, arrays: list[int]) -> None:
-        self.layout, self.selection, self.arrays = layout, selection, arrays
+    def __init__(self, layout: WeightedLayout, selection: Selection, data: int) -> None:
+        self.layout, self.selection, self.data = layout, selection, data
         self.launch = _plan(layout, selection)
         self.n, self.parts, self.unit = self.launch.job.n, self.launch.job.parts, 1.0
 
@@ -169,16 +169,16 @@ class LongSlice:
         notes = np.zeros((self.parts, _NOTES), INT64)
         words = np.array([*window, window.shift, parts.start, parts.stop, room, 0], INT64)
         words.view(FLOAT64)[_UNIT] = self.unit
-        self.launch(*self.arrays, *map(address, (words, out, notes)))
+        self.launch(self.data, *map(address, (words, out, notes)))
         return notes[parts]
 
     def _histograms(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """And the notes of each part."""
+        """Return them, and the notes of each part."""
         sums = np.zeros((self.parts, _BINS), FLOAT64)
         return sums, self._pass(window, range(self.parts), 0, sums)
 
     def _collected(self, window: Window, parts: range, room: int) -> np.ndarray | Window:
-        """The entries with weight; or, if there is no room for them, the window that they fill."""
+        """Collect the entries with weight. With no room, return the window that they fill."""
         pools = np.empty((len(parts), room, 3), INT64)
         _, found, least, most, *_ = self._pass(window, parts, room, pools).T
         if found.max() > room:
@@ -186,7 +186,7 @@ class LongSlice:
         return np.concatenate([pool[:n] for pool, n in zip(pools, found, strict=True)])
 
     def _guess(self) -> tuple[Window, float]:
-        """The window and the unit of a sample. Little lies outside that, in all but odd data."""
+        """Take a window and a unit from a sample. Little lies outside it, in all but odd data."""
         layout, step = self.layout, max(self.n // _CHUNK, 1)
         spaced: dict[str, Any] = {
             name: steps._replace(along=step * steps.along)
@@ -194,7 +194,7 @@ class LongSlice:
             if (steps := getattr(layout, name))
         }
         sampled = layout._replace(shape=(1, self.n // step, 1), **spaced)
-        sample = LongSlice(sampled, self.selection, self.arrays)
+        sample = LongSlice(sampled, self.selection, self.data)
         found = sample._collected(Window(~LARGEST, LARGEST), range(sample.parts), 2 * _CHUNK)
         keys, _, weights = np.asarray(found).T
         window = Window(int(keys.min()), int(keys.max())) if len(keys) else Window(0, 0)
@@ -219,7 +219,7 @@ class LongSlice:
             sums[:, [0, -1]] = 0
 
     def positions(self) -> list[int] | None:
-        """For each `q`, or None if a weight may be bad."""
+        """Return a position for each `q`, or None if a weight may be bad."""
         window, self.unit = self._guess()
         sums, notes = self._histograms(window)
         totals, least, most, fraction = notes[:, _SURVEY:].view(FLOAT64).T

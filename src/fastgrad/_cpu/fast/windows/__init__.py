@@ -10,16 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection
-from fastgrad._core.records import Shape as Shape
 from fastgrad._core.records import Windows
-from fastgrad._core.shapes import broadcast_strides as broadcast_strides
 from fastgrad._cpu import quantile_filter as plain
-from fastgrad._cpu.fast.select.finish import with_out
+from fastgrad._cpu.fast.arrays import struct_of
 from fastgrad._cpu.fast.select.slicing import layout_of
 from fastgrad._cpu.fast.windows import histograms, networks, sliding
 from fastgrad._cpu.fast.windows.tiles import Filtering
-from fastgrad._cpu.memory import optional_address
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 _MOST_AXES = 3  # that a tile's windows span
@@ -42,4 +38,4 @@ def select_windows(
     run = _remembered(Filtering(*layout_of(x, where), windows, selection), out.index is not None)
     if run is None:
         return plain.select_windows(out, x, where, windows, selection)
-    return with_out(run, out, address(x), optional_address(where))
+    return run(struct_of(x, where), struct_of(*out))

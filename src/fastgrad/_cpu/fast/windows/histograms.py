@@ -8,10 +8,12 @@ import math
 from typing import NamedTuple
 
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.select.finish import Out, write_line
-from fastgrad._cpu.fast.vector.pointers import Bytes, Pointer, opaque, shift
+from fastgrad._cpu.fast.select.finish import write_line
+from fastgrad._cpu.fast.vector import Pointer
+from fastgrad._cpu.fast.vector.pointers import opaque, shift
 from fastgrad._cpu.fast.vector.simd import lane_numbers, load, splat, store, total
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.windows.tiles import Filtering, Tiling, extent, first_result, tiling
@@ -60,13 +62,7 @@ def _move(window: Pointer, leaving: Pointer, entering: Pointer) -> None:
 
 @kernel
 def count_windows(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Job,
-    x: Bytes,
-    where: Bytes,
-    out: Out,
+    start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, out: Outputs
 ) -> int:
     tiles, areas, results, any_empty = job.tiling.tiles, job.areas, job.tiling.finishing.job, 0
     rows, columns, nothing = tiles.rows, tiles.columns, scratch.largest
@@ -76,15 +72,13 @@ def count_windows(
     staged, counts = shift(scratch, areas.staged), shift(scratch, areas.counts)
     ranked, low, high = 0, 0, 0
     for unit in range(start, stop):
-        call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 0)
+        call(job.tiling.load, tiles, unit, data, keys, flags, staged, 0)
         corner, (height, n) = first_result(tiles, unit), extent(tiles, unit)
         for first in range(0, (n + columns.size) * _BINS, zeros.lanes):
             store(zeros + first, splat(zeros, 0))
         for down in range(1 - rows.size, height):
-            leaving, entering = (
-                keys + (down - 1) * tiles.pitch,
-                keys + (down + rows.size - 1) * tiles.pitch,
-            )
+            leaving = keys + (down - 1) * tiles.pitch
+            entering = keys + (down + rows.size - 1) * tiles.pitch
             _move(window, window, zeros)  # which clears it
             for across in range(n + columns.size - 1):
                 own, i = zeros + (opaque(across) + 1) * _BINS, across - columns.size + 1
@@ -109,7 +103,7 @@ def count_windows(
 
 
 def plan(filtering: Filtering) -> Launch | None:
-    """None unless it suits."""
+    """Give None unless histograms suit the call."""
     windows, axes = filtering.windows, filtering.spanned
     if filtering.dtype.itemsize > 1 or windows.footprint or len(axes) != 2:
         return None

@@ -11,10 +11,12 @@ import numpy as np
 
 from fastgrad._core.dtypes import has_nan
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import bits_for, inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
-from fastgrad._cpu.fast.select.finish import Out, write_line
-from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, Bytes, Pointer, Table, opaque, shift
+from fastgrad._cpu.fast.select.finish import write_line
+from fastgrad._cpu.fast.vector import Pointer, Table
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, opaque, shift
 from fastgrad._cpu.fast.vector.simd import (
     blend,
     lane_numbers,
@@ -43,7 +45,7 @@ from fastgrad._math.order import interpolates, ranks
 
 @kernel
 def decode_run(out: Pointer, keys: Pointer, n: int, code: Code) -> int:
-    """From at least a vector of keys to the values themselves."""
+    """Turn at least a vector of keys into the values themselves."""
     floating = -1 if code.infinity else 0
     for first in range(0, n, keys.lanes):
         i = min(first, n - keys.lanes)
@@ -110,7 +112,7 @@ def _count(job: Job, scratch: Pointer, at: int, rows: int, n: int) -> int:
 def _pick(
     job: Job, scratch: Pointer, pairs: Table, counts: Pointer, least: int, at: int, n: int
 ) -> None:
-    """Each window's two keys, by its count. `pairs` starts at the operands for the `least`."""
+    """Pick each window's two keys by its count. `pairs` starts at the operands for the `least`."""
     for i in range(0, n, counts.lanes):
         lower = upper = count = load(counts + i)
         for each in range(least, job.cells + 1):
@@ -174,13 +176,7 @@ def _sort_run(
 
 @kernel
 def sort_windows(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Job,
-    x: Bytes,
-    where: Bytes,
-    out: Out,
+    start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, out: Outputs
 ) -> int:
     tiles, areas, any_empty, had_gaps = job.tiling.tiles, job.areas, 0, 0
     keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
@@ -189,9 +185,9 @@ def sort_windows(
         store(full + opaque(i), splat(full, job.cells))
     for unit in range(start, stop):
         # Flags take time, so a tile gets them at once only if the one before needed them.
-        has_gaps = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, had_gaps)
+        has_gaps = call(job.tiling.load, tiles, unit, data, keys, flags, staged, had_gaps)
         if has_gaps > had_gaps:
-            call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 1)
+            call(job.tiling.load, tiles, unit, data, keys, flags, staged, 1)
         had_gaps, corner, (height, width) = has_gaps, first_result(tiles, unit), extent(tiles, unit)
         for down in range(0, height, job.group):
             for across in range(0, width, job.run):
@@ -214,13 +210,12 @@ def _tile_axes(filtering: Filtering, lanes: int) -> list[int | None]:
 def _tile_size(
     filtering: Filtering, axes: list[int | None], run: int, size: int
 ) -> tuple[int, int]:
-    """The most rows and columns of results."""
+    """Return the most rows and columns of results."""
     depth, height, _ = filtering.footprint(axes).shape
     columns = run * max(1, tuning.TILE_ROW_BYTES // (run * size))
     length = 1 if axes[2] is None else filtering.shape[axes[2]]
-    rows = max(
-        tuning.WINDOW_TILE_BYTES // (size * min(columns, length) * depth), 4 * (height - 1), 1
-    )
+    row_bytes = size * min(columns, length) * depth
+    rows = max(tuning.WINDOW_TILE_BYTES // row_bytes, 4 * (height - 1), 1)
     return (1, columns * rows) if height == 1 and length >= columns else (rows, columns)
 
 
@@ -230,13 +225,13 @@ def _pairs(filtering: Filtering, least: int, cells: int) -> list[int]:
 
 
 def _keeps_bits(filtering: Filtering) -> bool:
-    """Whether a result that is one of the values has that value's dtype."""
+    """Say whether a result that is one of the values has that value's dtype."""
     picks = has_nan(filtering.dtype) or not interpolates(filtering.selection.method)
     return picks and filtering.selection.dtype is None
 
 
 def _shortest(filtering: Filtering, footprint: np.ndarray, lanes: int) -> Graph | None:
-    """The graph with the fewest steps for a window, if it is worth running."""
+    """Return the graph with the fewest steps for a window, if it is worth running."""
     cells = int(footprint.sum())
     graphs, pair = [Graph(footprint)], _pairs(filtering, cells, cells)
     is_row = footprint.shape == (1, 1, cells) and cells <= tuning.LONGEST_DEALT
@@ -254,7 +249,7 @@ def _shortest(filtering: Filtering, footprint: np.ndarray, lanes: int) -> Graph 
 
 
 def plan(filtering: Filtering) -> Launch | None:
-    """None where another algorithm is quicker."""
+    """Give None where another algorithm is quicker."""
     if math.prod(filtering.windows.size) > tuning.NETWORK_BOX:
         return None
     cells = int(filtering.windows.cells.sum())
@@ -282,9 +277,8 @@ def plan(filtering: Filtering) -> Launch | None:
     starts = np.array([(p * tiles.plane_pitch + r * tiles.pitch) * size for p, r in lines])
     keys, flags = starts + areas.keys, starts + areas.flags
     if graph.deals:
-        keys, flags = (
-            area + pitch * np.arange(phases) for area in (areas.dealt_keys, areas.dealt_flags)
-        )
+        starts = pitch * np.arange(phases)
+        keys, flags = areas.dealt_keys + starts, areas.dealt_flags + starts
 
     def sorting(least: int) -> Sorting:
         outputs = graph.ranks(_pairs(filtering, max(least, 1), cells))
@@ -297,23 +291,10 @@ def plan(filtering: Filtering) -> Launch | None:
     has_kernel = is_square and side in squares.SIDES and lower == upper == cells // 2
     decodes = _keeps_bits(filtering) and lower == upper and size == filtering.dtype.itemsize
     decodes &= tiles.columns.out * phases == 1
-    job = Job(
-        tiled,
-        cells,
-        run * phases,
-        group,
-        phases,
-        counting,
-        whole,
-        few,
-        many,
-        any_,
-        run_program.compile(scratch=key),
-        squares.compiled_for(side, key) if has_kernel else None,
-        decode_run.compile(out=key, keys=key) if decodes else None,
-        pitch,
-        areas,
-    )
+    square = squares.compiled_for(side, key) if has_kernel else None
+    decode = decode_run.compile(out=key, keys=key) if decodes else None
+    steps = counting, whole, few, many, any_, run_program.compile(scratch=key), square, decode
+    job = Job(tiled, cells, run * phases, group, phases, *steps, pitch, areas)
     count = max(1 + squares.SIDES[-1], counting.buffers, *(s.program.buffers for s in sortings))
     work = math.prod(filtering.shape) * size * (2 + whole.program.length // (4 * graph.group))
     body = sort_windows.compile(scratch=key)

@@ -17,7 +17,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.vector.pointers import Pointer, Table, shift
+from fastgrad._cpu.fast.vector import Pointer, Table
+from fastgrad._cpu.fast.vector.pointers import shift
 from fastgrad._cpu.fast.vector.simd import larger, load, smaller, store
 
 READ, MIN, MAX, ADD = range(4)
@@ -83,7 +84,7 @@ class Graph:
         return _tree(join, [[self.cell(line, column)] for line in lines])
 
     def _windows(self, join: Join, low: int, high: int) -> list[list[Value]]:
-        """For each window of the group, places `low` to `high` of what its cells join to."""
+        """Join the cells of each window of the group, and return places `low` to `high` of each."""
         if self.group == 1:
             columns = [(j, np.flatnonzero(cells).tolist()) for j, cells in enumerate(self._lines.T)]
             parts = [self.joined(join, lines, j) for j, lines in columns if lines]
@@ -103,7 +104,7 @@ class Graph:
         return split(self.joined(join, range(self.group - 1, height)), 0, 0, self.group)
 
     def ranks(self, wanted: Sequence[int]) -> list[Value]:
-        """The keys at these ranks, for each window of the group in turn."""
+        """Return the keys at these ranks, for each window of the group in turn."""
         low = min(wanted)
         windows = self._windows(self.merge, low, max(wanted))
         return [keys[rank - low] for keys in windows for rank in wanted]
@@ -112,7 +113,7 @@ class Graph:
         return [total for (total,) in self._windows(self._add, 0, 0)]
 
     def needed(self, outputs: Sequence[Value]) -> dict[int, int]:
-        """The nodes that `outputs` depend on, in order, each with its columns beyond the run's."""
+        """List the nodes that `outputs` need, in order, each with its columns beyond the run's."""
         extra: dict[int, int] = {}
         for node, column in outputs:
             extra[node] = max(extra.get(node, 0), column)
@@ -185,7 +186,7 @@ def operand(scratch: Pointer, words: Table, at: int) -> Pointer:
 
 @kernel
 def run_program(program: Program, scratch: Pointer, at: int, n: int) -> int:
-    """On `n` windows, the first of which starts `at` bytes into the tile."""
+    """Run it on `n` windows, the first of which starts `at` bytes into the tile."""
     lanes = scratch.lanes
     for nth in range(program.length):
         step = program.steps + nth * _WORDS

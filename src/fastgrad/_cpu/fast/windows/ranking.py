@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.vector.pointers import Integers, Pointer, opaque
+from fastgrad._cpu.fast.vector import Integers, Pointer
+from fastgrad._cpu.fast.vector.pointers import opaque
 
 CELL_BITS = 31  # an item holds a cell's number, under the digits of its key
 CELL = 2**CELL_BITS - 1

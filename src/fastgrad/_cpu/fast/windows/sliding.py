@@ -10,20 +10,13 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from fastgrad._cpu.fast import tuning
+from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.select.finish import Out, write_line
+from fastgrad._cpu.fast.select.finish import write_line
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, Table
 from fastgrad._cpu.fast.vector.bits import count_bits, nth_bit
-from fastgrad._cpu.fast.vector.pointers import (
-    Bytes,
-    Integers,
-    Pointer,
-    Table,
-    as_bytes,
-    integers,
-    opaque,
-    shift,
-)
+from fastgrad._cpu.fast.vector.pointers import as_bytes, integers, opaque, shift
 from fastgrad._cpu.fast.vector.simd import load, true_lanes
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets, split
@@ -175,7 +168,7 @@ class Job(NamedTuple):
 
 
 @inline
-def _rank_cells(job: Job, scratch: Pointer, unit: int, x: Bytes, where: Bytes) -> tuple[int, int]:
+def _rank_cells(job: Job, scratch: Pointer, unit: int, data: Inputs) -> tuple[int, int]:
     """Load and sort a tile. Returns how many cells are present, and whether any is not.
 
     Those that are not share a rank that the cursor never reaches.
@@ -184,7 +177,7 @@ def _rank_cells(job: Job, scratch: Pointer, unit: int, x: Bytes, where: Bytes) -
     keys, flags = shift(words, areas.keys), shift(words, areas.flags)
     items = shift(words, areas.items)
     staged, rank_of = shift(words, areas.staged), shift(scratch, areas.ranks)
-    has_gaps = call(job.tiling.load, tiles, unit, x, where, keys, flags, staged, 1)
+    has_gaps = call(job.tiling.load, tiles, unit, data, keys, flags, staged, 1)
     height, width = cell_extent(tiles, unit)
     present, nowhere = 0, _nowhere(tiles)
     for line in range(tiles.planes.size * height):
@@ -207,13 +200,7 @@ def _nowhere(tiles: Tiles) -> int:
 
 @kernel
 def slide_windows(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Job,
-    x: Bytes,
-    where: Bytes,
-    out: Out,
+    start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, out: Outputs
 ) -> int:
     words, index, any_empty = integers(scratch), out.index, 0
     tiles, results = job.tiling.tiles, job.tiling.finishing.job
@@ -224,7 +211,7 @@ def slide_windows(
     lower, upper, nowhere = shift(words, areas.lower), shift(words, areas.upper), _nowhere(tiles)
     q, ranked, low, high = results.q[0], 0, 0, 0
     for unit in range(start, stop):
-        present, has_gaps = _rank_cells(job, scratch, unit, x, where)
+        present, has_gaps = _rank_cells(job, scratch, unit, data)
         corner, (lines, n) = first_result(tiles, unit), extent(tiles, unit)
         line_step, step = tiles.rows.out, tiles.columns.out
         if job.upright:
@@ -290,7 +277,7 @@ def _changes(footprint: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _edges(changes: np.ndarray, axis: int, tiles: Tiles) -> Edges:
-    """The cells that have no neighbour before them along `axis`, and those with none after."""
+    """Find the cells with no neighbour before them along `axis`, and those with none after."""
     back = _cells(np.delete(changes, -1, axis) > 0, tiles)
     front = _cells(np.delete(changes, 0, axis) < 0, tiles)
     return Edges(back, front, len(back), tiles.pitch if axis == 1 else 1)

@@ -7,7 +7,8 @@ import numpy as np
 from numba.core import types
 
 from fastgrad._cpu.fast.compiler import Choice, kernel
-from fastgrad._cpu.fast.vector.pointers import Pointer, PointerType, shift
+from fastgrad._cpu.fast.vector import Pointer
+from fastgrad._cpu.fast.vector.pointers import PointerType, shift
 from fastgrad._cpu.fast.vector.primitives import I64, Builder, Definition, primitive
 from fastgrad._cpu.fast.vector.simd import larger, load, smaller, store
 from fastgrad._cpu.fast.vector.structs import Compiled
@@ -17,7 +18,7 @@ SIDES = (3, 5)
 
 
 def _in_registers(graph: Graph, inputs: list[Value], outputs: list[Value], name: str) -> Any:
-    """A primitive that finds one vector of each output.
+    """Make a primitive that finds one vector of each output.
 
     Inputs and outputs each lie in rows. Pitches, and how far columns are `apart`, are in bytes.
     """
@@ -56,10 +57,8 @@ class Square(NamedTuple):
 @functools.cache
 def _square(side: int) -> Square:
     graph = Graph(np.ones((side, side), bool))
-    cells, column = (
-        [graph.cell(line) for line in range(side)],
-        graph.joined(graph.merge, range(side)),
-    )
+    cells = [graph.cell(line) for line in range(side)]
+    column = graph.joined(graph.merge, range(side))
     middle = graph.ranks([side * side // 2])
     sort = _in_registers(graph, cells, column, f"sort{side}")
     return Square(side, sort, _in_registers(graph, column, middle, f"select{side}"))
@@ -69,7 +68,7 @@ def _square(side: int) -> Square:
 def square_medians(
     out: Pointer, out_pitch: int, keys: Pointer, pitch: int, channels: int, n: int, square: Choice
 ) -> int:
-    """Of `n` windows. The rows after `out` take their sorted columns."""
+    """Take the medians of `n` windows. The rows after `out` get their sorted columns."""
     columns = shift(out, out_pitch)
     for i in range(0, n + (square.side - 1) * channels, keys.lanes):
         square.sort_column(columns + i, out_pitch, keys + i, pitch, 0)

@@ -13,15 +13,15 @@ import numpy as np
 from fastgrad._core.backend import Selection
 from fastgrad._core.records import Shape, Windows
 from fastgrad._core.shapes import contiguous_strides
+from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import copy_bytes
 from fastgrad._cpu.fast.select.encode import read_vector, traits_of
 from fastgrad._cpu.fast.select.finish import Finishing, finishing
+from fastgrad._cpu.fast.vector import Bytes, Pointer
 from fastgrad._cpu.fast.vector.pointers import (
     VECTOR_BYTES,
-    Bytes,
-    Pointer,
     as_bytes,
     opaque,
     prefetch,
@@ -54,22 +54,19 @@ class Filtering(NamedTuple):
         return [axis for axis, size in enumerate(self.windows.size) if size > 1]
 
     def footprint(self, axes: Sequence[int | None]) -> np.ndarray:
-        """Over a tile's three axes. Those that the window spans are among them, in order."""
+        """Return it over a tile's three axes, which include those that the window spans."""
         return self.windows.cells.reshape([1 if a is None else self.windows.size[a] for a in axes])
 
     def interleaved(self) -> "Filtering":
-        """With channels along the last axis merged into the spanned axis before, if they can be."""
+        """Merge channels along the last axis into the spanned axis before, if they can be."""
         size, before, channels = self.windows.size, self.windows.before, self.shape[-1]
         arrays = [self.strides, *filter(None, [self.where_strides])]
         if size[-1] > 1 or size[-2] == 1 or any(s[-2] != channels * s[-1] for s in arrays):
             return self
         cells = np.zeros((*size[:-2], (size[-2] - 1) * channels + 1), bool)
         cells[..., ::channels] = self.windows.cells[..., 0]
-        windows = self.windows._replace(
-            size=cells.shape,
-            before=(*before[:-2], before[-2] * channels),
-            footprint=footprint_text(cells),
-        )
+        before, text = (*before[:-2], before[-2] * channels), footprint_text(cells)
+        windows = self.windows._replace(size=cells.shape, before=before, footprint=text)
         strides, where = (s and (*s[:-2], s[-1]) for s in (self.strides, self.where_strides))
         shape = (*self.shape[:-2], self.shape[-2] * channels)
         return Filtering(shape, strides or (), self.dtype, where, windows, self.selection, channels)
@@ -101,7 +98,7 @@ class Tiles(NamedTuple):
 
 @inline
 def tile_at(tiles: Tiles, unit: int) -> tuple[int, int, int, int]:
-    """The tile's step of the outer walk, and its first plane, row and column."""
+    """Return the tile's step of the outer walk, and its first plane, row and column."""
     rest, across = split(unit, tiles.columns.tiles)
     rest, plane = split(rest, tiles.planes.tiles)
     outer, down = split(rest, tiles.rows.tiles)
@@ -110,7 +107,7 @@ def tile_at(tiles: Tiles, unit: int) -> tuple[int, int, int, int]:
 
 @inline
 def extent(tiles: Tiles, unit: int) -> tuple[int, int]:
-    """The tile's rows and columns of results."""
+    """Return the tile's rows and columns of results."""
     (_, _, row, column), rows, columns = tile_at(tiles, unit), tiles.rows, tiles.columns
     return min(rows.tile, rows.length - row), min(columns.tile, columns.length - column)
 
@@ -151,15 +148,14 @@ def _stage(out: Pointer, line: Bytes, stride: int, start: int, n: int, tiles: Ti
 def load_tile(
     tiles: Tiles,
     unit: int,
-    x: Bytes,
-    where: Bytes,
+    data: Inputs,
     keys: Pointer,
     flags: Pointer,
     staged: Pointer,
     flagged: int,
     traits: Choice,
 ) -> int:
-    """Returns 1 if an entry is missing. `flags` is written only if it is `flagged`."""
+    """Return 1 if an entry is missing. `flags` is written only if it is `flagged`."""
     planes, rows, columns, lanes = tiles.planes, tiles.rows, tiles.columns, keys.lanes
     outer, plane, row, column = tile_at(tiles, unit)
     in_x, in_where, _ = offsets(tiles.outer, outer)
@@ -176,10 +172,10 @@ def load_tile(
             left, right = 0, width
             if tiles.mode >= CONSTANT:
                 left, right = min(max(-start, 0), width), min(columns.length - start, width)
-            values = x + (in_x + p * planes.x + r * rows.x)
+            values = data.x + (in_x + p * planes.x + r * rows.x)
             _stage(staged, values, columns.x, start, width, tiles)
             if traits.masked:
-                kept = where + (in_where + p * planes.where + r * rows.where)
+                kept = data.where + (in_where + p * planes.where + r * rows.where)
                 _stage(mask, kept, columns.where, start, width, tiles)
             ahead = values + (2 * rows.x + start * columns.x)
             for i in range(0, width, lanes):
@@ -211,7 +207,7 @@ class Tiling(NamedTuple):
 
     @property
     def cells(self) -> int:
-        """In a tile, with room for the last vector."""
+        """Count those of a tile, with room for the last vector."""
         return self.tiles.planes.size * self.tiles.plane_pitch + VECTOR_BYTES
 
     def staged_bytes(self, itemsize: int) -> int:
@@ -221,7 +217,7 @@ class Tiling(NamedTuple):
 def tiling(
     filtering: Filtering, axes: Sequence[int | None], rows: int, columns: int, key_size: int
 ) -> Tiling:
-    """For tiles of at most so many results. `axes` are those of the planes, rows and columns."""
+    """Plan tiles of at most so many results. `axes` are those of the planes, rows and columns."""
     shape, strides, dtype, where_strides, windows, selection, channels = filtering
     steps = strides, where_strides or (0,) * len(shape), contiguous_strides(shape, 1)
 
@@ -237,14 +233,9 @@ def tiling(
     pitch = odd_lines((across.tile + across.size - 1) * key_size) // key_size
     cval = code_for(dtype, windows.cval).nodata
     margins = pitch, pitch * (down.tile + down.size - 1), windows.mode, cval
-    tiles = Tiles(
-        outer, planes, down, across, *margins, code_for(dtype, selection.nodata), channels
-    )
-    load = load_tile.compile(
-        keys=f"i{key_size}",
-        flags=f"i{key_size}",
-        staged=f"i{dtype.itemsize}",
-        traits=traits_of(dtype, selection, where_strides is not None),
-    )
-    finish = finishing(selection, dtype, math.prod(shape), f"i{key_size}")
+    code = code_for(dtype, selection.nodata)
+    tiles = Tiles(outer, planes, down, across, *margins, code, channels)
+    key, traits = f"i{key_size}", traits_of(dtype, selection, where_strides is not None)
+    load = load_tile.compile(keys=key, flags=key, staged=f"i{dtype.itemsize}", traits=traits)
+    finish = finishing(selection, dtype, math.prod(shape), key)
     return Tiling(tiles, load, finish, selection.min_count)

@@ -4,7 +4,7 @@
 `sums` has those that the card has atomics for, and those of floats that must keep their order.
 """
 
-from fastgrad._core.backend import UNWRITE, Lookup
+from fastgrad._core.backend import UNWRITE, Updates
 from fastgrad._core.dtypes import kind
 from fastgrad._cuda.general.copy import copy
 from fastgrad._cuda.general.scatter import folds, sums, writes
@@ -12,16 +12,8 @@ from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
 
 
-def scatter(
-    queue: Queue,
-    out: View,
-    initial: View | None,
-    index: View,
-    values: View,
-    lookup: Lookup,
-    reduce: str | None,
-    deterministic: bool,
-) -> bool:
+def scatter(queue: Queue, out: View, initial: View | None, updates: Updates) -> bool:
+    index, values, lookup, reduce, deterministic, _ = updates
     index, bad = queue.aligned(index), queue.flag()
     moves = reduce in (None, UNWRITE)
     work = out if moves or out.layout.aligned else queue.empty(out.shape, out.dtype)

@@ -55,7 +55,7 @@ def numbering(lookup: Lookup, index: Layout, shape: Shape) -> tuple[list[Dim], P
 
 @device
 def slot_of(table: Any, hash_bits: int, destination: int, claims: bool) -> int:
-    """Where its word is. Unless it `claims` one, a destination that has none gets a word of 0."""
+    """Find its word. Unless it `claims` one, a destination that has none gets a word of 0."""
     if not hash_bits:
         return destination
     name, nobody = np.uint64(destination + 1), np.uint64(0)

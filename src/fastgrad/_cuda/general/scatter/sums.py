@@ -89,7 +89,7 @@ def list_rows(
 
 @device
 def _end_of_run(targets: Any, start: int) -> int:
-    """By steps that double, and then halve."""
+    """Search by steps that double, and then halve."""
     last, step = start, 1
     while last + step < len(targets) and targets[last + step] == targets[start]:
         last, step = last + step, 2 * step
@@ -109,7 +109,7 @@ def _run_adder(value_format: str) -> Any:
     def add_runs(
         count: int, block: Walk, targets: Any, sources: Any, out: Any, values: Any
     ) -> None:
-        """A thread for each column of a run: floats that are added in order cannot be shared."""
+        """Each column of a run has a thread: floats that are added in order cannot be shared."""
         terms = cuda.local.array(_AHEAD, held)
         for i in range(first_item(), count, grid_step()):
             start, column = split(i, block[0][0])

@@ -104,9 +104,8 @@ def _plan(out: Layout, index: Layout, values: Layout, lookup: Lookup) -> _Plan:
 def scatter(
     queue: Queue, out: View, index: View, values: View, lookup: Lookup, backwards: bool, bad: View
 ) -> None:
-    rows, places, owners, axes, numbers, table, word = _plan(
-        out.layout, index.layout, values.layout, lookup
-    )
+    layouts = out.layout, index.layout, values.layout
+    rows, places, owners, axes, numbers, table, word = _plan(*layouts, lookup)
     claims = table.cleared(queue), readable(queue, index)
     queue.run(claim_blocks, rows[0][0], rows, numbers, table.hash_bits, *claims, bad)
     how = places, axes, owners, numbers, table.hash_bits, int(backwards)

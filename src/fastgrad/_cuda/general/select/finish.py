@@ -51,10 +51,8 @@ def in_launches(
     any_empty = queue.flag() if watches else out.counts
     results = [(array or out.values).flat("u1") for array in (*out[:3], any_empty)]
     numbers = (number_of(x.dtype), number_of(out.values.dtype))
-    wanted = [
-        *[int(a is not None) for a in out[1:3]],
-        out.counts.dtype.itemsize if out.counts else 0,
-    ]
+    count_size = out.counts.dtype.itemsize if out.counts else 0
+    wanted = [int(out.index is not None), int(out.weight is not None), count_size]
     for first in range(0, len(selection.q), MOST_Q):
         q = selection.q[first : first + MOST_Q]
         launch((Wanted(selection.method, first, len(q), *wanted), by_value(q), numbers, *results))

@@ -16,7 +16,7 @@ from fastgrad._runtime.plans import planner
 
 @device
 def _pair(within: Walk, index: Any, signed: int, i: int, bad: Any) -> tuple[bool, int, int]:
-    """Whether pair `i` takes a gradient, and its offsets in a slice."""
+    """Say whether pair `i` takes a gradient, and its offsets in a slice."""
     lower, upper = np.int64(index[2 * i]), np.int64(index[2 * i + 1])
     if signed and lower < 0:
         return False, 0, 0

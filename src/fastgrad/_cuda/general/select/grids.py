@@ -78,7 +78,7 @@ def narrow_searches(
     weights: Any,
     any_empty: Any,
 ) -> None:
-    """A block for each slice. The last step writes the results."""
+    """Each slice has a block. The last step writes the results."""
     sums = cuda.shared.array(ALL_SUMS, np.int64)
     asked, slices = (request, q, numbers, values, index, weights, any_empty), kept[0][0]
     _, place, places = seat(1, 0)

@@ -44,7 +44,7 @@ class Digits(NamedTuple):
 
 
 def plan_digits(slicing: Slicing, group: int, request: Any, most_bits: int) -> Digits:
-    """For `group` slices in a block."""
+    """Plan for `group` slices in a block."""
     searches = min(2 * request.quantiles, MOST_SEARCHES // group)
     bits = min(most_bits, (BINS // (group * searches)).bit_length() - 1)
     position_bits = (slicing.length - 1).bit_length() * request.return_index
@@ -54,7 +54,7 @@ def plan_digits(slicing: Slicing, group: int, request: Any, most_bits: int) -> D
 
 @device
 def _digit_at(digits: Digits, step: int) -> tuple[int, int, int]:
-    """The word that a step narrows, the shift of its digit, and how many values that can have."""
+    """Return the word that a step narrows, its digit's shift, and how many values that has."""
     bits = digits.bits
     word, left = KEY, digits.key_bits - step * bits
     if left <= 0:
@@ -64,7 +64,7 @@ def _digit_at(digits: Digits, step: int) -> tuple[int, int, int]:
 
 @device
 def _bin_of(searches: Any, wanted: int, bits: int, digit: Any, key: int, position: int) -> int:
-    """In the histogram of the first search that agrees with an entry so far; or -1."""
+    """Find an entry's bin in the histogram of the first search that it matches so far, or -1."""
     word, shift, values = digit
     value = np.int64(key if word == KEY else position)
     for nth in range(wanted):
@@ -107,7 +107,7 @@ def count_digits(
 
 @device
 def _take_digit(search: Any, digit: Any, bins: Any, sums: Any) -> None:
-    """The one under which the rank falls. The bounds only matter if `x` changes meanwhile."""
+    """Take the digit under which the rank falls. The bounds matter only if `x` changes."""
     word, shift, values = digit
     rank, part = search[RANK], 0
     while part < COARSE - 1 and rank >= sums[part]:

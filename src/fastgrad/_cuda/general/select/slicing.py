@@ -82,7 +82,7 @@ def slicing_of(
 
 @device
 def read_key(within: Walk, rules: Rules, entries: Any, position: int) -> tuple[int, int]:
-    """The key of one entry of a slice, and whether it is `PRESENT`.
+    """Return the key of one entry of a slice, and whether it is `PRESENT`.
 
     `entries` is `x`, `where`, and where the slice starts in each.
     """
@@ -106,7 +106,7 @@ def read_key(within: Walk, rules: Rules, entries: Any, position: int) -> tuple[i
 
 @device
 def ordinal(rules: Rules, key: int) -> int:
-    """A key, shifted up to start at 0. One of 64 bits is to be read as unsigned."""
+    """Shift a key up to start at 0. One of 64 bits is to be read as unsigned."""
     return key ^ ~LARGEST if rules.largest == LARGEST else key + rules.largest + 1
 
 

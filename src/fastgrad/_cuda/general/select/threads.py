@@ -17,7 +17,7 @@ from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, power_of_t
 
 @device
 def _position(within: Walk, rules: Rules, entries: Any, key: int, rank: int) -> int:
-    """Where a stable sort finds `rank`, which has `key`."""
+    """Return where a stable sort finds `rank`, which has `key`."""
     for position in range(within[0][0]):
         other, state = read_key(within, rules, entries, position)
         rank -= int(state == PRESENT and other < key)
@@ -31,7 +31,7 @@ def _position(within: Walk, rules: Rules, entries: Any, key: int, rank: int) -> 
 
 @device
 def _key_at(keys: Any, run: int, length: int, rank: int) -> int:
-    """From one sorted run, or from two by a search for how many of the least the first holds."""
+    """Read one sorted run, or search two for how many of the least keys the first one holds."""
     if length <= run:
         return np.int64(keys[rank])
     taken, most = max(rank + 1 - run, 0), min(rank + 1, run)

@@ -8,39 +8,19 @@ bits do not depend on the number of threads.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Lookup
+from fastgrad._core.backend import Lookup, Updates
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.move.actions import BY_REDUCE, TAKE, WRITE, Action
+from fastgrad._cpu.fast.move.actions import BY_REDUCE, TAKE
 from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.move.gather import number_blocks
-from fastgrad._cpu.fast.move.scatter import strips
-from fastgrad._cpu.fast.move.scatter.cut import (
-    CONSTANT,
-    IN_PLACE,
-    TWIN,
-    RowList,
-    Sample,
-    leave_threads_idle,
-    sort_axes,
-)
-from fastgrad._cpu.fast.move.scatter.ordered import overwrite, reduce_segments
+from fastgrad._cpu.fast.move.scatter import cut, ordered, strips
 from fastgrad._cpu.memory import in_native_order, optional_address
 from fastgrad._runtime.internals import address
 from fastgrad._runtime.pool import threads_for
-
-
-def _pays_by_destination(rows: RowList, action: Action, start_from: int) -> bool:
-    size = rows.block_bytes
-    if start_from == IN_PLACE or action == TAKE or size > tuning.WIDE_BLOCK_BYTES:
-        return False
-    if action == WRITE:
-        return start_from == TWIN and size >= tuning.OVERWRITE_BLOCK_BYTES
-    return size >= tuning.SEGMENTS_BLOCK_BYTES and rows.blocks * size >= tuning.SEGMENTS_BYTES
 
 
 def _last_first(
@@ -52,40 +32,13 @@ def _last_first(
     return (np.flip(index, of_index), np.flip(values, turns)) if turns else (index, values)
 
 
-def _by_destination(
-    out: np.ndarray,
-    initial: Any,
-    numbers: np.ndarray,
-    values: np.ndarray,
-    rows: RowList,
-    threads: int,
-    action: Action,
-) -> bool:
-    """Whether it was done so. Sums into one hot block are better shared by columns."""
-    if action == WRITE:
-        overwrite(out, initial, numbers, values, rows, threads)
-        return True
-    sample = Sample(numbers, rows.blocks)
-    if sample.crowding(threads) > 1:
-        return False
-    reduce_segments(out, initial, numbers, values, rows, threads, action, sample)
-    return True
-
-
-def scatter(
-    out: np.ndarray,
-    initial: np.ndarray | None,
-    index: np.ndarray,
-    values: np.ndarray,
-    lookup: Lookup,
-    reduce: str | None,
-    deterministic: bool,
-) -> bool:
-    index, action, start_from = in_native_order(index), BY_REDUCE[reduce], IN_PLACE
+def scatter(out: np.ndarray, initial: np.ndarray | None, updates: Updates) -> bool:
+    index, values, lookup, reduce = updates[:4]
+    index, action, start_from = in_native_order(index), BY_REDUCE[reduce], cut.IN_PLACE
     if initial is not None and initial.size == 1 and initial.dtype in (out.dtype, values.dtype):
-        initial, start_from = initial.astype(out.dtype, copy=False), CONSTANT
+        initial, start_from = initial.astype(out.dtype, copy=False), cut.CONSTANT
     elif initial is not None and (initial.dtype, initial.strides) == (out.dtype, out.strides):
-        start_from = TWIN
+        start_from = cut.TWIN
     if action == TAKE:
         index, values = _last_first(index, values, lookup)
     steps = values.strides
@@ -95,24 +48,22 @@ def scatter(
     work = out.itemsize * (3 * math.prod(lookup.shape) + out.size * (initial is not None))
     threads, sample = threads_for(work), None
     if work >= tuning.SHARED_WORK and index.size:
-        axes = sort_axes(lookup, (out.strides, index.strides, steps), out.itemsize, values.itemsize)
-        rows = (
-            axes.row_list
-            if axes.row_list and _pays_by_destination(axes.row_list, action, start_from)
-            else None
+        axes = cut.sort_axes(
+            lookup, (out.strides, index.strides, steps), out.itemsize, values.itemsize
         )
-        if rows or leave_threads_idle(axes, out.itemsize, threads):
+        rows = axes.row_list
+        rows = rows if rows and ordered.pays(rows, action, start_from) else None
+        if rows or cut.leave_threads_idle(axes, out.itemsize, threads):
             if (numbers := number_blocks(index, lookup.bounds)) is None:
                 return False
-            if rows and _by_destination(out, initial, numbers, values, rows, threads, action):
+            if rows and ordered.scatter((out, initial, numbers, values), rows, threads, action):
                 return True
-            index, sample = numbers, Sample(numbers, axes.depth.length)
+            index, sample = numbers, cut.Sample(numbers, axes.depth.length)
 
     layouts = (out.dtype, index.dtype, values.dtype), (out.strides, index.strides, steps)
-    launch = strips.plan(
-        lookup, action, *layouts, start_from, threads, sample.crowding(threads) if sample else 0
-    )
-    if initial is not None and launch.job.start_from == IN_PLACE:
+    crowding = sample.crowding(threads) if sample else 0
+    launch = strips.plan(lookup, action, *layouts, start_from, threads, crowding)
+    if initial is not None and launch.job.start_from == cut.IN_PLACE:
         copy(out, initial)
     cuts = sample.cuts(launch.job.owners) if sample and launch.job.owners > 1 else None
     arrays = map(address, (out, index, values))

@@ -54,7 +54,7 @@ class Axes(NamedTuple):
 def sort_axes(
     lookup: Lookup, strides: tuple[Shape, Shape, Shape], size: int, value_size: int
 ) -> Axes:
-    """For the strides of out, the index and the values."""
+    """`strides` holds those of `out`, of the index and of the values."""
     axes = [LookupAxis(*dim) for dim in merge(lookup_dims(lookup, *strides))]
     *outer, free = [NO_AXIS, *(axis for axis in axes if axis.x)]
     *turns, turn = [NO_AXIS, *(axis for axis in axes if not axis.x)]
@@ -79,7 +79,7 @@ class Cut(NamedTuple):
 
 
 def leave_threads_idle(axes: Axes, itemsize: int, threads: int) -> bool:
-    """Whether the free axes leave threads with nothing to do, and destinations can be shared."""
+    """Say whether the free axes leave threads idle, and the destinations can be shared out."""
     strips, reach = axes.free.length, axes.depth.length * itemsize
     if axes.turn_is_last:
         quick = reach <= tuning.SHARED_REACH
@@ -147,7 +147,7 @@ class Sample:
         self.positions = np.sort(numbers.squeeze().flat[spread])  # `flat` takes 32 axes
 
     def crowding(self, threads: int, bits: int = 0) -> int:
-        """How many threads' worth of terms go to the hottest destination: a power of two.
+        """Estimate how many threads' worth of terms the hottest destination gets: a power of two.
 
         Each `2**bits` neighbours count as one.
         """
@@ -160,7 +160,7 @@ class Sample:
         return crowd
 
     def cuts(self, owners: int) -> np.ndarray:
-        """Where each owner's range starts, and then the end. Clearing costs two terms a block."""
+        """Return where each owner's range starts, and the end. Clearing costs two terms a block."""
         cleared = max(1, min(2 * len(self.positions) * self.depth // self.rows, 8 * _SAMPLE))
         work = np.sort(np.append(self.positions, _upto(cleared) * self.depth // cleared))
         return np.append(work[_upto(owners) * len(work) // owners], self.depth)

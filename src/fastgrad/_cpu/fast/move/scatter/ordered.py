@@ -5,7 +5,7 @@ Plain writes become a gather, in which a row that a later one overwrites is neve
 sort the rows by tile, and finish each tile in cache.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -15,20 +15,13 @@ from fastgrad._core.dtypes import number_format
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
-from fastgrad._cpu.fast.move.actions import (
-    GATHER,
-    STREAM,
-    Action,
-    LookupAxis,
-    act_on_block,
-    blocks_ahead,
-    formats_for,
-)
+from fastgrad._cpu.fast.move import actions
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
 from fastgrad._cpu.fast.move.buckets import Buckets
-from fastgrad._cpu.fast.move.scatter.cut import RowList, Sample
+from fastgrad._cpu.fast.move.scatter.cut import IN_PLACE, TWIN, RowList, Sample
 from fastgrad._cpu.fast.move.visit import LIST_LENGTH, OWNED_BATCH, SCRATCH_BYTES, list_owned
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers, Pointer, as_bytes, pointer_to, shift
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer
+from fastgrad._cpu.fast.vector.pointers import as_bytes, pointer_to, shift
 from fastgrad._runtime import limits
 from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
@@ -36,7 +29,7 @@ from fastgrad._runtime.plans import planner
 
 class Overwrite(NamedTuple):
     layout: RowList
-    bytes: LookupAxis  # of a block
+    bytes: actions.LookupAxis  # of a block
     units: int
     ahead: int
 
@@ -65,32 +58,17 @@ def overwrite_blocks(
     for nth in range(low, high):
         source, to = pointer_to(sources[nth]), out + nth * size
         later = pointer_to(sources[min(nth + job.ahead, high - 1)])
-        act_on_block(action, source, to, size, job.bytes, later, to)
+        actions.act_on_block(action, source, to, size, job.bytes, later, to)
     return 0
 
 
 @planner
 def _plan_overwrite(layout: RowList, index: np.dtype, threads: int) -> Launch:
     size, format = layout.block_bytes, number_format(index)
-    job = Overwrite(layout, LookupAxis(size, 1, 0, 1), threads, blocks_ahead(size))
-    body = overwrite_blocks.compile(
-        places=format, index=format, action=STREAM if layout.streams else GATHER
-    )
+    job = Overwrite(layout, actions.LookupAxis(size, 1, 0, 1), threads, actions.blocks_ahead(size))
+    action = actions.STREAM if layout.streams else actions.GATHER
+    body = overwrite_blocks.compile(places=format, index=format, action=action)
     return Launch(body, job, threads, 2 * layout.blocks * size + 8 * layout.rows, SCRATCH_BYTES)
-
-
-def overwrite(
-    out: np.ndarray,
-    x: np.ndarray,
-    numbers: np.ndarray,
-    values: np.ndarray,
-    layout: RowList,
-    threads: int,
-) -> None:
-    sources = np.empty(layout.blocks, np.int64)
-    _plan_overwrite(layout, numbers.dtype, threads)(
-        *map(address, (out, x, numbers, values, sources))
-    )
 
 
 class Segments(NamedTuple):
@@ -146,7 +124,7 @@ def reduce_tiles(
             row = shift(values, (terms[at] >> bits) * layout.pitch)
             later_block = initial + (top + height + (at & (height - 1))) * job.initial_pitch
             later_row = as_bytes(values) + (terms[at + job.ahead] >> bits) * layout.pitch
-            act_on_block(action, target, row, width, layout.columns, later_block, later_row)
+            actions.act_on_block(action, target, row, width, layout.columns, later_block, later_row)
         copy_block(job.write, out + top * layout.block_bytes, as_bytes(x), 1, length)
     return 0
 
@@ -157,40 +135,33 @@ def _plan(
     dtypes: tuple[np.dtype, np.dtype, np.dtype],
     twin: bool,
     threads: int,
-    action: Action,
+    action: actions.Action,
     bits: int,
 ) -> Launch:
-    """For out, the index and the values."""
-    tiles, formats = -(-layout.blocks >> bits), formats_for(action, *dtypes)
+    """`dtypes` holds those of `out`, of the index and of the values."""
+    tiles, formats = -(-layout.blocks >> bits), actions.formats_for(action, *dtypes)
     del formats["index"]
     size, length = dtypes[0].itemsize, layout.columns.length << bits
     row_bytes = layout.columns.length * layout.columns.values
-    job = Segments(
-        layout,
-        bits,
-        tiles,
-        threads * limits.PIECES_PER_THREAD,
-        blocks_ahead(row_bytes),
-        layout.block_bytes * twin,
-        block((1,), (length, size, size * twin), dtypes[0]),
-        block((1,), (length, size, size), dtypes[0], streams=layout.streams),
-    )
+    read = block((1,), (length, size, size * twin), dtypes[0])
+    write = block((1,), (length, size, size), dtypes[0], streams=layout.streams)
+    units, ahead = threads * limits.PIECES_PER_THREAD, actions.blocks_ahead(row_bytes)
+    job = Segments(layout, bits, tiles, units, ahead, layout.block_bytes * twin, read, write)
     work = 2 * layout.blocks * layout.block_bytes + layout.rows * row_bytes
-    return Launch(
-        reduce_tiles.compile(**formats, action=action), job, job.units, work, length * size
-    )
+    body = reduce_tiles.compile(**formats, action=action)
+    return Launch(body, job, job.units, work, length * size)
 
 
-def reduce_segments(
-    out: np.ndarray,
-    initial: np.ndarray,
-    numbers: np.ndarray,
-    values: np.ndarray,
-    layout: RowList,
-    threads: int,
-    action: Action,
-    sample: Sample,
-) -> None:
+def scatter(arrays: tuple[Any, ...], layout: RowList, threads: int, action: actions.Action) -> bool:
+    """Return whether it was done. `arrays` are out, initial, the numbered index and the values."""
+    out, initial, numbers, values = arrays
+    if action == actions.WRITE:
+        sources = np.empty(layout.blocks, np.int64)
+        _plan_overwrite(layout, numbers.dtype, threads)(*map(address, (*arrays, sources)))
+        return True
+    sample = Sample(numbers, layout.blocks)
+    if sample.crowding(threads) > 1:  # sums into one hot block are better shared by columns
+        return False
     # Hot blocks are often neighbours, and one tile of them must not keep the other threads waiting.
     bits = (tuning.SEGMENTS_TILE_BYTES // layout.block_bytes // 2).bit_length()
     while bits and sample.crowding(2 * threads - 1, bits) > 1:
@@ -201,3 +172,13 @@ def reduce_segments(
     buckets = Buckets(Groups(rows, reduce.job.tiles), bits)
     ends, terms = buckets.starts[1:], buckets.order()
     reduce(*map(address, (out, initial, values, ends, terms)))
+    return True
+
+
+def pays(rows: RowList, action: actions.Action, start_from: int) -> bool:
+    size = rows.block_bytes
+    if start_from == IN_PLACE or action == actions.TAKE or size > tuning.WIDE_BLOCK_BYTES:
+        return False
+    if action == actions.WRITE:
+        return start_from == TWIN and size >= tuning.OVERWRITE_BLOCK_BYTES
+    return size >= tuning.SEGMENTS_BLOCK_BYTES and rows.blocks * size >= tuning.SEGMENTS_BYTES

@@ -23,7 +23,7 @@ from fastgrad._cpu.fast.move.visit import (
     visit_narrow,
     visit_owned,
 )
-from fastgrad._cpu.fast.vector.pointers import Bytes, Integers
+from fastgrad._cpu.fast.vector import Bytes, Integers
 from fastgrad._cpu.fast.vector.structs import Compiled, call
 from fastgrad._cpu.fast.walk import Tiling, Walk, offsets, split, tile_at, tiling, walk
 from fastgrad._runtime.plans import planner
@@ -101,7 +101,7 @@ def plan(
     threads: int,
     crowding: int,
 ) -> Launch:
-    """For out, the index and the values. With any `crowding`, the index has been numbered."""
+    """Tuples are of `out`, the index and the values. With `crowding`, the index is numbered."""
     size, index_size, value_size = (dtype.itemsize for dtype in dtypes)
     axes = sort_axes(lookup, strides, size, value_size)
     cut = cut_for(lookup, axes, strides[0], (size, index_size, value_size), threads, crowding)
@@ -128,20 +128,9 @@ def plan(
     write_back: Any = (
         block((depth, pitch, work_pitch), (width, free.x, size), dtypes[0]) if staged else None
     )
-    job = Scatter(
-        strips,
-        walk(axes.turns),
-        cut.path == "rows",
-        cut.owners,
-        depth,
-        pitch,
-        tile,
-        _visit_kernel(cut, k, **formats_for(action, *dtypes), action=action),
-        start_from,
-        staged,
-        read,
-        write_back,
-    )
+    visits = tile, _visit_kernel(cut, k, **formats_for(action, *dtypes), action=action)
+    units = strips, walk(axes.turns), cut.path == "rows", cut.owners
+    job = Scatter(*units, depth, pitch, *visits, start_from, staged, read, write_back)
     work = size * (3 * math.prod(lookup.shape) + elements * (start_from != IN_PLACE))
     scratch = depth * work_pitch if staged else SCRATCH_BYTES
     return Launch(scatter_strips.compile(), job, strips.tiles * cut.owners, work, scratch)

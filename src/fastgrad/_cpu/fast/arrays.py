@@ -1,14 +1,50 @@
-"""Reading `Frames` where they lie, through a table of their addresses."""
+"""The arrays that the kernels of a statistic read and write, as two structs of addresses.
+
+`Frames` are read where they lie, through a table of their own addresses.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
+from fastgrad._cpu.fast.vector import Bytes, Floats, Integers
 from fastgrad._inputs.frames import Frames, by_strips
 from fastgrad._runtime.internals import address
+
+
+class Inputs(NamedTuple):
+    """What is not given has the address 0. For `Frames`, each is a table of their addresses."""
+
+    x: Bytes
+    where: Bytes
+    weights: Bytes
+
+
+class Outputs(NamedTuple):
+    """A `Selected`, as kernels take it. What is not wanted has the address 0."""
+
+    values: Bytes
+    index: Integers
+    weight: Floats
+    counts: Bytes
+
+
+class _Struct(int):
+    """The address of a table, which it keeps alive."""
+
+    table: np.ndarray
+
+
+def struct_of(*arrays: "np.ndarray | FrameTable | None") -> int:
+    """Return the address of `Inputs`, or of `Outputs`."""
+    table = np.array([*map(_start_of, arrays), 0], np.int64)
+    struct = _Struct(address(table))
+    struct.table = table
+    return struct
+
 
 FRAME_STRIDE = 2**47  # stands for the step to the next frame: no array spans so much
 
@@ -24,7 +60,7 @@ class FrameTable:
         self.dtype, self.ndim, self.nbytes = first.dtype, 1 + first.ndim, len(arrays) * first.nbytes
 
 
-def start_of(array: np.ndarray | FrameTable | None) -> int:
+def _start_of(array: np.ndarray | FrameTable | None) -> int:
     if array is None:
         return 0
     return address(array.addresses if isinstance(array, FrameTable) else array)
@@ -35,7 +71,7 @@ def _are_alike(arrays: Sequence[np.ndarray]) -> bool:
 
 
 def _tables(x: Frames, where: np.ndarray | None) -> tuple[FrameTable, FrameTable | None] | None:
-    """For `x`, and for `where` or else the masks; or None if no such pair describes them."""
+    """List the frames of `x`, and `where` or else their masks. Give None if they are unalike."""
     data = [frame.data for frame in x.frames]
     masks = [frame.mask for frame in x.frames if frame.mask is not None]
     if x.nodata or not _are_alike(data) or any(frame.convert for frame in x.frames):
@@ -52,7 +88,7 @@ def _tables(x: Frames, where: np.ndarray | None) -> tuple[FrameTable, FrameTable
 
 
 def taking_frames(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """As `by_strips`, which is left only the frames that differ."""
+    """Let a kernel read frames where they lie. Frames that differ are read `by_strips`."""
     in_strips = by_strips(kernel)
 
     def run(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
