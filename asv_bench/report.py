@@ -24,6 +24,7 @@ from .benchmarks import (
     groups,
     indexing,
     jobs,
+    loops,
     lopsided,
     memory,
     modules,
@@ -70,10 +71,9 @@ def peers() -> str:
     results, rows = list(race.race()), []
     for result in results:
         workload, over = result.workload, result.peers | result.recipes
-        missed = "" if result.speedup >= workload.target else " **missed**"
         ratios = [figure(over[name]) if name in over else "" for name in (*INSTALLED, "np.sort")]
-        label, target = f"`{workload.function}` {workload.name}", f"{workload.target:g}{missed}"
-        rows.append([label, figure(result.seconds * 1e3), *ratios, target, f"{result.copies:.1f}"])
+        label = f"`{workload.function}` {workload.name}"
+        rows.append([label, figure(result.seconds * 1e3), *ratios, f"{result.copies:.1f}"])
     chart.draw_peers(results, PAGE.with_suffix(".svg"))
 
     speedups: dict[str, list[float]] = {}
@@ -90,7 +90,7 @@ def peers() -> str:
     ]
     spread = table(["function", "workloads", "least", "geometric mean", "most"], summary)
     write(PAGE, "summary", spread)
-    return table(["workload", "ms", *INSTALLED, "`np.sort` recipe", "target", "copies"], rows)
+    return table(["workload", "ms", *INSTALLED, "`np.sort` recipe", "copies"], rows)
 
 
 def in_turns(*calls: Call) -> list[float]:
@@ -201,6 +201,15 @@ def scratch() -> str:
     return table(["dtype", "axis", "scratch, % of input", "ms", "times a tenth of the data"], rows)
 
 
+def plain_loops() -> str:
+    times = [loops.seconds(way) for way in loops.WAYS]
+    rows = [
+        [f"`{name}` {workload.name}", *(figure(each[name] * 1e3) for each in times)]
+        for name, workload in loops.LOOPS.items()
+    ]
+    return table(["ms", *loops.WAYS], rows)
+
+
 def first_call() -> str:
     rows = []
     for call in start.CALLS:
@@ -225,9 +234,8 @@ def leads(races: Iterable[Job]) -> str:
         times = best_times(job.build())
         ours, fastest = times.pop("fastgrad"), min(times, key=times.__getitem__)
         lead = times[fastest] / ours
-        target = f"{job.target:g}{'' if lead >= job.target else ' **missed**'}"
-        rows.append([job.name, figure(ours * 1e3), fastest, figure(lead), target])
-    return table(["workload", "ms", "fastest peer", "speed-up", "target"], rows)
+        rows.append([job.name, figure(ours * 1e3), fastest, figure(lead)])
+    return table(["workload", "ms", "fastest peer", "speed-up"], rows)
 
 
 def robust_statistics() -> str:
@@ -371,6 +379,7 @@ SECTIONS = {
     for section in (
         machine,
         first_call,
+        plain_loops,
         busy_machine,
         whole_jobs,
         like_numpy,

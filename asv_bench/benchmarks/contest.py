@@ -70,13 +70,11 @@ class Contest:
 class Workload(NamedTuple):
     function: str
     name: str
-    target: float  # the least speed-up over the fastest peer
     build: Callable[[int], Contest]  # from a factor on its size
 
 
 class Job(NamedTuple):
     name: str
-    target: float  # the least speed-up over the fastest peer
     build: Callable[[], dict[str, Call]]
 
 

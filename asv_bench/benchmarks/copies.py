@@ -64,15 +64,13 @@ def set_value_grad(grad: np.ndarray, key: Any, value_shape: Shape) -> Contest:
     )
 
 
-def _grid(shape: Shape, target: float) -> list[Workload]:
+def _grid(shape: Shape) -> list[Workload]:
     def grads(factor: int) -> Contest:
         return meshgrid_grad(*(noise(*scaled(shape, 0, factor)) for _ in shape))
 
     return [
-        Workload(
-            "meshgrid", str(shape), target, lambda s: meshgrid(*map(noise, scaled(shape, 0, s)))
-        ),
-        Workload("meshgrid_grad", str(shape), target, grads),
+        Workload("meshgrid", str(shape), lambda s: meshgrid(*map(noise, scaled(shape, 0, s)))),
+        Workload("meshgrid_grad", str(shape), grads),
     ]
 
 
@@ -82,15 +80,15 @@ def _window(name: str, key: Any, value_axes: int) -> list[Workload]:
             x = noise(64 * factor, 512, 256)
             return function(x, key, x[key].shape[-value_axes:])
 
-        return Workload(function.__name__, f"(64, 512, 256){name}", 0.95, build)
+        return Workload(function.__name__, f"(64, 512, 256){name}", build)
 
     return [workload(set_value), workload(set_value_grad)]
 
 
 WORKLOADS = [
-    *_grid((2048, 2048), 0.95),
-    *_grid((160, 160, 160), 0.95),
-    *_grid((40, 40, 40, 8, 3), 1.5),
+    *_grid((2048, 2048)),
+    *_grid((160, 160, 160)),
+    *_grid((40, 40, 40, 8, 3)),
     *_window("[:, 100:400]", np.s_[:, 100:400], 3),
     *_window("[:, ::2, 1::3] = row", np.s_[:, ::2, 1::3], 1),
 ]

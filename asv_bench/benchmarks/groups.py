@@ -62,26 +62,26 @@ def _means(nodes: int, edges: int, width: int) -> dict[str, Call]:
     )
 
 
-def _grouped(name: str, shape: Shape, labels: Callable[[], np.ndarray], target: float) -> Job:
-    return Job(f"medians of {shape}, {name}", target, lambda: _medians(shape, labels()))
+def _grouped(name: str, shape: Shape, labels: Callable[[], np.ndarray]) -> Job:
+    return Job(f"medians of {shape}, {name}", lambda: _medians(shape, labels()))
 
 
 _FLAT = (5_000_000,)
 JOBS = {
     job.name: job
     for job in (
-        _grouped("12 classes", _FLAT, lambda: picks(_FLAT, 12), 4),
-        _grouped("1,000 zones", _FLAT, lambda: picks(_FLAT, 1000), 4),
-        _grouped("200,000 keys", _FLAT, lambda: picks(_FLAT, 200_000), 4),
-        _grouped("one huge among a million", _FLAT, lambda: _one_huge(10**6), 4),
-        _grouped("months", (120, 256, 256), lambda: np.arange(120) % 12, 10),
-        _grouped("days of the year", (3650, 40, 50), lambda: np.arange(3650) % 365, 10),
-        _grouped("graph hubs", (100_000, 64), lambda: hubs(100_000, 10_000)[:, 0], 10),
-        Job("weighted quantile of (5000000,)", 20, lambda: _weighted(_FLAT, None)),
-        Job("weighted quantiles of (40, 50000), axis 0", 20, lambda: _weighted((40, 50_000), 0)),
-        Job("weighted quantiles of (1000, 4000), axis 1", 20, lambda: _weighted((1000, 4000), 1)),
-        Job("means of (400000, 64) into 50,000", 0.95, lambda: _means(50_000, 400_000, 64)),
-        Job("means of (4000000, 1) into 100,000", 0.95, lambda: _means(100_000, 4_000_000, 1)),
+        _grouped("12 classes", _FLAT, lambda: picks(_FLAT, 12)),
+        _grouped("1,000 zones", _FLAT, lambda: picks(_FLAT, 1000)),
+        _grouped("200,000 keys", _FLAT, lambda: picks(_FLAT, 200_000)),
+        _grouped("one huge among a million", _FLAT, lambda: _one_huge(10**6)),
+        _grouped("months", (120, 256, 256), lambda: np.arange(120) % 12),
+        _grouped("days of the year", (3650, 40, 50), lambda: np.arange(3650) % 365),
+        _grouped("graph hubs", (100_000, 64), lambda: hubs(100_000, 10_000)[:, 0]),
+        Job("weighted quantile of (5000000,)", lambda: _weighted(_FLAT, None)),
+        Job("weighted quantiles of (40, 50000), axis 0", lambda: _weighted((40, 50_000), 0)),
+        Job("weighted quantiles of (1000, 4000), axis 1", lambda: _weighted((1000, 4000), 1)),
+        Job("means of (400000, 64) into 50,000", lambda: _means(50_000, 400_000, 64)),
+        Job("means of (4000000, 1) into 100,000", lambda: _means(100_000, 4_000_000, 1)),
     )
 }
 

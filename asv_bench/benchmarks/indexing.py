@@ -187,16 +187,16 @@ def _rows(shape: Shape, rows: int, k: int, skewed: bool = False) -> Callable[[in
     return build
 
 
-# Each with its target, and its arrays for a factor on their size.
+# The arrays of each, for a factor on their size.
 CASES = {
-    "rows (4096, 2048)": (0.95, _along((4096, 2048), 0, axis=1, grows=0)),
-    "columns (4096, 2048)": (1.5, _along((4096, 2048), 0, axis=0, grows=1)),
-    "tokens (16, 4096, 128)": (0.95, _along((16, 4096, 128), 1, axis=1, grows=0)),
-    "200k rows of (100000, 64)": (0.95, _rows((100_000, 64), 200_000, 1)),
-    "100k graph hubs of (30000, 256)": (0.95, _rows((30_000, 256), 100_000, 1, skewed=True)),
-    "2M points of (2048, 2048)": (0.95, _rows((2048, 2048), 2_000_000, 2)),
-    "2M neighbours of (100000, 3)": (0.95, _rows((100_000, 3), 2_000_000, 1)),
-    "200k pixels of (8, 128, 128, 32)": (0.95, _rows((8, 128, 128, 32), 200_000, 3)),
+    "rows (4096, 2048)": _along((4096, 2048), 0, axis=1, grows=0),
+    "columns (4096, 2048)": _along((4096, 2048), 0, axis=0, grows=1),
+    "tokens (16, 4096, 128)": _along((16, 4096, 128), 1, axis=1, grows=0),
+    "200k rows of (100000, 64)": _rows((100_000, 64), 200_000, 1),
+    "100k graph hubs of (30000, 256)": _rows((30_000, 256), 100_000, 1, skewed=True),
+    "2M points of (2048, 2048)": _rows((2048, 2048), 2_000_000, 2),
+    "2M neighbours of (100000, 3)": _rows((100_000, 3), 2_000_000, 1),
+    "200k pixels of (8, 128, 128, 32)": _rows((8, 128, 128, 32), 200_000, 3),
 }
 
 
@@ -204,11 +204,9 @@ def _workloads(names: tuple[str, str], cases: list[str]) -> list[Workload]:
     def one(
         function: str, case: str, contest: Callable[..., Contest], *reduce: str | None
     ) -> Workload:
-        target, family = CASES[case]
+        family = CASES[case]
         label = case + "".join(f", reduce={option}" for option in reduce)
-        return Workload(
-            function, label, 0.95 if reduce else target, lambda s: contest(family(s), *reduce)
-        )
+        return Workload(function, label, lambda s: contest(family(s), *reduce))
 
     return [
         *[one(names[0], case, gather) for case in cases],

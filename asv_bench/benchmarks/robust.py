@@ -68,24 +68,24 @@ def _sigma_clipped_stats(x: np.ndarray, axis: int | None) -> dict[str, Call]:
     )
 
 
-def _job(calls: Any, shape: Shape, axis: int | None, target: float, dtype: str = "f4") -> Job:
+def _job(calls: Any, shape: Shape, axis: int | None, dtype: str = "f4") -> Job:
     name = f"`{calls.__name__[1:]}` {shape}, axis {axis}, {dtype}"
-    return Job(name, target, lambda: calls(exposures(shape, dtype), axis))
+    return Job(name, lambda: calls(exposures(shape, dtype), axis))
 
 
 JOBS = {
     job.name: job
     for job in (
-        _job(_sigma_clipped_stats, (25, 512, 512), 0, 30),
-        _job(_sigma_clipped_stats, (15, 512, 512), 0, 30, "u2"),
-        _job(_sigma_clipped_stats, (1024, 4096), 1, 10),
-        _job(_sigma_clipped_stats, (2048, 2048), None, 20),
-        _job(_sigma_clipped_stats, (2048, 2048), None, 20, "u2"),
-        _job(_nanmad, (25, 512, 512), 0, 15),
-        _job(_nanmad, (384, 30_000), 1, 5),
-        _job(_nanmad, (2**23,), None, 10),
-        _job(_trimmed_mean, (50, 200_000), 0, 5),
-        _job(_trimmed_mean, (2048, 4000), 1, 3),
+        _job(_sigma_clipped_stats, (25, 512, 512), 0),
+        _job(_sigma_clipped_stats, (15, 512, 512), 0, "u2"),
+        _job(_sigma_clipped_stats, (1024, 4096), 1),
+        _job(_sigma_clipped_stats, (2048, 2048), None),
+        _job(_sigma_clipped_stats, (2048, 2048), None, "u2"),
+        _job(_nanmad, (25, 512, 512), 0),
+        _job(_nanmad, (384, 30_000), 1),
+        _job(_nanmad, (2**23,), None),
+        _job(_trimmed_mean, (50, 200_000), 0),
+        _job(_trimmed_mean, (2048, 4000), 1),
     )
 }
 

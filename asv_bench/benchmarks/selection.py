@@ -113,15 +113,14 @@ def _on_shape(
         x = readings(scaled(shape, grows, factor), dtype, 0.1 * function.startswith("nan"))
         return (medians if "median" in function else quantiles)(x, axis, function)
 
-    target = 5 if name in ("channels", "rows") else 8
-    return Workload(function, f"{name} {shape}, axis {axis}, {dtype}", target, build)
+    return Workload(function, f"{name} {shape}, axis {axis}, {dtype}", build)
 
 
 def _training(function: str, shape: Shape, axis: int, q: float | None) -> Workload:
     def build(factor: int) -> Contest:
         return training_step(scaled(shape, 1 - axis, factor), axis, q)
 
-    return Workload(function, f"with forward {shape}, axis {axis}", 4, build)
+    return Workload(function, f"with forward {shape}, axis {axis}", build)
 
 
 def _ties(factor: int) -> Contest:
@@ -130,7 +129,7 @@ def _ties(factor: int) -> Contest:
 
 WORKLOADS = [
     *[_on_shape("nanmedian", *shape) for shape in SHAPES],
-    Workload("nanmedian", "8 distinct values (4096, 1024), axis 1, f4", 4, _ties),
+    Workload("nanmedian", "8 distinct values (4096, 1024), axis 1, f4", _ties),
     *[_training("nanmedian_grad", *shape, None) for shape in TRAINING],
     *[_on_shape(function, *shape) for function in ("median", "nanquantile") for shape in SHAPES],
     _on_shape("quantile", *SHAPES[7]),

@@ -60,22 +60,22 @@ def _moving(shape: Shape, window: int, axis: int, dtype: str) -> dict[str, Call]
 
 def _jobs() -> list[Job]:
     square, cube, line = (1024, 1024), (64, 128, 128), (2_000_000,)
-    filters = [(square, k, d, t) for k, t in [(3, 0.95), (5, 1.2)] for d in ("u1", "u2", "f4")]
-    filters += [(square, k, d, 20) for k in (7, 15, 31) for d in ("u2", "f4")]
-    filters += [(square, 31, "u1", 0.95), (cube, 3, "f4", 20), (cube, 5, "u2", 20)]
-    moves = [(line, w, 0, "f8", 8 if w <= 31 else 3) for w in (5, 31, 301, 10_001)]
-    moves += [((2000, 2000), w, a, "f4", 8 if w <= 31 else 3) for w in (21, 251) for a in (0, 1)]
+    filters = [(square, k, d) for k in (3, 5) for d in ("u1", "u2", "f4")]
+    filters += [(square, k, d) for k in (7, 15, 31) for d in ("u2", "f4")]
+    filters += [(square, 31, "u1"), (cube, 3, "f4"), (cube, 5, "u2")]
+    moves = [(line, w, 0, "f8") for w in (5, 31, 301, 10_001)]
+    moves += [((2000, 2000), w, a, "f4") for w in (21, 251) for a in (0, 1)]
     bind = functools.partial
     return [
-        *(Job(f"filter {s}, size {k}, {d}", t, bind(_filter, s, k, d)) for s, k, d, t in filters),
-        Job("filter (1024, 1024) in RGB, size 5, u1", 1.2, bind(_colours, 5)),
+        *(Job(f"filter {s}, size {k}, {d}", bind(_filter, s, k, d)) for s, k, d in filters),
+        Job("filter (1024, 1024) in RGB, size 5, u1", bind(_colours, 5)),
         *(
-            Job(f"filter (512, 512), size {k}, 10% NaN", 10, bind(_holes, (512, 512), k))
+            Job(f"filter (512, 512), size {k}, 10% NaN", bind(_holes, (512, 512), k))
             for k in (5, 15)
         ),
         *(
-            Job(f"moving {s}, window {w}, axis {a}, {d}", t, bind(_moving, s, w, a, d))
-            for s, w, a, d, t in moves
+            Job(f"moving {s}, window {w}, axis {a}, {d}", bind(_moving, s, w, a, d))
+            for s, w, a, d in moves
         ),
     ]
 

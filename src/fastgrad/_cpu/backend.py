@@ -1,11 +1,12 @@
 """This module is the `Backend` of NumPy's arrays. It gives each call to a plain loop or the engine.
 
 The engine takes longer to compile, and leans on Numba's internals. So the loops take small calls,
-and every call where it cannot be had.
+and every call where it cannot be had or `FASTGRAD_PLAIN_LOOPS=1` turns it off.
 """
 
 import functools
 import math
+import os
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +35,7 @@ from fastgrad._runtime.cache import CannotCompile
 from fastgrad._runtime.internals import address
 from fastgrad._runtime.setup import load
 
-_usable = not numba.config.DISABLE_JIT
+_usable = not numba.config.DISABLE_JIT and os.environ.get("FASTGRAD_PLAIN_LOOPS") != "1"
 _elements_so_far: Counter[str] = Counter()  # that each kernel's plain loop has taken on trial
 
 
