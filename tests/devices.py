@@ -3,6 +3,7 @@
 import importlib.util
 import math
 import os
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -93,3 +94,12 @@ def has_card():
 
 HOSTS = [Host(plain=True), Host()]
 DEVICES = [Cuda()] if SIMULATED else [*HOSTS, Cuda()] if has_card() else HOSTS
+
+
+def foreign(array, **changes):
+    """An array of some other library, which has only the interface."""
+    from fastgrad._cuda.runtime import runtime
+
+    return SimpleNamespace(
+        held=array, __cuda_array_interface__=runtime.interface_of(array) | changes
+    )

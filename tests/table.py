@@ -794,6 +794,19 @@ GROUP_ROWS = [
         computed=True,
     ),
 ]
-MOVER_ROWS = ROWS[4:]
 ROWS += WINDOW_ROWS + ROBUST_ROWS + GROUP_ROWS
 BY_NAME = {row.name: row for row in ROWS}
+
+
+def rows_named(*names):
+    return [BY_NAME[name] for name in names]
+
+
+SELECTION_ROWS = rows_named("nanmedian", "median", "nanquantile", "quantile")
+FILTER_ROWS = rows_named("median_filter", "quantile_filter", "move_median", "move_quantile")
+MOVER_ROWS = rows_named(
+    *("nanmedian_grad", "nanquantile_grad", "meshgrid", "meshgrid_grad"),
+    *("set_value", "set_value_grad", "take_along_axis", "take_along_axis_grad"),
+    *("gather_nd", "gather_nd_grad", "put_along_axis", "put_along_axis_grad"),
+    *("scatter_nd", "scatter_nd_grad"),
+)

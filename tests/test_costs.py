@@ -1,7 +1,5 @@
 """Memory grows with the job, and not with the arrays that it leaves alone."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -10,21 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import fastgrad
 from tests import reference
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
-
-
-def memory_of(call):
-    """What the second call allocates at most, what it keeps, and its result."""
-    call()
-    tracemalloc.start()
-    result = call()
-    kept, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak, kept, result
-
-
-def scratch_bytes(call):
-    peak, _, result = memory_of(call)
-    return peak - result.nbytes
+from tests.costs import memory_of, scratch_bytes
 
 
 @pytest.mark.parametrize("axis", [0, None])

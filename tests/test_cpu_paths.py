@@ -10,39 +10,10 @@ from fastgrad._cpu.fast.move.scatter import strips
 from fastgrad._cpu.fast.select import brackets
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
 from tests.devices import Host
-from tests.table import MOVER_ROWS, ROWS
+from tests.paths import MOVERS, SELECTIONS, THREADS
+from tests.table import MOVER_ROWS, SELECTION_ROWS
 
 host = Host()
-THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1, "SHARED_WORK": 0}
-NETWORKS = ("NETWORK_ALONG_ROWS", "NETWORK_ACROSS_ROWS")
-NO_NETWORK = {name: {2: 0, 4: 0, 8: 0} for name in NETWORKS}
-ANY_NETWORK = {name: {2: 2048, 4: 2048, 8: 2048} for name in NETWORKS}
-SELECTIONS = {
-    "lanes": {**ANY_NETWORK, "PANEL_BYTES": 0, "PANEL_ROW_BYTES": 0},
-    "rows": NO_NETWORK,
-    "bisection": {**NO_NETWORK, "QUICKSELECT_ROUNDS": 0},
-    "brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "CHUNK": 37, "BATCH_BYTES": 4096},
-    "narrow brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "BRACKET_SIGMAS": 0.1},
-}
-MOVERS = {
-    "tiles": {"TILE_BYTES": 16, "BLOCK_STRIP_BYTES": 8, "SUM_COLUMNS": 3, "SUM_PART": 8},
-    "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
-    "streams": {"STREAM_BYTES": 0, "STREAM_GRIDS_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
-    "far apart": {
-        "SHARED_REACH": 0,
-        "CACHED_BYTES": 0,
-        "FAR_BYTES": 0,
-        "STRIP_BYTES": 8,
-        "PREFETCHED_RUN": 0,
-    },
-    "by destination": {
-        "SHARED_WORK": 0,
-        "OVERWRITE_BLOCK_BYTES": 0,
-        "SEGMENTS_BLOCK_BYTES": 0,
-        "SEGMENTS_BYTES": 0,
-        "SEGMENTS_TILE_BYTES": 256,
-    },
-}
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +32,7 @@ def threads(request, tune, pretend_threads):
 @pytest.mark.parametrize("path", SELECTIONS)
 def test_selection_paths_on_the_table(tune, threads, path):
     tune(**SELECTIONS[path])
-    for row in ROWS[:4]:
+    for row in SELECTION_ROWS:
         for args, kwargs in row.samples(Maker("f4")):
             host.check(row.name, *args, **kwargs, computed=row.computed)
 

@@ -12,23 +12,9 @@ from distributed import Client, LocalCluster
 import fastgrad
 from fastgrad._dask import groups, slices
 from tests.arrays import Maker, assert_same
-from tests.devices import Host
+from tests.chunked import Chunked
 from tests.processes import run
 from tests.table import BY_NAME, noisy
-
-
-class Chunked(Host):
-    def __init__(self, chunks):
-        self.chunks = chunks
-
-    def put(self, array):
-        return da.from_array(array, self.chunks)
-
-    def get(self, result):
-        assert isinstance(result, da.Array)
-        computed = result.compute(scheduler=dask.config.get("scheduler", "threads"))
-        assert (result.shape, result.dtype) == (computed.shape, computed.dtype)
-        return computed
 
 
 @pytest.fixture(params=["whole slices", "passes"])

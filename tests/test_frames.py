@@ -14,26 +14,12 @@ import fastgrad.torch
 from fastgrad._inputs import containers
 from fastgrad._inputs import frames as strips
 from tests.arrays import LAYOUTS, Maker, assert_same
+from tests.costs import memory_of
 from tests.devices import HOSTS
-from tests.test_costs import memory_of
-from tests.test_cpu_paths import SELECTIONS, THREADS
+from tests.frame_calls import CALLS, by_frame
+from tests.paths import SELECTIONS, THREADS
 
-CALLS = [
-    lambda m, x, **more: m.median(x, 0, keepdims=True, return_index=True, **more),
-    lambda m, x, **more: m.nanquantile(x, [0.1, 0.7], [-3], return_index=True, nodata=0, **more),
-    lambda m, x, **more: m.group_nanmedian(x, by_frame(x) % 3, 0, return_index=True, **more),
-    lambda m, x, **more: m.nanquantile(
-        x, 0.4, 0, method="inverted_cdf", weights=by_frame(x), return_index=True, **more
-    ),
-    lambda m, x, **more: (m.nanmad(x, 0, **more),),
-    lambda m, x, **more: (m.trimmed_mean(x, 1, 0, **more),),
-    lambda m, x, **more: tuple(m.sigma_clipped_stats(x, 0, sigma=1, return_bounds=True, **more)),
-]
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-
-
-def by_frame(x):
-    return (torch if torch.is_tensor(x[0]) else np).arange(len(x))
 
 
 def some_masked(x, every):

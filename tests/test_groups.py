@@ -9,10 +9,10 @@ import fastgrad
 from fastgrad._cpu.fast.launch import Launch
 from tests import reference
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same, skip_if_numpy_differs
+from tests.costs import memory_of, scratch_bytes
 from tests.devices import Host
+from tests.paths import ANY_NETWORK, NO_NETWORK, THREADS
 from tests.table import GROUP_ROWS
-from tests.test_costs import memory_of, scratch_bytes
-from tests.test_cpu_paths import ANY_NETWORK, NO_NETWORK, THREADS
 
 host = Host()
 PATHS = {

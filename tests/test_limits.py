@@ -10,9 +10,9 @@ import fastgrad
 from fastgrad._cpu import backend
 from tests.arrays import Maker
 from tests.devices import HOSTS
+from tests.paths import THREADS
 from tests.processes import WORK, run
 from tests.table import BY_NAME
-from tests.test_cpu_paths import THREADS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and timers")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numba import njit, prange
+from numba import njit
 from numba.core.errors import TypingError
 
 import fastgrad
@@ -98,18 +98,10 @@ def test_other_options_are_typing_errors(call):
         njit(call)(np.ones(3))
 
 
-@njit(parallel=True, cache=True)
-def row_medians(x, index):
-    out = np.empty(len(x))
-    for i in prange(len(x)):
-        out[i] = fastgrad.nanmedian(take_along_axis(x[i], index[i]))
-    return out
-
-
 def test_inside_a_prange_and_from_the_cache(tmp_path):
     code = """
 import numpy as np
-from tests.test_njit import row_medians
+from tests.compiled_caller import row_medians
 x, index = np.random.default_rng(0).random((500, 40)), np.arange(500 * 9).reshape(500, 9) % 37
 assert (row_medians(x, index) == np.median(np.take_along_axis(x, index, 1), 1)).all()
 print(len(row_medians.stats.cache_hits))

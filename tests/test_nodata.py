@@ -17,7 +17,7 @@ import fastgrad
 import fastgrad.jax
 import fastgrad.torch
 from tests.arrays import Maker, assert_same
-from tests.test_frames import CALLS as ON_FRAMES
+from tests.frame_calls import CALLS as ON_FRAMES
 
 LABELS = np.array([0, 1, 0, 1, 1, 0])
 CALLS = [

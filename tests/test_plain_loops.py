@@ -10,7 +10,7 @@ import fastgrad
 from fastgrad._cpu import loops
 from tests.arrays import Maker
 from tests.devices import Host
-from tests.processes import output, run, start
+from tests.processes import run
 from tests.table import BY_NAME
 
 PACKAGE = Path(fastgrad.__file__).parent
@@ -77,9 +77,25 @@ def test_on_all_threads(name, tune, monkeypatch):
     assert launches
 
 
-def test_the_table_with_no_compiler():
-    arguments = ["-m", "pytest", "-q", "tests/test_table.py", "-k", "cpu_plain"]
-    assert " passed" in output(start(arguments, NUMBA_DISABLE_JIT="1"))
+def test_the_variable_gives_large_calls_to_the_loops_on_all_threads():
+    ten = """
+import sys
+from fastgrad._cpu import loops
+x = np.random.default_rng(0).random((1200, 1000), "f4")
+index = np.arange(1200)[::-1, None]
+fastgrad.nanmedian_grad(*fastgrad.nanmedian(x, 1, return_index=True), x.shape, 1)
+fastgrad.take_along_axis_grad(fastgrad.take_along_axis(x, x.argsort()), x.argsort(), x.shape)
+fastgrad.gather_nd_grad(fastgrad.gather_nd(x, index), index, x.shape)
+fastgrad.meshgrid_grad(fastgrad.meshgrid(x[0], x[:, 0]))
+fastgrad.set_value_grad(fastgrad.set_value(x, np.s_[1:], x[1:]), np.s_[1:], x[1:].shape)
+print(sorted({loop.__name__ for loop, parallel, *_ in loops._variants if parallel}))
+print("fastgrad._cpu.fast" in sys.modules)
+"""
+    quiet = "from fastgrad._runtime.pool import ledger; ledger.suspensions = 1"
+    printed = run(quiet + LARGE_CALLS + ten, FASTGRAD_PLAIN_LOOPS="1", NUMBA_NUM_THREADS="2")
+    warned, on_threads, has_engine = map(ast.literal_eval, printed.splitlines())
+    assert (warned, has_engine) == ([], False)
+    assert on_threads == sorted(name + end for name in OPERATIONS[:5] for end in ("", "_grad"))
 
 
 def test_large_calls_with_no_compiler():

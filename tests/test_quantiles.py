@@ -9,8 +9,8 @@ import fastgrad
 from tests import reference
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same, skip_if_numpy_differs
 from tests.devices import Host
+from tests.paths import THREADS
 from tests.table import QUANTILE_ERRORS, weighted_samples
-from tests.test_cpu_paths import THREADS
 
 host = Host()
 PATHS = {"narrow": {"PANEL_BYTES": 2**9}, "shared": {"SHARED_LENGTH": 0, "WEIGHED_PARTS": 5}}

@@ -11,10 +11,10 @@ import scipy.stats
 
 import fastgrad
 from tests.arrays import BFLOAT16, Maker, assert_same
+from tests.costs import memory_of
 from tests.devices import HOSTS, Host
+from tests.paths import SELECTIONS, THREADS
 from tests.table import ROBUST_ROWS, noisy
-from tests.test_costs import memory_of
-from tests.test_cpu_paths import SELECTIONS, THREADS
 
 host = Host()
 PATHS = {name: SELECTIONS[name] for name in ("lanes", "rows", "brackets", "narrow brackets")}

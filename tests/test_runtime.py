@@ -2,7 +2,6 @@
 
 import compileall
 import os
-import platform
 import shutil
 import textwrap
 from pathlib import Path
@@ -206,11 +205,3 @@ for limits.TRIAL_TOTAL, shape, threads in product(trials, shapes, [numba.get_num
     fastgrad.gather_nd_grad(x, np.arange(len(x))[:, None], shape)
 """
     run(code, PYTHONWARNINGS="error::UserWarning,error::RuntimeWarning")
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 features")
-def test_vector_code_on_a_cpu_without_avx():
-    chosen = "(longer_slices and (lanes or rows) and (f4 or f8)) or (vector_copies and f4)"
-    files = ["tests/test_cpu_paths.py", "tests/test_windows.py"]
-    arguments = ["-m", "pytest", "-q", *files, "-k", f"{chosen} or (long_windows and random)"]
-    assert " passed" in output(start(arguments, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=""))

@@ -16,86 +16,7 @@ from fastgrad.torch._tensors import to_array, to_tensor
 from tests.arrays import BFLOAT16, Maker, assert_same
 from tests.devices import Host
 from tests.table import ROWS
-
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-INDEX = torch.tensor([[0, 2, 2], [4, -1, 1], [3, 3, 3], [1, 0, 0]], device=DEVICE)
-POINTS = torch.tensor([[0, 2], [3, -1], [0, 2]], device=DEVICE)
-HOLES = torch.tensor([0, 0, float("nan"), 0, 0], device=DEVICE)
-KEY = np.s_[::-2, None, 1:4]
-PAIRS = torch.tensor([[0, 1], [2, 2], [-1, -1], [4, 0]], device=DEVICE)
-
-
-LABELS = torch.tensor([2, 0, 2, -1, 2], device=DEVICE)
-WEIGHTS = torch.tensor([1, 0, 2.5, 1, 1], device=DEVICE)
-
-
-def scatters(reduce):
-    return {
-        f"put_along_axis {reduce}": lambda x: fastgrad.put_along_axis(
-            x, INDEX, x[:, :3].flip(0) * 1.5, 1, reduce=reduce
-        ),
-        f"scatter_nd {reduce}": lambda x: fastgrad.scatter_nd(
-            x, POINTS[:, :1], x[1] * 1.5, reduce=reduce
-        ),
-    }
-
-
-CALLS = {
-    "nanmedian": lambda x: fastgrad.nanmedian(x + HOLES, 1),
-    "nanmedian of all": lambda x: fastgrad.nanmedian(x, mode="min", where=HOLES == 0, nodata=9),
-    "median": lambda x: fastgrad.median(x, (0,), keepdims=True, return_index=True)[0],
-    "nanquantile": lambda x: fastgrad.nanquantile(x + HOLES, [0.1, 0.5, 1], -1),
-    "quantile": lambda x: fastgrad.quantile(x, 0.3, 0),
-    "nanmedian as": lambda x: fastgrad.nanmedian(
-        x, 0, where=HOLES == 0, fill_value=2, dtype=torch.float64
-    ),
-    "median_filter": lambda x: fastgrad.median_filter(
-        x + HOLES, None, [[1, 1, 0], [1, 1, 1]], mode="constant", cval=0.5
-    ),
-    "move_quantile": lambda x: fastgrad.move_quantile(x, 0.3, 3, 2, where=HOLES == 0, fill_value=1),
-    "weights": lambda x: fastgrad.nanquantile(
-        x + HOLES, [0.3, 1], 1, weights=WEIGHTS, method="inverted_cdf"
-    ),
-    "group_nanquantile": lambda x: fastgrad.group_nanquantile(
-        x + HOLES, [0.3, 1], LABELS, 1, num_groups=3, fill_value=2
-    ),
-    "nanmad": lambda x: fastgrad.nanmad(x + HOLES, (0, 1), scale="normal"),
-    "trimmed_mean": lambda x: fastgrad.trimmed_mean(x, 1, 1, where=HOLES == 0, keepdims=True),
-    "sigma_clipped_stats": lambda x: torch.stack(
-        fastgrad.sigma_clipped_stats(x + HOLES, sigma=1.7)
-    ),
-    "sigma_clipped_stats_grad": lambda x: fastgrad.sigma_clipped_stats_grad(
-        (x[:, 0], None, x[:, 1]), x, HOLES.new_full((4,), 0.1), HOLES.new_ones(4), 1
-    ),
-    "meshgrid": lambda x: fastgrad.meshgrid(x[0], x[:, 1], x[0, 0], indexing="xy")[1],
-    "take_along_axis": lambda x: fastgrad.take_along_axis(x, INDEX, 1),
-    "gather_nd": lambda x: fastgrad.gather_nd(x, POINTS),
-    "set_value": lambda x: fastgrad.set_value(x, KEY, x[0, :3] * 2),
-    "set_value scalar": lambda x: fastgrad.set_value(x, (..., 1), 7),
-    "set_value out": lambda x: fastgrad.set_value(y := x * 1, (slice(1, None),), y[:-1], out=y),
-    "maximum out": lambda x: fastgrad.put_along_axis(y := x * 1, INDEX, 0.5, reduce="max", out=y),
-    "nanmedian_grad": lambda x: fastgrad.nanmedian_grad(x[:, 0], PAIRS, (4, 5), 1),
-    "meshgrid_grad": lambda x: fastgrad.meshgrid_grad([None, x])[1],
-    "set_value_grad": lambda x: fastgrad.set_value_grad(x, KEY, (3,))[1],
-    "gather_nd_grad": lambda x: fastgrad.gather_nd_grad(x[0, :3], POINTS, (4, 5)),
-    **scatters(None),
-    **scatters("add"),
-    **scatters("min"),
-    "mean without self": lambda x: fastgrad.put_along_axis(
-        x, INDEX, x[:, :3].flip(0) * 1.5, 1, reduce="mean", include_self=False
-    ),
-}
-every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-
-
-def leaf(dtype=torch.float64, rows=4):
-    x = torch.rand(rows, 5, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-    return x.to(DEVICE, dtype).requires_grad_()
-
-
-def value_and_grad(call, x):
-    result = call(x)
-    return result, torch.autograd.grad((result * result).sum(), x)[0]
+from tests.torch_calls import CALLS, DEVICE, INDEX, LABELS, POINTS, every_call, leaf, value_and_grad
 
 
 class Tensors(Host):
@@ -285,7 +206,9 @@ def test_the_deterministic_setting_reaches_the_kernels(monkeypatch):
     from fastgrad._ops import gathers
 
     seen, scatter = [], gathers.scatter_into
-    monkeypatch.setattr(gathers, "scatter_into", lambda *a: seen.append(a[-1]) or scatter(*a))
+    monkeypatch.setattr(
+        gathers, "scatter_into", lambda *a: seen.append(a[-1].deterministic) or scatter(*a)
+    )
     for setting in (True, False):
         torch.use_deterministic_algorithms(setting)
         CALLS["gather_nd"](leaf()).sum().backward()

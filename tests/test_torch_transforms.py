@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import fastgrad
 from fastgrad.torch._operator import Operator
-from tests.test_torch import DEVICE, INDEX, POINTS, every_call, leaf, value_and_grad
+from tests.torch_calls import DEVICE, INDEX, POINTS, every_call, leaf, value_and_grad
 
 
 def loss(call):

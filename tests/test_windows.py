@@ -11,8 +11,8 @@ from scipy import ndimage
 
 import fastgrad
 from tests.arrays import LAYOUTS, Maker, assert_same
-from tests.table import CROSS, WINDOW_ROWS
-from tests.test_dask import Chunked
+from tests.chunked import Chunked
+from tests.table import CROSS, FILTER_ROWS
 
 MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "shrink"]
 SMALL_TILES = {"WINDOW_TILE_BYTES": 1, "TILE_ROW_BYTES": 1, "NETWORK_WORK_BYTES": 1}
@@ -109,7 +109,7 @@ def test_masks_and_units():
     assert fastgrad.move_median([1, 5] * units.m, 2)[1] == 3 * units.m
 
 
-@pytest.mark.parametrize("row", WINDOW_ROWS[:4], ids=lambda row: row.name)
+@pytest.mark.parametrize("row", FILTER_ROWS, ids=lambda row: row.name)
 def test_the_table_in_chunks(row):
     for args, kwargs in row.samples(Maker("f4")):
         Chunked(2).check(row.name, *args, **kwargs, computed=row.computed)

@@ -1,6 +1,6 @@
 """Compile the launches that a simulated run recorded, with the real compiler and no card.
 
-python -m tests.cuda.compile_launches LAUNCHES
+python -m tests.cuda.compile_launches FOLDER
 """
 
 import gc
@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+from fastgrad import _cuda
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.ranges import with_own_range
 from fastgrad._cuda.runtime.compiler import numba_type, options_of
@@ -79,15 +80,23 @@ def compile_launch(launch):
     return name, registers
 
 
-def main(path):
+def kernel_names():
+    sources = Path(_cuda.__file__).parent.rglob("*.py")
+    return set(re.findall(r"@cuda.jit\s+def (\w+)", "".join(map(Path.read_text, sources))))
+
+
+def main(folder):
     gc.set_threshold(100_000)  # as in conftest.py
-    launches, most = pickle.loads(Path(path).read_bytes()), {}
+    recorded = [pickle.loads(file.read_bytes()) for file in Path(folder).glob("*.pickle")]
+    launches, most = sorted(set().union(*recorded), key=repr), {}
     with ProcessPoolExecutor(2, initializer=pretend_there_is_a_card) as pool:
         for name, registers in pool.map(compile_launch, launches):
             most[name] = max(registers, most.get(name, 0))
     print(f"compiled {len(launches)} variants; the most registers of each kernel:")
     for name, registers in sorted(most.items()):
         print(name, registers)
+    assert len(kernel_names()) > 20
+    assert not (missing := kernel_names() - set(most)), f"no test launched {missing}"
 
 
 if __name__ == "__main__":

@@ -77,5 +77,5 @@ def pytest_configure(config):
 
 
 def pytest_unconfigure():
-    if path := os.environ.get("FASTGRAD_LAUNCHES"):
-        Path(path).write_bytes(pickle.dumps(sorted(LAUNCHES, key=repr)))
+    if folder := os.environ.get("FASTGRAD_LAUNCHES"):
+        Path(folder, f"{os.getpid()}.pickle").write_bytes(pickle.dumps(LAUNCHES))

@@ -7,19 +7,10 @@ import numpy as np
 import pytest
 
 import fastgrad
-from tests.devices import DEVICES, SIMULATED
+from tests.devices import DEVICES, SIMULATED, foreign
 
 cuda = DEVICES[-1]
 pytestmark = pytest.mark.skipif(cuda.name != "cuda", reason="needs a card or the simulator")
-
-
-def foreign(array, **changes):
-    """An array of some other library, which has only the interface."""
-    from fastgrad._cuda.runtime import runtime
-
-    return SimpleNamespace(
-        held=array, __cuda_array_interface__=runtime.interface_of(array) | changes
-    )
 
 
 def test_any_array_with_the_interface_gives_a_numba_array():

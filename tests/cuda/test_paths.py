@@ -7,7 +7,7 @@ import pytest
 
 from tests.arrays import Maker, assert_same
 from tests.devices import DEVICES, SIMULATED, Host
-from tests.table import ROWS
+from tests.table import ROWS, SELECTION_ROWS
 
 cuda = DEVICES[-1]
 pytestmark = pytest.mark.skipif(cuda.name != "cuda", reason="needs a card or the simulator")
@@ -52,7 +52,7 @@ def test_radix_selection_edges(tune, path):
     cuda.check("median", x[::-1], 1, return_index=True)
     cuda.check("nanmedian", np.arange(2100, dtype="u1") % 3, return_index=True, nodata=2)
     cuda.check("nanmedian", np.array([2**63 - 1, -(2**63)]), return_index=True)
-    for row in ROWS[:4] if not SIMULATED else []:
+    for row in SELECTION_ROWS if not SIMULATED else []:
         for args, kwargs in row.samples(Maker("f4")):
             cuda.check(row.name, *args, **kwargs, computed=row.computed)
 

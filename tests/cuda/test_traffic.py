@@ -5,8 +5,7 @@ import pytest
 
 import fastgrad
 from tests.arrays import Maker
-from tests.cuda.test_arrays import foreign
-from tests.devices import DEVICES, SIMULATED
+from tests.devices import DEVICES, SIMULATED, foreign
 
 cuda = DEVICES[-1]
 pytestmark = pytest.mark.skipif(cuda.name != "cuda", reason="needs a card or the simulator")

@@ -1,0 +1,32 @@
+"""Thresholds for the `tune` fixture, which force each tuned path of the CPU on small arrays."""
+
+THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1, "SHARED_WORK": 0}
+NETWORKS = ("NETWORK_ALONG_ROWS", "NETWORK_ACROSS_ROWS")
+NO_NETWORK = {name: {2: 0, 4: 0, 8: 0} for name in NETWORKS}
+ANY_NETWORK = {name: {2: 2048, 4: 2048, 8: 2048} for name in NETWORKS}
+SELECTIONS = {
+    "lanes": {**ANY_NETWORK, "PANEL_BYTES": 0, "PANEL_ROW_BYTES": 0},
+    "rows": NO_NETWORK,
+    "bisection": {**NO_NETWORK, "QUICKSELECT_ROUNDS": 0},
+    "brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "CHUNK": 37, "BATCH_BYTES": 4096},
+    "narrow brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "BRACKET_SIGMAS": 0.1},
+}
+MOVERS = {
+    "tiles": {"TILE_BYTES": 16, "BLOCK_STRIP_BYTES": 8, "SUM_COLUMNS": 3, "SUM_PART": 8},
+    "overlay": {"OVERLAY_BYTES": 0, "LEAST_TILE_BYTES": 0, "TILE_BYTES": 48},
+    "streams": {"STREAM_BYTES": 0, "STREAM_GRIDS_BYTES": 0, "OVERLAY_BYTES": 0, "PATTERN_BYTES": 4},
+    "far apart": {
+        "SHARED_REACH": 0,
+        "CACHED_BYTES": 0,
+        "FAR_BYTES": 0,
+        "STRIP_BYTES": 8,
+        "PREFETCHED_RUN": 0,
+    },
+    "by destination": {
+        "SHARED_WORK": 0,
+        "OVERWRITE_BLOCK_BYTES": 0,
+        "SEGMENTS_BLOCK_BYTES": 0,
+        "SEGMENTS_BYTES": 0,
+        "SEGMENTS_TILE_BYTES": 256,
+    },
+}
