@@ -26,6 +26,7 @@ class Entry(NamedTuple):
 
     arrays: tuple[str, ...]  # its parameters that hold arrays, the main one first
     statistic: Statistic | None
+    fixed: dict[str, Any]  # the options that it sets, and its caller cannot
 
 
 FUNCTIONS: dict[Callable[..., Any], Entry] = {}
@@ -94,7 +95,7 @@ def public(*arrays: str, statistic: Statistic | None = None) -> Publisher:
     """
 
     def enlist(function: Callable[..., Any]) -> Any:
-        FUNCTIONS[function] = Entry(arrays, statistic)
+        FUNCTIONS[function] = Entry(arrays, statistic, getattr(function, "fixed", {}))
         main, name = arrays[0].strip("*[]"), function.__name__
         place = list(inspect.signature(function).parameters).index(main)
         on_containers, is_nested = matching(function), arrays[0][0] == "["

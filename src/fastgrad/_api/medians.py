@@ -31,7 +31,7 @@ def quantile_method(method: Any, weights: Any = None) -> int:
 
 
 def _median(x: Any, mode: Any, where: Any, nodata: Any, skip_nan: bool, **options: Any) -> Any:
-    request = as_request(method=median_method(mode), return_weight=False, **options)
+    request = as_request(method=median_method(mode), **options)
     return run(select, Source(x, where, nodata, skip_nan), request)
 
 
@@ -43,7 +43,7 @@ def _quantile(
 
 
 @public("x", "where", statistic=QUANTILE)
-@done_by(_median, skip_nan=True)
+@done_by(_median, return_weight=False, skip_nan=True)
 def nanmedian(
     x: Any,
     axis: int | Sequence[int] | None = None,
@@ -99,7 +99,7 @@ def nanmedian(
 
 
 @public("x", "where", statistic=QUANTILE)
-@done_by(_median, skip_nan=False)
+@done_by(_median, return_weight=False, skip_nan=False)
 def median(
     x: Any,
     axis: int | Sequence[int] | None = None,

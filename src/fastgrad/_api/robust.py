@@ -6,8 +6,8 @@ from typing import Any
 
 from fastgrad._api import public
 from fastgrad._api.hints import ClippedStats, ClippedStatsAndBounds, One, Several, gives_stats
-from fastgrad._api.statistic import run
-from fastgrad._core.records import Recipe, Request, Source
+from fastgrad._api.statistic import done_by, run
+from fastgrad._core.records import Recipe, Request, Source, Statistic
 from fastgrad._inputs.arguments import as_int, check_option
 from fastgrad._inputs.options import as_number, as_request
 from fastgrad._inputs.sources import unpack_source
@@ -22,7 +22,95 @@ _ENDLESS = 2**53  # more than any slice holds, and exact as a float
 _NO_SHARE = 2.0**-100  # it drops nothing, and yet has the sign that a `CUT` needs
 
 
+def _as_real(value: Any, name: str) -> Any:
+    number = as_number(value, name)
+    if number is None or isinstance(number, bool):
+        raise TypeError(f"{name} is {value!r}; expected one real number")
+    return number
+
+
+def _as_scale(scale: Any) -> float:
+    if isinstance(scale, str):
+        check_option(scale, "scale", ("normal",))
+        return _MAD_PER_STD
+    if not (number := _as_real(scale, "scale")) > 0:
+        raise ValueError(f"scale is {scale!r}; expected a positive number, or 'normal'")
+    return float(number)
+
+
+def _as_trim(trim: Any) -> float:
+    number = _as_real(trim, "trim")
+    if not 0 <= number < (math.inf if isinstance(number, int) else 0.5):
+        raise ValueError(f"trim is {trim!r}; expected a float in [0, 0.5), or an int of 0 or more")
+    return max(float(min(number, _ENDLESS)), _NO_SHARE)
+
+
+def _as_sigma(sigma: Any, name: str) -> float:
+    if not (number := _as_real(sigma, name)) >= 0:
+        raise ValueError(f"{name} is {sigma!r}; expected a number of 0 or more")
+    return float(number)
+
+
+def _as_maxiters(maxiters: Any) -> int:
+    rounds = _ENDLESS if maxiters is None else as_int(maxiters, "maxiters")
+    if rounds < 1:
+        raise ValueError(f"maxiters is {maxiters!r}; expected at least 1, or None")
+    return min(rounds, _ENDLESS)
+
+
+_RECIPE_CHECKS: dict[str, Any] = {"scale": _as_scale, "trim": _as_trim}
+
+
+def _as_records(x: Any, where: Any, nodata: Any, **options: Any) -> tuple[Source, Request, Recipe]:
+    own = {n: check(options.pop(n)) for n, check in _RECIPE_CHECKS.items() if n in options}
+    return Source(x, where, nodata), as_request(**options), Recipe(**own)
+
+
+def _summarise(statistic: Statistic, **arguments: Any) -> Any:
+    return run(FORWARD[statistic.name], *_as_records(**arguments))
+
+
+def _clip(sigma: Any, maxiters: Any, cenfunc: Any, stdfunc: Any, **arguments: Any) -> Any:
+    check_option(cenfunc, "cenfunc", ("median", "mean"))
+    check_option(stdfunc, "stdfunc", ("std", "mad_std"))
+    sigma, sides = _as_sigma(sigma, "sigma"), {}
+    for name in ("sigma_lower", "sigma_upper"):
+        sides[name] = sigma if (given := arguments.pop(name)) is None else _as_sigma(given, name)
+    rounds: Any = {"by_mean": cenfunc == "mean", "by_mad": stdfunc == "mad_std", **sides}
+    recipe = Recipe(maxiters=_as_maxiters(maxiters), **rounds)
+    source, request, _ = _as_records(**arguments)
+    found = run(FORWARD["sigma_clipped_stats"], source, request, recipe)
+    return ClippedStatsAndBounds(*found) if request.return_bounds else ClippedStats(*found)
+
+
+def _gradient(statistic: Statistic, out_grad: Any, **arguments: Any) -> Any:
+    source, request, recipe = _as_records(**arguments)
+    source, _ = unpack_source(source, request, reduces=False)
+    return BACKWARD[statistic.name](source, request, recipe, grad=out_grad)
+
+
+def _in_unit(bound: Any, unit: Unit | None) -> Any:
+    array, own = (bound, None) if unit is None else split_unit(bound)
+    return array if own is None or unit is None else own.convert(array, unit)
+
+
+def _gradient_of_clipping(out_grads: Any, lower: Any, upper: Any, **arguments: Any) -> Any:
+    if not isinstance(out_grads, (tuple, list)):
+        raise TypeError(f"out_grads is a {type(out_grads).__name__}; expected a tuple or a list")
+    if len(out_grads) != 3:
+        raise ValueError(
+            f"out_grads holds {len(out_grads)} gradients; "
+            "expected three: an array or None for each of the mean, the median and the std"
+        )
+    source, request, recipe = _as_records(**arguments)
+    source, unit = unpack_source(source, request, reduces=False)
+    grads = dict(zip(("mean_grad", "median_grad", "std_grad"), out_grads, strict=True))
+    bounds = {"lower": _in_unit(lower, unit), "upper": _in_unit(upper, unit)}
+    return BACKWARD["sigma_clipped_stats"](source, request, recipe, **grads, **bounds)
+
+
 @public("x", "where", statistic=NANMAD)
+@done_by(_summarise, statistic=NANMAD)
 def nanmad(
     x: Any,
     axis: Axis = None,
@@ -52,11 +140,10 @@ def nanmad(
     >>> fastgrad.nanmad([[1.0, 2.0, 4.0, 100.0], [5.0, np.nan, 5.0, 9.0]], axis=1)
     array([1.5, 0. ])
     """
-    request, recipe = as_request(axis=axis, keepdims=keepdims), Recipe(scale=_as_scale(scale))
-    return run(FORWARD["nanmad"], Source(x, where, nodata), request, recipe)
 
 
 @public("x", "where", statistic=TRIMMED_MEAN)
+@done_by(_summarise, statistic=TRIMMED_MEAN)
 def trimmed_mean(
     x: Any,
     trim: float,
@@ -86,12 +173,11 @@ def trimmed_mean(
     >>> fastgrad.trimmed_mean([[0, 2, 3, 7, 1000], [4, 4, 4, 4, 4]], 0.2, axis=1)
     array([4., 4.])
     """
-    request, recipe = as_request(axis=axis, keepdims=keepdims), Recipe(trim=_as_trim(trim))
-    return run(FORWARD["trimmed_mean"], Source(x, where, nodata), request, recipe)
 
 
 @gives_stats
 @public("x", "where", statistic=SIGMA_CLIPPED_STATS)
+@done_by(_clip)
 def sigma_clipped_stats(
     x: Any,
     axis: Axis = None,
@@ -142,22 +228,10 @@ def sigma_clipped_stats(
     >>> fastgrad.sigma_clipped_stats([[1, 3] * 6 + [900]], axis=1)
     ClippedStats(mean=array([2.]), median=array([2.]), std=array([1.]))
     """
-    check_option(cenfunc, "cenfunc", ("median", "mean"))
-    check_option(stdfunc, "stdfunc", ("std", "mad_std"))
-    sigma = _as_sigma(sigma, "sigma")
-    recipe = Recipe(
-        sigma_lower=sigma if sigma_lower is None else _as_sigma(sigma_lower, "sigma_lower"),
-        sigma_upper=sigma if sigma_upper is None else _as_sigma(sigma_upper, "sigma_upper"),
-        maxiters=_as_maxiters(maxiters),
-        by_mean=cenfunc == "mean",
-        by_mad=stdfunc == "mad_std",
-    )
-    request = as_request(axis=axis, keepdims=keepdims, return_bounds=return_bounds)
-    found = run(FORWARD["sigma_clipped_stats"], Source(x, where, nodata), request, recipe)
-    return ClippedStatsAndBounds(*found) if request.return_bounds else ClippedStats(*found)
 
 
 @public("out_grad", "x", "where")
+@done_by(_gradient, statistic=NANMAD)
 def nanmad_grad(
     out_grad: Any,
     x: Any,
@@ -186,11 +260,10 @@ def nanmad_grad(
     >>> fastgrad.nanmad_grad(1.0, [0.0, 5.0, 7.0])
     array([ 0., -1.,  1.])
     """
-    request, recipe = as_request(axis=axis), Recipe(scale=_as_scale(scale))
-    return _gradient("nanmad", Source(x, where, nodata), request, recipe, grad=out_grad)
 
 
 @public("out_grad", "x", "where")
+@done_by(_gradient, statistic=TRIMMED_MEAN)
 def trimmed_mean_grad(
     out_grad: Any,
     x: Any,
@@ -219,11 +292,10 @@ def trimmed_mean_grad(
     >>> fastgrad.trimmed_mean_grad(1.0, [9.0, 2.0, 0.0, 3.0], 1)
     array([0. , 0.5, 0. , 0.5])
     """
-    request, recipe = as_request(axis=axis), Recipe(trim=_as_trim(trim))
-    return _gradient("trimmed_mean", Source(x, where, nodata), request, recipe, grad=out_grad)
 
 
 @public("x", "lower", "upper", "where")
+@done_by(_gradient_of_clipping)
 def sigma_clipped_stats_grad(
     out_grads: Sequence[Any],
     x: Any,
@@ -255,62 +327,3 @@ def sigma_clipped_stats_grad(
     >>> fastgrad.sigma_clipped_stats_grad((1.0, None, None), [1.0, 3.0, 900.0], 0.0, 5.0)
     array([0.5, 0.5, 0. ])
     """
-    if not isinstance(out_grads, (tuple, list)):
-        raise TypeError(f"out_grads is a {type(out_grads).__name__}; expected a tuple or a list")
-    if len(out_grads) != 3:
-        raise ValueError(
-            f"out_grads holds {len(out_grads)} gradients; "
-            "expected three: an array or None for each of the mean, the median and the std"
-        )
-    source, request = Source(x, where, nodata), as_request(axis=axis)
-    grads = dict(zip(("mean_grad", "median_grad", "std_grad"), out_grads, strict=True))
-    arrays = {**grads, "lower": lower, "upper": upper}
-    return _gradient("sigma_clipped_stats", source, request, Recipe(), **arrays)
-
-
-def _as_real(value: Any, name: str) -> Any:
-    number = as_number(value, name)
-    if number is None or isinstance(number, bool):
-        raise TypeError(f"{name} is {value!r}; expected one real number")
-    return number
-
-
-def _as_scale(scale: Any) -> float:
-    if isinstance(scale, str):
-        check_option(scale, "scale", ("normal",))
-        return _MAD_PER_STD
-    if not (number := _as_real(scale, "scale")) > 0:
-        raise ValueError(f"scale is {scale!r}; expected a positive number, or 'normal'")
-    return float(number)
-
-
-def _as_trim(trim: Any) -> float:
-    number = _as_real(trim, "trim")
-    if not 0 <= number < (math.inf if isinstance(number, int) else 0.5):
-        raise ValueError(f"trim is {trim!r}; expected a float in [0, 0.5), or an int of 0 or more")
-    return max(float(min(number, _ENDLESS)), _NO_SHARE)
-
-
-def _as_sigma(sigma: Any, name: str) -> float:
-    if not (number := _as_real(sigma, name)) >= 0:
-        raise ValueError(f"{name} is {sigma!r}; expected a number of 0 or more")
-    return float(number)
-
-
-def _as_maxiters(maxiters: Any) -> int:
-    rounds = _ENDLESS if maxiters is None else as_int(maxiters, "maxiters")
-    if rounds < 1:
-        raise ValueError(f"maxiters is {maxiters!r}; expected at least 1, or None")
-    return min(rounds, _ENDLESS)
-
-
-def _gradient(name: str, source: Source, request: Request, recipe: Recipe, **arrays: Any) -> Any:
-    (source, unit), backward = unpack_source(source, request, reduces=False), BACKWARD[name]
-    if unit is not None:
-        arrays.update({held: _in_unit(arrays[held], unit) for held in backward.statistic.held})
-    return backward(source, request, recipe, **arrays)
-
-
-def _in_unit(bound: Any, unit: Unit) -> Any:
-    array, own = split_unit(bound)
-    return array if own is None else own.convert(array, unit)

@@ -34,6 +34,7 @@ def done_by(implementation: Callable[..., Any], **fixed: Any) -> Callable[[Funct
             by_position = dict(zip(names[: len(args)], args, strict=True))
             return implementation(**{**defaults, **fixed, **by_position, **kwargs})
 
+        vars(call)["fixed"] = fixed
         return call
 
     return decorate

@@ -61,7 +61,6 @@ class Selection(NamedTuple):
     nodata: int | None = None  # the bits of the value to skip, unsigned and in native byte order
     keep: bool = True  # the value of `where` that keeps an entry: false for a masked array's mask
     dtype: np.dtype | None = None  # a float dtype for the results, if one was asked for
-    exact_counts: bool = False  # `Selected.counts` is int64
     min_count: int = 1  # for windows, whose kernels apply it themselves
 
 
@@ -86,7 +85,7 @@ def bad_weight() -> ValueError:
 
 
 SPOILED = -1  # the count of a slice that holds a NaN which nothing skips
-MOST_COUNTED = 127  # a count that is not exact is an int8, and stops here
+MOST_COUNTED = 127  # a count in an int8 stops here
 
 
 class Selected(NamedTuple):
@@ -95,7 +94,7 @@ class Selected(NamedTuple):
     values: Array  # (q, slices); zero for an empty slice where the dtype has no NaN
     index: Array = None  # (q, slices, 2) int64
     weight: Array = None  # (q, slices) float64
-    counts: Array = None  # (slices,): how many values each has, or `SPOILED`
+    counts: Array = None  # (slices,) int8 or int64: how many values each has, or `SPOILED`
 
     @property
     def shows_gaps(self) -> bool:

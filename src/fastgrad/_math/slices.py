@@ -53,7 +53,7 @@ class Slices(NamedTuple):
         if values is None:
             values = self.backend.empty((len(q), self.number), self.x.dtype)
         dtype = None if values.dtype == self.x.dtype else values.dtype
-        selection = Selection((1,), q, method, dtype=dtype, exact_counts=counts is not None)
+        selection = Selection((1,), q, method, dtype=dtype)
         self.backend.select(Selected(values, index, None, counts), self.x, None, selection)
         return values
 

@@ -2,52 +2,59 @@
 
 import math
 
-from fastgrad._core import records
 from fastgrad._core.dtypes import FLOAT64, INT64, RANKED
+from fastgrad._core.records import (
+    DEVIATIONS,
+    LOCATION,
+    PLAIN,
+    RANKS,
+    SPREAD,
+    SQUARES,
+    Result,
+    Statistic,
+)
 from fastgrad._math import robust
 
 # Medians and quantiles, whether of slices, groups or windows. Each back end selects them itself.
-QUANTILE = records.Statistic(
+QUANTILE = Statistic(
     "quantile",
     results=(
-        records.Result("values", records.LOCATION),
-        records.Result("index", records.PLAIN, INT64, ("return_index",), blank=-1, tail=(2,)),
-        records.Result(
-            "weight", records.PLAIN, FLOAT64, ("return_index", "return_weight"), 0, is_scalar=False
-        ),
+        Result("values", LOCATION),
+        Result("index", PLAIN, INT64, ("return_index",), blank=-1, tail=(2,)),
+        Result("weight", PLAIN, FLOAT64, ("return_index", "return_weight"), 0, is_scalar=False),
     ),
     dtypes=RANKED,
 )
-NANMAD = records.Statistic(
+NANMAD = Statistic(
     "nanmad",
-    results=(records.Result("mad", records.SPREAD),),
+    results=(Result("mad", SPREAD),),
     options=("scale",),
     formula=robust.nanmad,
-    needs=(records.DEVIATIONS,),
+    needs=(DEVIATIONS,),
     gradient=robust.nanmad_grad,
     of_wide_integers=robust.nanmad_of_wide_integers,
 )
-TRIMMED_MEAN = records.Statistic(
+TRIMMED_MEAN = Statistic(
     "trimmed_mean",
-    results=(records.Result("mean", records.LOCATION),),
+    results=(Result("mean", LOCATION),),
     options=("trim",),
     formula=robust.trimmed_mean,
-    needs=(records.RANKS,),
+    needs=(RANKS,),
     gradient=robust.trimmed_mean_grad,
 )
-SIGMA_CLIPPED_STATS = records.Statistic(
+SIGMA_CLIPPED_STATS = Statistic(
     "sigma_clipped_stats",
     results=(
-        records.Result("mean", records.LOCATION),
-        records.Result("median", records.LOCATION),
-        records.Result("std", records.SPREAD),
-        records.Result("count", records.PLAIN, INT64, ("return_bounds",), blank=0),
-        records.Result("lower", records.LOCATION, FLOAT64, ("return_bounds",), inward=math.inf),
-        records.Result("upper", records.LOCATION, FLOAT64, ("return_bounds",), inward=-math.inf),
+        Result("mean", LOCATION),
+        Result("median", LOCATION),
+        Result("std", SPREAD),
+        Result("count", PLAIN, INT64, ("return_bounds",), blank=0),
+        Result("lower", LOCATION, FLOAT64, ("return_bounds",), inward=math.inf),
+        Result("upper", LOCATION, FLOAT64, ("return_bounds",), inward=-math.inf),
     ),
     options=("sigma_lower", "sigma_upper", "maxiters", "by_mean", "by_mad"),
     formula=robust.sigma_clipped_stats,
-    needs=(records.SQUARES,),
+    needs=(SQUARES,),
     gradient=robust.sigma_clipped_stats_grad,
     held=("lower", "upper"),
     hessian=robust.std_hessian,

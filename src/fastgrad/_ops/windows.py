@@ -25,7 +25,9 @@ def _select_windows(
     backend: Backend, source: Source, request: Request, windows: Windows
 ) -> tuple[Any, ...]:
     x, where, selection, masked = read_source(backend, source, request)
-    out = allocate(backend, QUANTILE, x.shape, x.dtype, request, masked)
+    # The kernels apply `min_count` themselves, and count a short window as empty.
+    each = request if request.min_count == 1 else request._replace(min_count=1)
+    out = allocate(backend, QUANTILE, x.shape, x.dtype, each, masked)
     windows = fit_windows(x.shape, x.dtype, *windows)
     least = min(request.min_count, math.prod(windows.size) + 1)
     selection = selection._replace(min_count=least)
@@ -122,12 +124,11 @@ def _(xp: Namespace, call: Call) -> Any:
     if where is not None:
         check_where(tuple(where.shape[1:]), tuple(call.x.shape[1:]))
         where = where.reshape(batch_shape(where.shape, len(call.size)))
-    values, index, weight = select_windows.again(
-        call, where=where, size=(1, *call.size), before=(0, *call.before)
-    )
+    window = {"size": (1, *call.size), "before": (0, *call.before)}
+    values, index, *others = select_windows.again(call, where=where, **window)
     if call.return_index:
         index = xp.where(index < 0, index, index - _first_positions(xp, index))
-    return values, index, weight
+    return values, index, *others
 
 
 @select_windows_grad.rule("gradient")

@@ -8,7 +8,7 @@ import xarray as xr
 from fastgrad._api import FUNCTIONS
 from fastgrad._api.medians import MODES
 from fastgrad._core.dtypes import kind
-from fastgrad._core.records import LINEAR, MIDPOINT, tuple_like
+from fastgrad._core.records import LINEAR, MIDPOINT, Request, Result, tuple_like
 from fastgrad._frameworks import Function
 from fastgrad._math.order import METHODS, interpolates
 from fastgrad.xarray._attributes import Packed, read, result_attrs, with_numpy_dtype
@@ -51,6 +51,13 @@ def _beside(options: dict[str, Any]) -> dict[str, xr.Variable]:
     return named
 
 
+def _wanted(function: Function, options: dict[str, Any]) -> list[Result]:
+    entry: Any = FUNCTIONS[function]
+    asked = {**options, **entry.fixed}
+    request = Request(**{name: asked[name] for name in Request._fields if name in asked})
+    return [result for result in entry.statistic.results if result.is_wanted(request)]
+
+
 def _on_variable(
     function: Function, given: xr.Variable, layout: Layout, options: dict[str, Any], sizes: Any
 ) -> Any:
@@ -78,15 +85,12 @@ def _on_variable(
         own["weights"] = spread(weights, span, sizes).data
     found = function(spread(variable, dims, sizes).data, **own)
 
-    names, fill = (*layout.result(dims), _PAIR), own.get("fill_value")
-    statistic: Any = FUNCTIONS[function].statistic
     arrays = found if isinstance(found, tuple) else (found,)
-    results = [
-        xr.Variable(
-            names[: array.ndim], array, result_attrs(packed, each.meaning, array.dtype, fill)
-        )
-        for array, each in zip(arrays, statistic.results, strict=False)
-    ]
+    names, fill, results = layout.result(dims), own.get("fill_value"), []
+    for array, each in zip(arrays, _wanted(function, options), strict=True):
+        own_names = (*names[len(names) + len(each.tail) - array.ndim :], *[_PAIR] * len(each.tail))
+        attrs = result_attrs(packed, each.meaning, array.dtype, fill)
+        results.append(xr.Variable(own_names, array, attrs))
     return tuple_like(found, results) if isinstance(found, tuple) else results[0]
 
 
@@ -103,10 +107,15 @@ def applied(function: Function, x: Labelled, layout: Layout, options: dict[str, 
         arrays = {key: for_variable(other, key, name) for key, other in beside.items()}
         return _on_variable(function, variable, layout, {**options, **arrays}, x.sizes)
 
+    def coords_of(*variables: xr.Variable) -> Any:
+        """A result may lack a new dimension, such as that of `q`."""
+        unused = set(coords.dims) - set(x.dims) - {dim for each in variables for dim in each.dims}
+        return coords.to_dataset().drop_dims(unused).coords if unused else coords
+
     if isinstance(x, xr.DataArray):
         found = run(x.name, x.variable)
         if isinstance(found, tuple):
-            return tuple_like(found, [xr.DataArray(one, coords, name=x.name) for one in found])
+            return tuple_like(found, [xr.DataArray(v, coords_of(v), name=x.name) for v in found])
         return xr.DataArray(found, coords, name=x.name)
 
     # As in xarray's own reductions, what is no number goes, and so do the labels.
@@ -126,7 +135,7 @@ def applied(function: Function, x: Labelled, layout: Layout, options: dict[str, 
     def dataset(variables: dict[Hashable, Any]) -> xr.Dataset:
         each = {**others, **variables}
         in_order = {name: each[name] for name in x.data_vars if name in each}
-        return xr.Dataset(in_order, coords, x.attrs)
+        return xr.Dataset(in_order, coords_of(*each.values()), x.attrs)
 
     if isinstance(first := next(iter(results.values())), tuple):
         parts = zip(*results.values(), strict=True)

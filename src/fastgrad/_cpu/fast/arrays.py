@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection
+from fastgrad._core.backend import Selected, Selection
 from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
 from fastgrad._cpu.fast.vector import Bytes, Floats, Integers
 from fastgrad._inputs.frames import Frames, by_strips
@@ -30,6 +30,7 @@ class Outputs(NamedTuple):
     index: Integers
     weight: Floats
     counts: Bytes
+    count_size: int
 
 
 class _Struct(int):
@@ -38,12 +39,21 @@ class _Struct(int):
     table: np.ndarray
 
 
-def struct_of(*arrays: "np.ndarray | FrameTable | None") -> int:
-    """Return the address of `Inputs`, or of `Outputs`."""
-    table = np.array([*map(_start_of, arrays), 0], np.int64)
+def _packed(words: list[int]) -> int:
+    table = np.array(words, np.int64)
     struct = _Struct(address(table))
     struct.table = table
     return struct
+
+
+def inputs_of(x: Any, where: Any, weights: np.ndarray | None = None) -> int:
+    """Return the address of `Inputs`."""
+    return _packed([_start_of(x), _start_of(where), _start_of(weights)])
+
+
+def outputs_of(out: Selected) -> int:
+    """Return the address of `Outputs`."""
+    return _packed([*map(_start_of, out), 0 if out.counts is None else out.counts.itemsize])
 
 
 FRAME_STRIDE = 2**47  # stands for the step to the next frame: no array spans so much

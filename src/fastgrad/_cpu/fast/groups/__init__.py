@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgrad._core.backend import Groups, Selected, Selection
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import struct_of
+from fastgrad._cpu.fast.arrays import inputs_of, outputs_of
 from fastgrad._cpu.fast.groups import kernels
 from fastgrad._cpu.fast.groups.tiles import Grouped
 from fastgrad._cpu.fast.move.buckets import Buckets
@@ -23,7 +23,7 @@ def _by_columns(out: Selected, grouped: Grouped) -> bool:
     fills_lanes = grouped.x.shape[2] >= FEW_COLUMNS // 2
     suits_lanes = fills_lanes and len(grouped.selection.q) <= tuning.FEW_QUANTILES
     is_short = grouped.sizes <= (limit if suits_lanes else -1)
-    arrays = struct_of(grouped.x, grouped.where), struct_of(*out)
+    arrays = inputs_of(grouped.x, grouped.where), outputs_of(out)
     any_empty = is_short.any() and kernels.plan_short(grouped, np.flatnonzero(is_short))(*arrays)
     if not is_short.all():
         any_empty |= kernels.plan_long(grouped, np.flatnonzero(~is_short))(*arrays, 0)
@@ -59,7 +59,7 @@ def _by_slices(out: Selected, grouped: Grouped, buckets: Buckets) -> bool:
         origin = layer * steps.layer + column * steps.column
         if len(others):
             launch = launch or kernels.plan_long(line, others)
-            any_empty |= launch(struct_of(x, where), struct_of(*out), origin)
+            any_empty |= launch(inputs_of(x, where), outputs_of(out), origin)
         for group in np.flatnonzero(is_huge).tolist():
             any_empty |= _select_alone(out, line, group, origin + group * steps.along)
     return any_empty

@@ -14,7 +14,7 @@ from fastgrad._core.backend import Selection
 from fastgrad._core.records import RANKS, Recipe, Shape, Statistic
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import struct_of, taking_frames
+from fastgrad._cpu.fast.arrays import inputs_of, taking_frames
 from fastgrad._cpu.fast.robust import digests, histograms, lanes, passes, rows
 from fastgrad._cpu.fast.robust.steps import table_of
 from fastgrad._cpu.fast.select import suits_brackets, suits_lanes
@@ -55,7 +55,7 @@ def summarise(
     asked = selection, statistic, recipe, results, threads_for(x.nbytes * tuning.SUMMARY_WORK)
     if run := _plan(layout_of(x, where), *asked):
         table = table_of(out, statistic)
-        run(struct_of(x, where), address(table))
+        run(inputs_of(x, where), address(table))
     else:
         write_summary(out, _in_passes(x, where, selection, statistic, recipe))
 

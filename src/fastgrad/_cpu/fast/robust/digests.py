@@ -15,7 +15,7 @@ from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
 from fastgrad._core.records import MIDPOINT
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import struct_of
+from fastgrad._cpu.fast.arrays import inputs_of
 from fastgrad._cpu.fast.robust.passes import LongSlices
 from fastgrad._cpu.fast.select.brackets import (
     COUNT,
@@ -128,7 +128,7 @@ class DigestedSlice(LongSlices):
 
     def _digest(self, lower: float, upper: float) -> Digest | None:
         attempt, terms = _plan(self.layout, self.selection), self.terms(lower, upper)
-        data = struct_of(*self.arrays)
+        data = inputs_of(*self.arrays)
         bottom, _, top = brackets = np.zeros((3, WORDS), INT64)
         attempt.draw(data, 0, address(brackets), 0, address(terms), 0)
         keys = np.empty(attempt.starts[-1], f"i{self.real.itemsize}")

@@ -10,7 +10,7 @@ from fastgrad._core.dtypes import FLOAT64, INT64, native
 from fastgrad._core.records import MIDPOINT
 from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import Inputs, struct_of
+from fastgrad._cpu.fast.arrays import Inputs, inputs_of
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.encode import SLACK
@@ -69,7 +69,7 @@ class Histogram(Passes):
     ) -> None:
         count = _plan(layout_of(x, where), selection, threads_for(x.nbytes * tuning.SELECT_WORK))
         parts = np.zeros((count.units, 2 * count.job.filler + 1), np.int32)
-        count(struct_of(x, where), address(parts))
+        count(inputs_of(x, where), address(parts))
         counts = parts[:, :-1].sum(0, INT64)
         (bins,) = counts.nonzero()
         values = numbers(values_of(bins - count.job.filler, native(x.dtype)))

@@ -5,12 +5,12 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import Selection
+from fastgrad._core.backend import Selected, Selection
 from fastgrad._core.dtypes import FLOAT64, INT64
 from fastgrad._core.records import CUT, MIDPOINT, Statistic
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import Inputs, struct_of
+from fastgrad._cpu.fast.arrays import Inputs, inputs_of, outputs_of
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.robust.steps import tallier, tally_run
@@ -98,10 +98,10 @@ class LongSlices(Passes):
         self, q: tuple[float, ...], method: int, step: Any, terms: np.ndarray, counts: Any = None
     ) -> Any:
         dtype = self.real if step is deviate else FLOAT64
-        selection = self.selection._replace(q=q, method=method, dtype=dtype, exact_counts=True)
+        selection = self.selection._replace(q=q, method=method, dtype=dtype)
         values = np.empty((len(q), *self.kept), dtype)
         run = _plan_select(self.layout, selection, self.real, step)
-        run(struct_of(*self.arrays), struct_of(values, None, None, counts), address(terms))
+        run(inputs_of(*self.arrays), outputs_of(Selected(values, counts=counts)), address(terms))
         return values.astype(FLOAT64)
 
     def for_each(self, number: float) -> np.ndarray:
@@ -136,7 +136,7 @@ class LongSlices(Passes):
         terms = self.terms(lower, upper, pivot, scale, unit_for(length))
         words = np.zeros((*self.kept, WORDS), INT64)
         run = _plan_tally(self.layout, self.selection, self.statistic)
-        run(struct_of(*self.arrays), address(terms), address(words))
+        run(inputs_of(*self.arrays), address(terms), address(words))
         return words
 
     def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Tally:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastgrad._core.backend import Selected, Selection
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import struct_of, taking_frames
+from fastgrad._cpu.fast.arrays import inputs_of, outputs_of, taking_frames
 from fastgrad._cpu.fast.select import brackets, lanes, rows
 from fastgrad._cpu.fast.select.slicing import Layout, Slicing, layout_of, slicing_of
 from fastgrad._runtime.plans import planner
@@ -54,4 +54,4 @@ def select(out: Selected, x: np.ndarray, where: np.ndarray | None, selection: Se
     threads = threads_for(x.nbytes * tuning.SELECT_WORK)
     plan = _plan_for_few if len(selection.q) <= tuning.FEW_QUANTILES else _plan_for_many
     run = plan(layout_of(x, where), selection, out.index is not None, threads)
-    return run(struct_of(x, where), struct_of(*out))
+    return run(inputs_of(x, where), outputs_of(out))

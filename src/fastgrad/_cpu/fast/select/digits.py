@@ -11,7 +11,7 @@ import numpy as np
 from fastgrad._core.backend import SPOILED, Selected, Selection
 from fastgrad._core.records import Shape
 from fastgrad._core.shapes import reduced_shape
-from fastgrad._cpu.fast.arrays import Inputs, struct_of
+from fastgrad._cpu.fast.arrays import Inputs, inputs_of, outputs_of
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.conclude import Conclusion
@@ -134,7 +134,7 @@ def count_digits(
     job = Counting(runs_of(slicing), chunks, keys_at, positions, digit, 2 * quantiles, filler)
     body = count_slices.compile(scratch=f"i{size}")
     launch = Launch(body, job, slicing.count, slicing.work, scratch)
-    launch(struct_of(x, where), address(searches), address(counts), origin)
+    launch(inputs_of(x, where), address(searches), address(counts), origin)
     return counts
 
 
@@ -183,7 +183,7 @@ def conclude(out: Selected, searches: np.ndarray, dtype: np.dtype, selection: Se
     of_rows = selection._replace(axes=(1,))
     slicing = slicing_of((len(counts), 1), (1, 1), dtype, None, of_rows, False)
     conclusion = Conclusion(slicing, runs_of(slicing), len(counts))
-    return conclusion(counts, ends, 0, 0, struct_of(*out))
+    return conclusion(counts, ends, 0, 0, outputs_of(out))
 
 
 def counts_of(searches: np.ndarray) -> np.ndarray:

@@ -22,7 +22,6 @@ class Results(NamedTuple):
     quantiles: int
     method: int
     slices: int
-    exact_counts: bool
 
 
 @compiler.inline
@@ -123,7 +122,7 @@ def finish(
     for i in range(n if out.weight.address else 0):
         _, _, out.weight[first + opaque(i) * step] = compiler.ranks(max(counts[i], 1), q, method)
     for i in range(n if out.counts.address else 0):
-        if job.exact_counts:
+        if out.count_size == 8:
             integers(out.counts)[place + opaque(i) * step] = counts[i]
         else:
             out.counts[place + opaque(i) * step] = min(counts[i], MOST_COUNTED)
@@ -166,4 +165,4 @@ def finishing(selection: Selection, dtype: np.dtype, slices: int, key_format: st
         values = number_format(selection.dtype)
     keys = dict.fromkeys(("lower", "upper", "counts"), key_format)
     body = finish.compile(**keys, values=values, like=like, rule=rule)
-    return Finishing(Results(np.array(q), len(q), method, slices, selection.exact_counts), body)
+    return Finishing(Results(np.array(q), len(q), method, slices), body)

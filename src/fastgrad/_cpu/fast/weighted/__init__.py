@@ -13,7 +13,7 @@ from fastgrad._core.dtypes import INT64
 from fastgrad._cpu import weighted_quantile as plain
 from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import struct_of
+from fastgrad._cpu.fast.arrays import inputs_of
 from fastgrad._cpu.fast.select.slicing import Sheets, Steps
 from fastgrad._cpu.fast.weighted import narrow
 from fastgrad._cpu.fast.weighted.entries import WeightedLayout
@@ -38,9 +38,9 @@ def _positions(
     positions = np.empty((len(selection.q), layers * columns), INT64)
     if n < tuning.SHARED_LENGTH:
         launch = narrow.plan(layout, selection, results)
-        return None if launch(struct_of(*arrays), address(positions)) else positions
+        return None if launch(inputs_of(*arrays), address(positions)) else positions
     for layer, column in np.ndindex(layers, columns):
-        data = struct_of(*[array if array is None else array[layer, :, column] for array in arrays])
+        data = inputs_of(*[array if array is None else array[layer, :, column] for array in arrays])
         with np.errstate(all="ignore"):  # a guess at the unit may be far out
             found = LongSlice(layout, selection, data).positions()
         if found is None:

@@ -12,7 +12,7 @@ import numpy as np
 from fastgrad._core.backend import Selected, Selection
 from fastgrad._core.records import Windows
 from fastgrad._cpu import quantile_filter as plain
-from fastgrad._cpu.fast.arrays import struct_of
+from fastgrad._cpu.fast.arrays import inputs_of, outputs_of
 from fastgrad._cpu.fast.select.slicing import layout_of
 from fastgrad._cpu.fast.windows import histograms, networks, sliding
 from fastgrad._cpu.fast.windows.tiles import Filtering
@@ -38,4 +38,4 @@ def select_windows(
     run = _remembered(Filtering(*layout_of(x, where), windows, selection), out.index is not None)
     if run is None:
         return plain.select_windows(out, x, where, windows, selection)
-    return run(struct_of(x, where), struct_of(*out))
+    return run(inputs_of(x, where), outputs_of(out))
