@@ -8,12 +8,21 @@ KEPT = np.array([True, True, False, True, True])
 LABELS = np.array([2, 0, 2, -1, 2])
 X = np.random.default_rng(0).permutation(20).reshape(4, 5) ** 1.3 / 50  # no two are close
 
+
+def product(values, counts):
+    return values * counts.astype(values.dtype)
+
+
 CALLS = {
     "nanmedian": lambda m, x: m.nanmedian(x, 1, where=KEPT),
     "median of all": lambda m, x: m.median(x, keepdims=True, mode="min", nodata=9),
     "quantiles": lambda m, x: m.nanquantile(x, [0.1, 0.5, 1], 0, return_index=True)[0],
     "weights": lambda m, x: m.quantile(x, 0.4, 1, method="inverted_cdf", weights=abs(LABELS)),
     "groups": lambda m, x: m.group_nanquantile(x, [0.3, 1], LABELS, 1, fill_value=2),
+    "short slices": lambda m, x: m.nanmedian(x, 1, where=X > 0.4, min_count=3, fill_value=1),
+    "counted groups": lambda m, x: product(
+        *m.group_nanquantile(x, [0.3, 1], LABELS, 1, min_count=2, fill_value=2, return_count=True)
+    ),
     "filter": lambda m, x: m.median_filter(x, (2, 3), mode="constant", cval=0.5),
     "moving": lambda m, x: m.move_quantile(x, 0.3, 3, 2, where=KEPT, fill_value=1),
     "nanmad": lambda m, x: m.nanmad(x, (0, 1), scale="normal"),

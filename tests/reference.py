@@ -139,6 +139,7 @@ def quantiles(
     fill_value=None,
     dtype=None,
     weights=None,
+    min_count=1,
 ):
     x = native(x)
     floats, times, picks = is_float(x.dtype), x.dtype.kind in "mM", method in PICKS
@@ -153,10 +154,11 @@ def quantiles(
     values = np.full((len(qs), len(rows)), -(2**63) if times else np.nan, object)
     index, weight = np.full((*values.shape, 2), -1, "i8"), np.zeros(values.shape)
     others = [as_rows(np.asarray(each), axes) for each in (keep, is_number, masses)]
+    counts = (others[0] & others[1] & (others[2] != 0)).sum(1, dtype="i8")
     for i, (row, kept, are_numbers, mass) in enumerate(zip(rows, *others, strict=True)):
         if not are_numbers[kept].all():
             continue
-        if not mass[kept].any():
+        if counts[i] < min_count:
             values[:, i] = values[:, i] if fill_value is None else fill_value
             continue
         order = np.flatnonzero(kept)[np.argsort(row[kept], kind="stable")]
@@ -180,24 +182,38 @@ def quantiles(
         values = rounded(values.astype("f8"), x.dtype if floats else np.dtype("f8"))
     kept = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
     shape = (*np.shape(q), *kept)
-    return values.reshape(shape), index.reshape(*shape, 2), weight.reshape(shape)
+    return (
+        values.reshape(shape),
+        index.reshape(*shape, 2),
+        weight.reshape(shape),
+        counts.reshape(kept),
+    )
+
+
+def wanted(values, positions, count, return_index=False, return_count=False):
+    results = (values, *positions * return_index, *[count] * return_count)
+    return results if len(results) > 1 else values
+
+
+def split_flags(options):
+    return {name: options.pop(name, False) for name in ("return_index", "return_count")}
 
 
 def _median(skip_nan):
-    def function(x, axis=None, *, keepdims=False, mode="avg", return_index=False, **options):
+    def function(x, axis=None, *, keepdims=False, mode="avg", **options):
+        flags = split_flags(options)
         method = {"avg": "midpoint", "min": "lower"}[mode]
-        result = quantiles(x, 0.5, axis, keepdims, method, skip_nan, **options)
-        return result[:2] if return_index else result[0]
+        values, index, _, count = quantiles(x, 0.5, axis, keepdims, method, skip_nan, **options)
+        return wanted(values, [index], count, **flags)
 
     return function
 
 
 def _quantile(skip_nan):
-    def function(
-        x, q, axis=None, *, keepdims=False, method="linear", return_index=False, **options
-    ):
-        result = quantiles(x, q, axis, keepdims, method, skip_nan, **options)
-        return result if return_index else result[0]
+    def function(x, q, axis=None, *, keepdims=False, method="linear", **options):
+        flags = split_flags(options)
+        values, *positions, count = quantiles(x, q, axis, keepdims, method, skip_nan, **options)
+        return wanted(values, positions, count, **flags)
 
     return function
 
@@ -217,20 +233,19 @@ def group_nanquantile(
     *,
     num_groups=None,
     method="linear",
-    return_index=False,
     where=True,
     **options,
 ):
-    x, labels = native(x), np.asarray(labels)
+    x, labels, flags = native(x), np.asarray(labels), split_flags(options)
     axes = reduced_axes(axis, x.ndim)
     count = max([-1, *labels.ravel().tolist()]) + 1 if num_groups is None else num_groups
     spread = labels.reshape([n if a in axes else 1 for a, n in enumerate(x.shape)])
     # There is always one group, which gives the shapes and the dtypes.
     members = [(spread == group) & where if count else True for group in range(max(count, 1))]
     each = [quantiles(x, q, axis, False, method, True, kept, **options) for kept in members]
-    at = np.ndim(q) + axes[0]
-    found = tuple(np.stack(part, at).take(np.arange(count), at) for part in zip(*each, strict=True))
-    return found if return_index else found[0]
+    parts = zip(zip(*each, strict=True), [np.ndim(q) + axes[0]] * 3 + [axes[0]], strict=True)
+    values, *positions, counts = [np.stack(p, at).take(np.arange(count), at) for p, at in parts]
+    return wanted(values, positions, counts, **flags)
 
 
 def group_nanmedian(x, labels, axis=None, *, mode="avg", **options):
@@ -253,7 +268,7 @@ def group_nanquantile_grad(out_grad, index, weight, x_shape, axis=None):
 class Slices:
     """The entries of each slice that are not skipped, with their positions."""
 
-    def __init__(self, x, axis, where=None, nodata=None, keepdims=False):
+    def __init__(self, x, axis, where=None, nodata=None, keepdims=False, min_count=1):
         self.x = x = native(x)
         self.axes, floats = reduced_axes(axis, x.ndim), is_float(x.dtype)
         self.dtype = x.dtype if floats else np.dtype("f8")
@@ -267,6 +282,7 @@ class Slices:
             keep = keep & (numbers != (float(x.dtype.type(nodata)) if floats else nodata))
         rows = zip(as_rows(numbers, self.axes), as_rows(keep, self.axes), strict=True)
         self.rows = [(row[kept].tolist(), np.flatnonzero(kept)) for row, kept in rows]
+        self.rows = [row if len(row[0]) >= min_count else ([], row[1][:0]) for row in self.rows]
         self.length = math.prod(x.shape[a] for a in self.axes)
         each = enumerate(x.shape)
         self.shape = [1 if a in self.axes else n for a, n in each if keepdims or a not in self.axes]
@@ -396,13 +412,14 @@ def sigma_clipped_stats(
     cenfunc="median",
     stdfunc="std",
     return_bounds=False,
+    min_count=1,
     **options,
 ):
     slices, found = Slices(x, axis, **options), []
     sigmas = [sigma if own is None else own for own in (sigma_lower, sigma_upper)]
     for values, _ in slices.rows:
         left, lower, upper = within(values, -math.inf, math.inf), math.nan, math.nan
-        for _ in range(maxiters or len(left)) if left else ():
+        for _ in range(maxiters or len(left)) if len(left) >= min_count else ():
             mean, median, spread = stats_of(left, slices.length)
             if stdfunc == "mad_std":
                 spread = min(mad_of(left, np.dtype("f8"))[0] * 1.482602218505602, LARGEST)
@@ -664,7 +681,7 @@ def quantile_filter(
     keep = np.append(keep, mode == "constant" and cval == cval)[places]
     keep &= keep.sum(1, keepdims=True) >= min_count
     windows = np.append(x, np.array(cval, x.dtype))[places]
-    values, index, weight = quantiles(windows, q, 1, False, method, True, keep, **options)
+    values, index, weight, _ = quantiles(windows, q, 1, False, method, True, keep, **options)
     index = np.where(index < 0, -1, np.take_along_axis(places, index, 1)).astype("i8")
     result = values.reshape(x.shape), index.reshape(*x.shape, 2), weight.reshape(x.shape)
     return result if return_index else result[0]

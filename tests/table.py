@@ -55,6 +55,12 @@ def median_samples(make):
     yield call(x, 0, where=np.arange(9) > 2, mode="min", fill_value=1, return_index=True)
     yield call(x, 1, dtype="f8")
     yield call(make.ordered(2, 0), 1, fill_value=-2.5, dtype="f2")
+    holed, some = make.ordered(6, 9, nans=0.1), {"where": make.mask(6, 9), "min_count": 6}
+    yield call(holed, 1, **some, return_index=True, return_count=True)
+    yield call(holed, 1, **some, mode="min", fill_value=1, keepdims=True)
+    yield call(make.ordered(3, 200), 1, where=np.arange(200) < [[127], [128], [190]], min_count=128)
+    for shape, axis in REDUCED:
+        yield call(make.ordered(*shape, nans=0.1), axis, min_count=3, return_count=True)
 
 
 def weighted_samples(make):
@@ -67,6 +73,10 @@ def weighted_samples(make):
     yield call(x, 0.6, 0, weights=weights(3, dtype="u1"), where=make.mask(9), fill_value=1, **how)
     yield call(x, 0.6, 1, weights=weights(3, 9, dtype="?"), nodata=0, dtype="f2", **how)
     yield call(make.ordered(2, 3, 4), 0.4, (2, 0), weights=weights(4, 2, dtype="f4") / 4, **how)
+    holed, short = make.ordered(12, 5, nans=0.1), {"min_count": 3, "fill_value": 1}
+    yield call(holed, [0.2, 1], 1, weights=weights(12, 5), **short, return_count=True, **how)
+    yield call(holed, 0.5, 1, weights=weights(5) + 0.5, where=make.mask(12, 5), **short, **how)
+    yield call(holed, [], 0, weights=weights(12), nodata=(0, 1), return_count=True, **how)
     for shape, axis in REDUCED:
         yield call(
             make.ordered(*shape, nans=0.05),
@@ -89,6 +99,8 @@ def group_samples(make):
     yield call(x, abs(labels(5)).astype("u8"), -1, where=make.mask(5))
     yield call(x, labels(12), 0, dtype="f8")
     yield call(x, np.full(5, -2), 1, return_index=True)
+    for _ in range(3):  # for each kind of q
+        yield call(x, labels(12), 0, **missing, min_count=2, return_index=True, return_count=True)
     for shape, axis in REDUCED:
         if axes := reference.reduced_axes(axis, len(shape)):
             own = labels(*[shape[a] for a in axes])
@@ -105,7 +117,7 @@ def group_quantile_samples(make):
 def group_grad_samples(make):
     for (x, q, labels, *axis), options in group_quantile_samples(Maker("f4")):
         found = reference.group_nanquantile(x, q, labels, *axis, **options | {"return_index": True})
-        yield call(make.inexact(*found[0].shape), *found[1:], x.shape, *axis)
+        yield call(make.inexact(*found[0].shape), *found[1:3], x.shape, *axis)
 
 
 def quantile_samples(make):
@@ -118,6 +130,10 @@ def quantile_samples(make):
     for shape, axis in REDUCED:
         yield call(make.ordered(*shape, nans=0.05), 0.3, axis, keepdims=True)
     yield call(make.ordered(3, 4), [], 1, return_index=True)
+    for q in [0.1, 0.8], []:
+        yield call(
+            make.ordered(6, 9, nans=0.1), q, 1, keepdims=True, min_count=9, return_count=True
+        )
     yield call(make.ordered(3, 8), [0.2], 1, where=make.mask(3, 1), nodata=0, return_index=True)
     rows = np.array([[True], [False], [True]])
     yield call(make.ordered(3, 8), [0.2, 1], 1, where=rows, fill_value=7, dtype="f2")
@@ -156,6 +172,8 @@ def robust_samples(first, second, third):
         yield call(make.ordered(3, 14, nans=0.05), axis=-1, **first)
         yield call(noisy(make, 2, 3, 8), axis=(0, 2), nodata=40, **third)
         yield call(x, axis=0, where=np.arange(9) > 2, **third)
+        yield call(make.ordered(8, 9, nans=0.2), axis=1, min_count=7, **first)
+        yield call(make.ordered(4, 3, 2, nans=0.2), axis=1, min_count=3, **third)
         for shape, axis in REDUCED:
             yield call(make.ordered(*shape), axis=axis, keepdims=len(shape) == 2, **first)
 
@@ -401,6 +419,8 @@ def selection_errors(*q):
         (ValueError, f"{option} is 'mean'", call(ones(2), *q, **{option: "mean"})),
         (ValueError, "no values", call(ones(0, dtype="i4"), *q, **picks)),
         (ValueError, "no values", call(ones(2, dtype="i4"), *q, nodata=1, **picks)),
+        (ValueError, "under min_count", call(ones(2, dtype="i4"), *q, min_count=3, **picks)),
+        (ValueError, "min_count is 0", call(ones(2), *q, min_count=0)),
         (TypeError, "where has dtype", call(ones(2), *q, where=ones(2))),
         (ValueError, "where has shape", call(ones(2), *q, where=ones(2, 2, dtype="?"))),
         (TypeError, "nodata is 'a'", call(ones(2), *q, nodata="a")),
@@ -676,6 +696,7 @@ def robust_errors(*trim):
         (TypeError, "x has dtype complex64", call(ones(3, dtype="c8"), *trim)),
         (TypeError, "timedelta64", call(ones(3, dtype="m8[s]"), *trim)),
         (AxisError, "axis 2", call(ones(2, 2), *trim, 2)),
+        (ValueError, "min_count is -1", call(ones(2), *trim, min_count=-1)),
         (ValueError, "where has shape", call(ones(2), *trim, where=ones(2, 2, dtype="?"))),
         (TypeError, "nodata is 'a'", call(ones(2), *trim, nodata="a")),
     ]

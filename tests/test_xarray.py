@@ -200,3 +200,12 @@ def test_lazy_labels_are_computed_once(labels):
     with Callback(start=computed.append):
         got = fx.group_nanmedian(xr.DataArray([1.0, 3, 9], dims="t"), lazy)
     assert (got.values.tolist(), len(computed)) == ([2, 9], 1)
+
+
+def test_counts_have_no_dimension_for_q_and_no_attributes(raw, red):
+    values, count = fx.nanquantile(raw.red, [0.1, 0.9], "time", min_count=33, return_count=True)
+    assert_identical(count, red.count("time", keep_attrs=False))
+    assert_allclose(values, red.quantile([0.1, 0.9], "time").where(count >= 33))
+    assert 0 < (count >= 33).sum() < count.size - 1
+    *_, count = fx.group_nanquantile(raw, [0.5], "time.month", return_index=True, return_count=True)
+    assert_equal(count.red, red.groupby("time.month").count())

@@ -12,6 +12,7 @@ POINTS = torch.tensor([[0, 2], [3, -1], [0, 2]], device=DEVICE)
 HOLES = torch.tensor([0, 0, float("nan"), 0, 0], device=DEVICE)
 KEY = np.s_[::-2, None, 1:4]
 PAIRS = torch.tensor([[0, 1], [2, 2], [-1, -1], [4, 0]], device=DEVICE)
+FIRST_FEW = torch.arange(5, device=DEVICE) <= torch.arange(1, 5, device=DEVICE)[:, None]
 LABELS = torch.tensor([2, 0, 2, -1, 2], device=DEVICE)
 WEIGHTS = torch.tensor([1, 0, 2.5, 1, 1], device=DEVICE)
 
@@ -46,6 +47,15 @@ CALLS = {
     "group_nanquantile": lambda x: fastgrad.group_nanquantile(
         x + HOLES, [0.3, 1], LABELS, 1, num_groups=3, fill_value=2
     ),
+    "counted": lambda x: torch.mul(
+        *fastgrad.nanquantile(x + HOLES, [0.3, 1], 0, min_count=2, fill_value=1, return_count=True)
+    ),
+    "counted groups": lambda x: torch.mul(
+        *fastgrad.group_nanmedian(
+            x, LABELS, 1, num_groups=3, min_count=2, fill_value=1, return_count=True
+        )
+    ),
+    "short mad": lambda x: fastgrad.nanmad(x, 1, where=FIRST_FEW, min_count=3).nan_to_num(),
     "nanmad": lambda x: fastgrad.nanmad(x + HOLES, (0, 1), scale="normal"),
     "trimmed_mean": lambda x: fastgrad.trimmed_mean(x, 1, 1, where=HOLES == 0, keepdims=True),
     "sigma_clipped_stats": lambda x: torch.stack(

@@ -54,12 +54,14 @@ def group_nanmedian(
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,
+    min_count: int = 1,
+    return_count: bool = False,
 ) -> One | Several:
     """Take the exact median of each group of each slice, skipping NaNs.
 
     Parameters
     ----------
-    x, mode, where, nodata, fill_value, dtype
+    x, mode, where, nodata, fill_value, dtype, min_count, return_count
         As for `nanmedian`.
     labels : array_like of int
         Each entry's group, in the shape of the reduced axes. A negative label is skipped.
@@ -79,6 +81,8 @@ def group_nanmedian(
         Only with `return_index`. The pair of positions, flat over the reduced axes.
     weight : array of float64
         Only with `return_index`. The share of the upper position.
+    count : array of int64
+        Only with `return_count`. How many values each group has.
 
     Examples
     --------
@@ -102,6 +106,8 @@ def group_nanquantile(
     fill_value: float | None = None,
     dtype: Any = None,
     return_index: bool = False,
+    min_count: int = 1,
+    return_count: bool = False,
 ) -> One | Several:
     """Take quantiles of each group of each slice, skipping NaNs.
 

@@ -55,6 +55,8 @@ def nanmedian(
     nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
+    min_count: int = 1,
+    return_count: bool = False,
 ) -> One | Several:
     """Take the exact median of each slice, skipping NaNs.
 
@@ -80,6 +82,10 @@ def nanmedian(
         The result of a slice with no values, in place of the NaN or the error.
     dtype : float dtype, optional
         That of the result, which is rounded to it once, from float64.
+    min_count : int
+        A slice with fewer values than this has none.
+    return_count : bool
+        Also return how many values each slice has.
 
     Returns
     -------
@@ -90,6 +96,8 @@ def nanmedian(
         Only with `return_index`. The positions of the lower and upper middle value along a last
         axis of 2, flat over the reduced axes, or -1 where there is none. Ties are broken as by a
         stable sort.
+    count : array of int64
+        Only with `return_count`. NaNs and what is skipped are not counted.
 
     Examples
     --------
@@ -111,6 +119,8 @@ def median(
     nodata: float | Sequence[float] | None = None,
     fill_value: float | None = None,
     dtype: Any = None,
+    min_count: int = 1,
+    return_count: bool = False,
 ) -> One | Several:
     """Take the exact median of each slice, or NaN if it holds a NaN that nothing skips.
 
@@ -169,12 +179,14 @@ def nanquantile(
     fill_value: float | None = None,
     dtype: Any = None,
     weights: Any = None,
+    min_count: int = 1,
+    return_count: bool = False,
 ) -> One | Several:
     """Take quantiles of each slice, skipping NaNs. Several share one read of `x`.
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata, fill_value, dtype
+    x, axis, keepdims, where, nodata, fill_value, dtype, min_count, return_count
         As for `nanmedian`.
     q : float or 1-D sequence of float
         In [0, 1]. The axis of a sequence comes first in the result.
@@ -195,6 +207,8 @@ def nanquantile(
         Only with `return_index`. The pair of positions, as for `nanmedian`.
     weight : array of float64
         Only with `return_index`. The share of the upper position.
+    count : array of int64
+        Only with `return_count`. It has no axis for `q`, and leaves out weights of 0.
 
     Examples
     --------
@@ -218,6 +232,8 @@ def quantile(
     fill_value: float | None = None,
     dtype: Any = None,
     weights: Any = None,
+    min_count: int = 1,
+    return_count: bool = False,
 ) -> One | Several:
     """Take quantiles of each slice, or NaN if it holds a NaN that nothing skips.
 

@@ -119,12 +119,13 @@ def nanmad(
     keepdims: bool = False,
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
+    min_count: int = 1,
 ) -> One:
     """Take the median absolute deviation from the median of each slice, skipping NaNs.
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata
+    x, axis, keepdims, where, nodata, min_count
         As for `nanmedian`. What is skipped is decided on `x`, not on the deviations.
     scale : float or "normal"
         A positive number to divide by. With "normal", the result estimates the standard deviation
@@ -152,12 +153,13 @@ def trimmed_mean(
     keepdims: bool = False,
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
+    min_count: int = 1,
 ) -> One:
     """Drop the least and the greatest values of each slice, and average the rest. NaNs are skipped.
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata
+    x, axis, keepdims, where, nodata, min_count
         As for `nanmedian`.
     trim : float or int
         A float in [0, 0.5) drops ``int(trim * n)`` of the `n` values from each end. An int drops
@@ -192,6 +194,7 @@ def sigma_clipped_stats(
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
     return_bounds: bool = False,
+    min_count: int = 1,
 ) -> Several:
     """Reject the outliers of each slice in rounds, and take the mean, median and std of the rest.
 
@@ -200,7 +203,7 @@ def sigma_clipped_stats(
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata
+    x, axis, keepdims, where, nodata, min_count
         As for `nanmedian`.
     sigma, sigma_lower, sigma_upper : float
         How many spreads to keep on both sides, or on one. An infinite one clips nothing.
@@ -240,6 +243,7 @@ def nanmad_grad(
     scale: float | str = 1.0,
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
+    min_count: int = 1,
 ) -> One:
     """Send the gradient of each MAD to the values at its deviation, and to those at the median.
 
@@ -247,7 +251,7 @@ def nanmad_grad(
     ----------
     out_grad : array_like of float
         The gradient of the results, with or without the kept axes.
-    x, axis, scale, where, nodata
+    x, axis, scale, where, nodata, min_count
         As they were given to `nanmad`. `x` holds floats.
 
     Returns
@@ -272,6 +276,7 @@ def trimmed_mean_grad(
     *,
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
+    min_count: int = 1,
 ) -> One:
     """Share the gradient of each trimmed mean evenly among the values that it kept.
 
@@ -279,7 +284,7 @@ def trimmed_mean_grad(
     ----------
     out_grad : array_like of float
         The gradient of the results, with or without the kept axes.
-    x, trim, axis, where, nodata
+    x, trim, axis, where, nodata, min_count
         As they were given to `trimmed_mean`. `x` holds floats.
 
     Returns

@@ -90,6 +90,7 @@ class Request(NamedTuple):
     return_index: bool = False
     return_weight: bool = True  # beside the index. A median's is always a half, and is left out.
     return_bounds: bool = False
+    return_count: bool = False
 
 
 class Recipe(NamedTuple):
@@ -137,6 +138,7 @@ class Result(NamedTuple):
     tail: Shape = ()  # its axes after those of the slices
     inward: float = 0  # for a bound, the infinity that lies on its inside
     is_scalar: bool = True  # in NumPy, where it has no axes
+    is_count: bool = False  # of each slice's values, however few. It has no axis for `q`.
 
     def is_wanted(self, request: Request) -> bool:
         return all([getattr(request, flag) for flag in self.flags])  # noqa: C419 (for Dynamo)

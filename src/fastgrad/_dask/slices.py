@@ -163,6 +163,7 @@ def reduce_slices(primitive: OfStatistic, source: Source, request: Request, *rec
     check_sized(x, "x", axes)
     own = request._replace(axis=axes, keepdims=False)
     task = task_for(primitive, source, own, *recipe)
+    recounts = False
     if source.weights is not None:
         found = _with_weights(task, x, source, request.axis)
     elif not _need_passes(x, axes, request.q, recipe[0].maxiters if recipe else 0):
@@ -176,5 +177,9 @@ def reduce_slices(primitive: OfStatistic, source: Source, request: Request, *rec
         else:
             arrays_after = functools.partial(recomputed, x, where)
             found = load("fastgrad._dask.passes").select_in_passes(arrays_after, bare, own)
+            recounts = request.return_count and (request.q == () or not source.skip_nan)
     results = results_of(found, statistic, x, request, axes * request.keepdims)
+    if recounts:  # the passes do not count a slice that a NaN spoils
+        count = Request(axes, request.keepdims, return_count=True)
+        results = *results[:-1], reduce_slices(primitive, source._replace(skip_nan=True), count)[-1]
     return results if len(results) > 1 else results[0]

@@ -22,6 +22,7 @@ QUANTILE = Statistic(
         Result("values", LOCATION),
         Result("index", PLAIN, INT64, ("return_index",), blank=-1, tail=(2,)),
         Result("weight", PLAIN, FLOAT64, ("return_index", "return_weight"), 0, is_scalar=False),
+        Result("count", PLAIN, INT64, ("return_count",), blank=0, is_count=True),
     ),
     dtypes=RANKED,
 )

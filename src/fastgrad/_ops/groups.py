@@ -36,11 +36,14 @@ def _select_groups(backend: Backend, source: Source, request: Request) -> tuple[
         raise groups.too_large(largest)
     else:
         any_empty = results.fill_blank(backend, out)
+    if request.return_count and x.size and not selection.q:
+        arguments = x, where, selection, groups
+        out.arrays[-1] = results.count_values(backend, backend.select_groups, shape, *arguments)
     return results.deliver(backend, out, any_empty, "group")
 
 
 _TAKES = "x labels where q axis num_groups method nodata fill_value dtype return_index"
-select_groups = OfStatistic(_select_groups, QUANTILE, _TAKES)
+select_groups = OfStatistic(_select_groups, QUANTILE, _TAKES, later="min_count return_count")
 
 
 def grouped_axes(axis: Axes, rank: int) -> Shape:
@@ -136,11 +139,10 @@ def _(xp: Namespace, call: Call) -> Any:
     size, groups, slices = call.x.shape[0], call.num_groups, results.batched_slices(call)
     axes, lead = slices["axis"], len(results.q_shape(call.q))
     joined = {"labels": _joined(xp, call.labels, groups), "num_groups": size * groups}
-    values, index, weight = select_groups.again(
-        call, **joined, where=slices["where"], axis=[0, *axes]
-    )
+    found = select_groups.again(call, **joined, where=slices["where"], axis=[0, *axes])
+    values, index, weight, count = found
 
-    def batch_first(found: Any) -> Any:
+    def batch_first(found: Any, lead: int = lead) -> Any:
         found = found.reshape((*found.shape[:lead], size, groups, *found.shape[lead + 1 :]))
         return xp.moveaxis(found, (lead, lead + 1), (0, lead + axes[0]))
 
@@ -148,7 +150,7 @@ def _(xp: Namespace, call: Call) -> Any:
         length = math.prod(call.labels.shape[1:])
         index = batch_first(xp.where(index < 0, index, index % max(length, 1)))
         weight = batch_first(weight)
-    return batch_first(values), index, weight
+    return batch_first(values), index, weight, batch_first(count, 0) if call.return_count else count
 
 
 @select_groups_grad.rule("gradient")

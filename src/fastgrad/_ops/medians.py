@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgrad._core import dtypes
-from fastgrad._core.backend import BROADCAST, Backend
+from fastgrad._core.backend import BROADCAST, SPOILED, Backend, Selection
 from fastgrad._core.records import (
     Array,
     Axes,
@@ -24,9 +24,33 @@ from fastgrad._inputs.arguments import as_axes, listed_axes
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.statistics import QUANTILE
 from fastgrad._ops import results
-from fastgrad._ops.arrays import as_grad, as_index, contiguous
+from fastgrad._ops.arrays import as_grad, as_index, clone, contiguous
 from fastgrad._ops.gathers import gather
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
+
+
+def _with_true_counts(
+    backend: Backend, out: Any, x: Array, where: Array, selection: Selection, weights: Array
+) -> Any:
+    """A kernel does not count a slice that a NaN spoils, and with weights it counts only to 1."""
+    *arrays, count = out.arrays
+    may_spoil, counts = not selection.skip_nan and dtypes.has_nan(x.dtype), out.counts
+    if weights is None and (count is None or (selection.q and not may_spoil)):
+        return out
+    if weights is not None:
+        heavy = backend.mark_kept(weights, None, True, (0,))
+        if where is not None:
+            heavy = backend.mark_kept(clone(backend, heavy, x.shape), where, selection.keep, (0,))
+        where, selection = heavy, selection._replace(keep=True)
+    true = results.count_values(backend, backend.select, counts.shape, x, where, selection)
+    if weights is not None and may_spoil and true.size:
+        is_spoiled = clone(backend, backend.constant(1, dtypes.INT64), true.shape)
+        backend.fill_short(is_spoiled.reshape((1, true.size, 1)), counts, 2, np.zeros((), "i8"))
+        counts = clone(backend, backend.constant(SPOILED, dtypes.INT64), true.shape)
+        backend.keep_unreached(counts, true, is_spoiled)
+    elif weights is not None:
+        counts = true
+    return out._replace(arrays=[*arrays, None if count is None else true], counts=counts)
 
 
 def _select(backend: Backend, source: Source, request: Request) -> tuple[Any, ...]:
@@ -36,6 +60,7 @@ def _select(backend: Backend, source: Source, request: Request) -> tuple[Any, ..
         weights = backend.asarray(weights, "weights")
         dtypes.check_dtype(weights.dtype, "weights", dtypes.ORDERED)
         order, lengths = weights_layout(weights.shape, x.shape, request.axis)
+        weights = weights.transpose(order).reshape(lengths)
     out = results.allocate(backend, QUANTILE, shape, x.dtype, request, masked)
     selected = out.selected
     if not (x.size and selected.values.size):
@@ -43,13 +68,15 @@ def _select(backend: Backend, source: Source, request: Request) -> tuple[Any, ..
     elif weights is None:
         any_empty = backend.select(selected, x, where, selection)
     else:
-        weights = weights.transpose(order).reshape(lengths)
         any_empty = backend.select_weighted(selected, x, where, selection, weights)
+    if (request.return_count or request.min_count > 1) and x.size:
+        out = _with_true_counts(backend, out, x, where, selection, weights)
     return results.deliver(backend, out, any_empty, "slice", way_to_floats(source, request))
 
 
 _TAKES = "x where q axis keepdims method skip_nan nodata return_weight return_index"
-select = OfStatistic(_select, QUANTILE, _TAKES, later="fill_value dtype weights")
+_LATER = "fill_value dtype weights min_count return_count"
+select = OfStatistic(_select, QUANTILE, _TAKES, later=_LATER)
 
 
 def way_to_floats(source: Source, request: Request) -> str:

@@ -5,20 +5,23 @@ values, such as a mask, a `fill_value` or an error, is done here.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._core import dtypes
-from fastgrad._core.backend import Backend, Selected
-from fastgrad._core.records import Array, Quantiles, Request, Result, Shape, Spec, Statistic
+from fastgrad._core.backend import MOST_COUNTED, Backend, Selected
+from fastgrad._core.records import LOWER, Array, Quantiles, Request, Result, Shape, Spec, Statistic
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes
 from fastgrad._inputs.options import cast_option
 from fastgrad._inputs.sources import check_where
 from fastgrad._math.order import interpolates
 from fastgrad._ops.primitive import Call, OfStatistic, batch_shape
+
+_FLOATS = "a float dtype"
 
 
 def q_shape(q: Quantiles) -> Shape:
@@ -40,12 +43,12 @@ def result_specs(
 ) -> tuple[Spec | None, ...]:
     """Describe each result, or give None if it is not wanted. `shape` is that of the slices."""
     dtype = result_dtype(dtypes.check_dtype(of_x, "x", statistic.dtypes), request)
-    return tuple(
-        Spec((*q_shape(request.q), *shape, *each.tail), dtype if each.dtype is None else each.dtype)
-        if each.is_wanted(request)
-        else None
-        for each in statistic.results
-    )
+
+    def spec_of(each: Result) -> Spec:
+        lead = () if each.is_count else q_shape(request.q)
+        return Spec((*lead, *shape, *each.tail), dtype if each.dtype is None else each.dtype)
+
+    return tuple(spec_of(each) if each.is_wanted(request) else None for each in statistic.results)
 
 
 _remembered_specs = functools.lru_cache(256)(result_specs)
@@ -59,6 +62,7 @@ class Outputs(NamedTuple):
     counts: Array  # None unless something depends on them
     masked: bool
     fill: np.ndarray | None
+    min_count: int
 
     @property
     def selected(self) -> Selected:
@@ -76,10 +80,14 @@ def allocate(
 ) -> Outputs:
     is_large = type(request.q) is tuple and len(request.q) > 64  # and so not worth remembering
     specs: Any = (result_specs if is_large else _remembered_specs)(statistic, shape, of_x, request)
-    counts, fill = None, cast_option(request.fill_value, specs[0].dtype, "fill_value")
-    if masked or fill is not None:
-        counts = backend.empty(shape, dtypes.INT8)
-    return Outputs(statistic, [s and backend.empty(*s) for s in specs], counts, masked, fill)
+    arrays, least = [s and backend.empty(*s) for s in specs], min(request.min_count, 2**62)
+    counts = arrays[-1] if request.return_count else None
+    fill = cast_option(request.fill_value, specs[0].dtype, "fill_value")
+    if counts is None and (masked or fill is not None or least > 1):
+        # On CUDA, the count of a formula does not stop at the most that an int8 holds.
+        is_narrow = least <= (1 if statistic.formula else MOST_COUNTED)
+        counts = backend.empty(shape, dtypes.INT8 if is_narrow else dtypes.INT64)
+    return Outputs(statistic, arrays, counts, masked, fill, least)
 
 
 def _blank(result: Result, dtype: np.dtype) -> float:
@@ -96,29 +104,48 @@ def fill_blank(backend: Backend, out: Outputs) -> bool:
     return out.arrays[0].size > 0
 
 
-def no_values(part: str, dtype: np.dtype, option: str = "a float dtype") -> ValueError:
+def no_values(part: str, dtype: np.dtype, option: str = _FLOATS, least: int = 1) -> ValueError:
+    lack, need = ("no", "a value") if least == 1 else ("under min_count", f"{least} values")
     return ValueError(
-        f"x has a {part} with no values, and the result's dtype {dtype} has no NaN; "
-        f"expected a value in every {part}, an x of floats, a fill_value, or {option}"
+        f"x has a {part} with {lack} values, and the result's dtype {dtype} has no NaN; "
+        f"expected {need} in every {part}, an x of floats, a fill_value, or {option}"
     )
 
 
+def _fill_short(backend: Backend, out: Outputs) -> None:
+    """Give each slice with too few values the results of one that has none."""
+    values, slices = out.arrays[0], out.counts.size
+    for result, array in zip(out.statistic.results, out.arrays, strict=True):
+        fill = out.fill if array is values else None
+        if fill is None and array is not None and out.min_count > 1 and not result.is_count:
+            fill = np.array(_blank(result, array.dtype), array.dtype)
+        if fill is not None:
+            tail = math.prod(result.tail)
+            in_three = array.reshape((array.size // (slices * tail), slices, tail))
+            backend.fill_short(in_three, out.counts, out.min_count, fill)
+
+
 def deliver(
-    backend: Backend, out: Outputs, any_empty: bool, *words: str, gaps: Any = False
+    backend: Backend,
+    out: Outputs,
+    any_empty: bool,
+    part: str = "slice",
+    option: str = _FLOATS,
+    gaps: Any = False,
 ) -> tuple[Any, ...]:
     """Return the results as the caller's kind of array, or for NumPy as scalars if they are 0-d.
 
-    `words` are those of `no_values`. A mask covers the `gaps` too, although they have values.
+    `part` and `option` word an error. A mask covers the `gaps` too, although they have values.
     """
-    statistic, arrays, counts, masked, fill = out
+    statistic, arrays, counts, masked, fill, least = out
     values = arrays[0]
-    if fill is not None and values.size:
-        backend.fill_short(
-            values.reshape((values.size // counts.size, counts.size, 1)), counts, 1, fill
-        )
-    elif any_empty and not (masked or dtypes.has_nan(values.dtype)):
-        raise no_values(words[0], values.dtype, *words[1:])
-    mask, delivered = masked and (counts == 0) | gaps, []
+    if counts is not None and values.size:
+        _fill_short(backend, out)
+    if least > 1 and values.size and fill is None and not dtypes.has_nan(values.dtype):
+        any_empty = backend.to_host(counts).min() < least
+    if any_empty and fill is None and not (masked or dtypes.has_nan(values.dtype)):
+        raise no_values(part, values.dtype, option, least)
+    mask, delivered = masked and (counts >= 0) & (counts < least) | gaps, []
     for result, array in zip(statistic.results, arrays, strict=True):
         if array is not None:
             array = backend.export(array)
@@ -128,6 +155,17 @@ def deliver(
                 array = array[()]
         delivered.append(array)
     return tuple(delivered)
+
+
+def count_values(backend: Backend, kernel: Any, shape: Shape, x: Array, *others: Any) -> Array:
+    """Count in a pass of its own. `others` are the kernel's `where`, selection and any groups."""
+    where, selection, *groups = others
+    least = selection._replace(q=(0.0,), method=LOWER, skip_nan=True, dtype=None)
+    counts = backend.empty(shape, dtypes.INT64)
+    values = backend.empty((1, *shape), dtypes.native(x.dtype))
+    if counts.size:
+        kernel(Selected(values, counts=counts), x, where, least, *groups)
+    return counts
 
 
 def declare_results(primitive: OfStatistic, shape_for: Callable[[Call], Shape]) -> None:

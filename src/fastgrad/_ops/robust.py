@@ -77,7 +77,7 @@ def _forward(statistic: Statistic) -> OfStatistic:
     flags = dict.fromkeys(flag for result in statistic.results for flag in result.flags)
     takes = " ".join(["x where axis keepdims nodata", *statistic.options, *flags])
     summarise.__name__ = statistic.name
-    return OfStatistic(summarise, statistic, takes)
+    return OfStatistic(summarise, statistic, takes, later="min_count")
 
 
 def _grad_names(statistic: Statistic) -> list[str]:
@@ -106,6 +106,10 @@ def _backward(statistic: Statistic) -> OfStatistic:
         present = tuple(array is not None for array in arrays)
         slices = Slices(backend, backend.reals(x, where, selection), present)
         terms = slices.terms(*arrays, *held, rows=len(arrays) + 2, recipe=recipe)
+        if request.min_count > 1:  # a short slice passes nothing back
+            slices.select(counts=terms.counts)
+            incoming = terms.numbers[: len(arrays), ...].reshape((len(arrays), slices.number, 1))
+            backend.fill_short(incoming, terms.counts, min(request.min_count, 2**62), np.zeros(()))
         shares = statistic.gradient(slices, terms, statistic)
         order, _ = three_axes(x.shape, selection.axes)
         if shares.dtype == x_grad.dtype and order == tuple(range(x.ndim)):
@@ -120,7 +124,9 @@ def _backward(statistic: Statistic) -> OfStatistic:
     last = "where axis nodata", *(() if statistic.held else statistic.options)
     takes = " ".join([*first, *statistic.held, *last])
     share_out.__name__ = f"{statistic.name}_grad"
-    primitive = OfStatistic(share_out, statistic, takes, **kinds)
+    primitive = OfStatistic(
+        share_out, statistic, takes, "" if statistic.held else "min_count", **kinds
+    )
     primitive.returns = [Role(True)]
     return primitive
 

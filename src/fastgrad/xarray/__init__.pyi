@@ -19,16 +19,21 @@ class _Skips(TypedDict, total=False):
 
 class _Reduces(_Skips, total=False):
     keepdims: bool
+    min_count: int
 
 class _Picks(_Skips, total=False):
     fill_value: float | None
     dtype: Any
     return_index: bool
 
-class _GroupMedian(_Picks, total=False):
+class _Counts(_Picks, total=False):
+    min_count: int
+    return_count: bool
+
+class _GroupMedian(_Counts, total=False):
     mode: str
 
-class _GroupQuantile(_Picks, total=False):
+class _GroupQuantile(_Counts, total=False):
     method: str
 
 class _Median(_GroupMedian, _Reduces): ...
@@ -64,6 +69,8 @@ class _Clip(_Reduces, total=False):
 class _Picking(Protocol[_P]):
     @overload
     def __call__(self, x: _X, *args: Any, return_index: Yes, **options: Any) -> tuple[_X, ...]: ...
+    @overload
+    def __call__(self, x: _X, *args: Any, return_count: Yes, **options: Any) -> tuple[_X, ...]: ...
     @overload
     def __call__(self, x: _X, *args: _P.args, **options: _P.kwargs) -> _X: ...
 
