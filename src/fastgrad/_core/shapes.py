@@ -96,8 +96,7 @@ def window_of(shape: Shape, key: Key) -> Window:
     for entry in (*key[:at], *[slice(None)] * left_out, *key[at + 1 :]):
         if entry is not None:
             chosen: Any = range(shape[len(window)])[entry]
-            window.append(
-                (chosen, axis) if type(entry) is slice else (range(chosen, chosen + 1), None)
-            )
+            is_slice = type(entry) is slice
+            window.append((chosen, axis) if is_slice else (range(chosen, chosen + 1), None))
         axis += type(entry) is not int
     return tuple(window)

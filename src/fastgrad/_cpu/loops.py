@@ -16,7 +16,7 @@ from fastgrad._runtime.cache import compile_cached
 from fastgrad._runtime.pool import run_parallel, threads_for
 from fastgrad._runtime.rebinding import rebound
 
-# `fastmath` is spelt out, or a user's own function would pass its setting down.
+# `fastmath` is given, or a user's own function would pass its setting down.
 EXACT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # A helper that becomes part of each loop that calls it.
 helper = register_jitable(forceinline=True, **EXACT)

@@ -98,7 +98,7 @@ def kept_entries(x: np.ndarray, where: np.ndarray | None, selection: Selection) 
 def without_nat(
     ticks: np.ndarray, kept: np.ndarray, skip_nan: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The loops would take NaT for a value. Gives what they are to keep, and the spoilt slices."""
+    """Return what the loops are to keep, since they take NaT for a value, and spoiled slices."""
     is_nat = kept & (ticks == NOT_A_TIME)
     spoiled = is_nat.any(-1) & (not skip_nan)
     return kept & ~is_nat & ~spoiled[..., None], spoiled

@@ -13,17 +13,7 @@ import numpy as np
 from fastgrad import _inputs
 from fastgrad._core.dtypes import INTEGERS, check_dtype
 from fastgrad._core.records import Request, Source
-from fastgrad._dask.arrays import (
-    MERGED_BYTES,
-    as_dask,
-    axis_names,
-    check_sized,
-    chunk_bytes,
-    chunked_like,
-    joined,
-    unsized_axes,
-    with_whole_slices,
-)
+from fastgrad._dask import arrays
 from fastgrad._dask.slices import checked_specs, on_whole_slices, results_of, task_for
 from fastgrad._inputs.origins import DASK, is_masked, origin, unwrap
 from fastgrad._math.statistics import QUANTILE
@@ -42,11 +32,11 @@ def _split(labels: np.ndarray, x: da.Array, axis: int) -> list[np.ndarray]:
 
 def find_cohorts(x: da.Array, axis: int, labels: np.ndarray, num_groups: int) -> list[Cohort]:
     """Small ones are put together. There are none if that is not known, or a label is bad."""
-    if unsized_axes(x) or not x.size or labels.max() >= num_groups:
+    if arrays.unsized_axes(x) or not x.size or labels.max() >= num_groups:
         return []
     present = {nth: part[part >= 0] for nth, part in enumerate(_split(labels, x, axis))}
     spans = sorted((int(p.min()), int(p.max()), nth) for nth, p in present.items() if p.size)
-    enough, cohorts = MERGED_BYTES / 2 / chunk_bytes(x), []
+    enough, cohorts = arrays.MERGED_BYTES / 2 / arrays.chunk_bytes(x), []
     first, highest, chunks = 0, -1, list[int]()
     for low, high, nth in spans:
         if low > highest and len(chunks) >= enough:
@@ -66,7 +56,7 @@ def on_cohorts(
     x: da.Array, where: Any, labels: np.ndarray, cohorts: list[Cohort], axis: int, task: Any
 ) -> da.Array:
     """Each block holds the results of one cohort, whose groups take the place of the axis."""
-    every, _ = axis_names(x.ndim, ())
+    every, _ = arrays.axis_names(x.ndim, ())
     parts = _split(np.maximum(labels.astype(np.int64), -1), x, axis)  # which then cannot wrap
     own = [
         np.concatenate([parts[nth] for nth in chunks]) - groups.start for groups, chunks in cohorts
@@ -74,14 +64,14 @@ def on_cohorts(
     lengths, counts = tuple(map(len, own)), tuple(len(groups) for groups, _ in cohorts)
     in_order = (*[slice(None)] * axis, [nth for _, chunks in cohorts for nth in chunks])
     if where is not None:
-        where = chunked_like(where, x)
+        where = arrays.chunked_like(where, x)
         where = where.blocks[in_order] if where.shape[axis] > 1 else where
-    x = joined(x.blocks[in_order], {axis: lengths}, MERGED_BYTES)
+    x = arrays.joined(x.blocks[in_order], {axis: lengths}, arrays.MERGED_BYTES)
     return da.blockwise(
         functools.partial(_on_cohort, task=task),
         every,
         *(x, every),
-        *((None, None) if where is None else (chunked_like(where, x), every)),
+        *((None, None) if where is None else (arrays.chunked_like(where, x), every)),
         *(da.from_array(np.concatenate(own), (lengths,)), [every[axis]]),
         *(da.from_array(np.array(counts), 1), [every[axis]]),
         adjust_chunks={every[axis]: counts},
@@ -91,12 +81,12 @@ def on_cohorts(
 
 
 def reduce_groups(primitive: OfStatistic, source: Source, request: Request) -> tuple[Any, ...]:
-    x, labels = as_dask(source.x, "x"), as_dask(source.labels, "labels")
+    x, labels = arrays.as_dask(source.x, "x"), arrays.as_dask(source.labels, "labels")
     if is_masked(labels._meta):
         labels = labels.map_blocks(_inputs.as_labels, meta=_inputs.as_labels(labels._meta))
     axes = in_memory.grouped_axes(request.axis, x.ndim)
-    check_sized(x, "x", axes)
-    check_sized(labels, "labels", range(labels.ndim))
+    arrays.check_sized(x, "x", axes)
+    arrays.check_sized(labels, "labels", range(labels.ndim))
     if labels.size:
         check_dtype(labels.dtype, "labels", INTEGERS)
     in_memory.check_labels(labels.shape, x.shape, axes)
@@ -107,7 +97,10 @@ def reduce_groups(primitive: OfStatistic, source: Source, request: Request) -> t
         if len(cohorts := find_cohorts(x, axes[0], known, request.num_groups)) > 1:
             found = on_cohorts(x, source.where, known, cohorts, axes[0], task)
             return results_of(found, QUANTILE, x, request)
-    x, (every, _) = with_whole_slices(x, axes, MERGED_BYTES), axis_names(x.ndim, axes)
+    x, (every, _) = (
+        arrays.with_whole_slices(x, axes, arrays.MERGED_BYTES),
+        arrays.axis_names(x.ndim, axes),
+    )
     whole = labels.rechunk(-1), [every[axis] for axis in axes]
     found = on_whole_slices(task, x, source.where, axes, *whole)
     return results_of(found, QUANTILE, x, request, groups=(axes[0], request.num_groups))

@@ -85,7 +85,7 @@ def select_in_passes(
     """Each block holds the results of `select`, and last the counts of the slices.
 
     `arrays_after` gives `x` and `where` for each pass, as `copies.recomputed` does. `bare` has no
-    arrays, and the axes of the request are spelt out.
+    arrays, and the axes of the request are listed.
     """
     axes, (x, where) = request.axis, arrays_after(None)
     every, kept = axis_names(x.ndim, axes)

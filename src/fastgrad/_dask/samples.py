@@ -154,13 +154,12 @@ class Chunks(Passes):
             length=length,
         )
         totals, meta = (words.sum(self.axes), [*self.kept, "word"]), scale._meta
-        return da.blockwise(
-            tally_from, self.kept, *totals, concatenate=True, meta=meta, length=length
-        )
+        task = functools.partial(tally_from, length=length)
+        return da.blockwise(task, self.kept, *totals, concatenate=True, meta=meta)
 
 
 def summarise(statistic: Statistic, x: da.Array, where: Any, *records: Any) -> da.Array:
-    """`records` are a bare `Source`, a `Request` with its axes spelt out, and a `Recipe`."""
+    """`records` are a bare `Source`, a `Request` with its axes listed, and a `Recipe`."""
     known = _Known(statistic.name, x.dtype, *records)
     sample = Chunks(x, where, known)
     tasks = {each.__name__: functools.partial(sample.formula, each) for each in robust.ARITHMETIC}

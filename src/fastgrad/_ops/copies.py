@@ -103,9 +103,7 @@ def _(xp: Namespace, call: Call, x_grad: Any, value_grad: Any) -> Any:
 def _batched_window(x: Any, key: Key) -> tuple[Key, int]:
     """Return the key for a batch of `x`, and how many axes the window of each has."""
     added = sum(entry is None for entry in key)
-    dropped = sum(
-        entry is not None and entry is not ... and type(entry) is not slice for entry in key
-    )
+    dropped = sum(type(entry) not in (type(None), type(...), slice) for entry in key)
     return (slice(None), *key), len(x.shape) - 1 + added - dropped
 
 

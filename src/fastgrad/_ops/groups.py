@@ -11,14 +11,8 @@ from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.statistics import QUANTILE
-from fastgrad._ops import results
+from fastgrad._ops import medians, results
 from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous, reshape
-from fastgrad._ops.medians import (
-    between_pairs,
-    declare_positions,
-    in_dtype_asked,
-    share_between_pairs,
-)
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
 
 
@@ -92,7 +86,7 @@ def select_groups_grad(
         return array.transpose((0, 2, 1, *range(3, array.ndim)))
 
     terms = groups_first(grad), groups_first(index, 2), groups_first(weight)
-    return share_between_pairs(backend, *terms, shape, axes, quantiles)
+    return medians.share_between_pairs(backend, *terms, shape, axes, quantiles)
 
 
 def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -> Any:
@@ -100,7 +94,9 @@ def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -
     axes = grouped_axes(axis, len(x.shape))
     at = _group_axis(tuple(weight.shape), tuple(x.shape), axes)
     index, weight = xp.moveaxis(index, at, 0), xp.moveaxis(weight, at, 0)
-    return xp.moveaxis(between_pairs(xp, x, index, weight, axis).reshape(weight.shape), 0, at)
+    return xp.moveaxis(
+        medians.between_pairs(xp, x, index, weight, axis).reshape(weight.shape), 0, at
+    )
 
 
 def _joined(xp: Namespace, numbers: Any, each: int) -> Any:
@@ -110,7 +106,7 @@ def _joined(xp: Namespace, numbers: Any, each: int) -> Any:
     return xp.where(numbers < 0, numbers, xp.where(numbers < each, numbers + first, size * each))
 
 
-_pairs = declare_positions(select_groups)
+_pairs = medians.declare_positions(select_groups)
 
 
 def _shape_of_groups(call: Call) -> Shape:
@@ -130,7 +126,7 @@ def _(xp: Namespace, call: Call, grad: Any) -> Any:
 
 @select_groups.rule("tangent")
 def _(xp: Namespace, call: Call, tangent: Any) -> Any:
-    return _between_pairs(xp, in_dtype_asked(xp, call, tangent), *_pairs(call), call.axis)
+    return _between_pairs(xp, medians.in_dtype_asked(xp, call, tangent), *_pairs(call), call.axis)
 
 
 @select_groups.rule("batched")

@@ -220,9 +220,8 @@ class OfStatistic(Primitive):
 
     def records_of(self, named: dict[str, Any]) -> list[Any]:
         """Put a library's arguments back in their records."""
-        given = {
-            n: tuple(named[n]) if type(named[n]) is list else named[n] for n in self.parameters
-        }
+        given = {name: named[name] for name in self.parameters}
+        given.update({name: tuple(each) for name, each in given.items() if type(each) is list})
         return [kind(**{n: given[n] for n in kind._fields if n in given}) for kind in self.records]
 
     def _compute(self, backend: Backend, *arguments: Any, **named: Any) -> Any:

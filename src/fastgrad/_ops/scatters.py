@@ -17,6 +17,7 @@ from fastgrad._core.records import (
 )
 from fastgrad._core.shapes import assigned_shape
 from fastgrad._math.positions import REDUCERS
+from fastgrad._ops import lookups
 from fastgrad._ops.arrays import (
     apart_from,
     as_grad,
@@ -28,16 +29,6 @@ from fastgrad._ops.arrays import (
     contiguous,
     is_same_view,
     sum_to,
-)
-from fastgrad._ops.lookups import (
-    batched_lookup,
-    check_index,
-    count_terms,
-    gathered,
-    lookup_for,
-    lookup_rule,
-    scatter_into,
-    scattered,
 )
 from fastgrad._ops.primitive import Call, Namespace, Primitive, batch_shape
 
@@ -57,26 +48,26 @@ def scatter(
     out: Any = None,
 ) -> Operand:
     x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup = lookup_for(x.shape, index.shape, form, option)
+    lookup = lookups.lookup_for(x.shape, index.shape, form, option)
     how = reduce, deterministic, include_self
     dtype = check_dtype(x.dtype, "x", REDUCERS[reduce].dtypes)
     values = as_value(backend, value, dtype, lookup.shape)
     if out is None:
         result = backend.empty(x.shape, dtype)
-        scatter_into(backend, result, x, Updates(index, values, lookup, *how))
+        lookups.scatter_into(backend, result, x, Updates(index, values, lookup, *how))
         return backend.export(result)
     target = as_out(backend, out, x)
-    check_index(backend, index, lookup)
+    lookups.check_index(backend, index, lookup)
     initial = None if is_same_view(backend, x, target) else apart_from(backend, x, target)
     index, values = apart_from(backend, index, target), apart_from(backend, values, target)
-    scatter_into(backend, target, initial, Updates(index, values, lookup, *how))
+    lookups.scatter_into(backend, target, initial, Updates(index, values, lookup, *how))
     return out
 
 
 def _unwrite(backend: Backend, grad: Array, index: Array, lookup: Lookup) -> tuple[Array, Array]:
     """The gradients of plain writes, for `x` and for each value."""
     value_grad = backend.empty(lookup.shape, grad.dtype)
-    return scattered(backend, grad, Updates(index, value_grad, lookup, UNWRITE)), value_grad
+    return lookups.scattered(backend, grad, Updates(index, value_grad, lookup, UNWRITE)), value_grad
 
 
 def _spread(
@@ -85,11 +76,11 @@ def _spread(
     """The gradients of sums or means."""
     shares = clone(backend, grad)
     if not shares.size or (include_self and not averages):
-        return shares, gathered(backend, grad, index, lookup)
-    counts = count_terms(backend, index, lookup, include_self)
+        return shares, lookups.gathered(backend, grad, index, lookup)
+    counts = lookups.count_terms(backend, index, lookup, include_self)
     if averages:
         backend.divide(shares, shares, counts)
-    value_grad = gathered(backend, shares, index, lookup)
+    value_grad = lookups.gathered(backend, shares, index, lookup)
     if not include_self:
         backend.copy(shares, backend.constant(0, shares.dtype))
         backend.keep_unreached(shares, contiguous(backend, grad), counts)
@@ -101,20 +92,20 @@ def _share(backend: Backend, grad: Array, x: Array, updates: Updates) -> tuple[A
     index, values, lookup, _, _, include_self = updates
     shares = clone(backend, grad).reshape(lookup.x_shape)
     if 0 in lookup.shape or x.size == 0:
-        return shares, gathered(backend, shares, index, lookup)
+        return shares, lookups.gathered(backend, shares, index, lookup)
     if values.shape != lookup.shape or not values.flags.c_contiguous:
         values = clone(backend, values, lookup.shape)
-    result = scattered(backend, x, updates._replace(values=values))
+    result = lookups.scattered(backend, x, updates._replace(values=values))
     tally = INT32 if values.size < 2**31 - 1 else INT64
     x_ties, value_ties = backend.empty(result.shape, tally), backend.empty(values.shape, tally)
     backend.mark_ties(x_ties, contiguous(backend, x), result)
     if not include_self:
         zeros = Updates(index, backend.constant(0, tally), lookup, None)
-        scatter_into(backend, x_ties, None, zeros)
-    backend.mark_ties(value_ties, values, gathered(backend, result, index, lookup))
-    ties = scattered(backend, x_ties, Updates(index, value_ties, lookup, "add"))
+        lookups.scatter_into(backend, x_ties, None, zeros)
+    backend.mark_ties(value_ties, values, lookups.gathered(backend, result, index, lookup))
+    ties = lookups.scattered(backend, x_ties, Updates(index, value_ties, lookup, "add"))
     backend.divide(shares, shares, ties)
-    value_grad = gathered(backend, shares, index, lookup)
+    value_grad = lookups.gathered(backend, shares, index, lookup)
     backend.keep_ties(shares, x_ties)
     backend.keep_ties(value_grad, value_ties)
     return shares, value_grad
@@ -133,7 +124,10 @@ def scatter_grad(
     include_self: bool = True,
 ) -> tuple[Operand, Operand]:
     x, index = backend.asarray(x, "x"), as_index(backend, index)
-    lookup, compares = lookup_for(x.shape, index.shape, form, option), REDUCERS[reduce].compares
+    lookup, compares = (
+        lookups.lookup_for(x.shape, index.shape, form, option),
+        REDUCERS[reduce].compares,
+    )
     check_dtype(x.dtype, "x", REDUCERS[reduce].dtypes)
     grad = as_grad(backend, grad, "out_grad", SUMMABLE if reduce in (None, "add") else FLOATS)
     check_shape(grad, "out_grad", x.shape)
@@ -174,7 +168,9 @@ def _(xp: Namespace, call: Call, of_x: Any, of_value: Any) -> Any:
     """Near given values, a minimum or a maximum is a sum of the terms that tie for it."""
     if not REDUCERS[call.reduce].compares:
         return scatter.again(call, x=of_x, value=of_value, deterministic=False)
-    shape = lookup_rule(tuple(call.x.shape), tuple(call.index.shape), call.form, call.option).shape
+    shape = lookups.lookup_rule(
+        tuple(call.x.shape), tuple(call.index.shape), call.form, call.option
+    ).shape
     trimmed = call.value.shape[max(len(call.value.shape) - len(shape), 0) :]
     terms = xp.broadcast_to(call.value.reshape(trimmed), shape)
     x_share, value_share = scatter_grad.again(call, grad=xp.ones(of_x.shape, of_x), value=terms)
@@ -184,7 +180,7 @@ def _(xp: Namespace, call: Call, of_x: Any, of_value: Any) -> Any:
 
 
 def _batched_arguments(call: Call) -> dict[str, Any]:
-    shape, option, rank = batched_lookup(call, call.x.shape)
+    shape, option, rank = lookups.batched_lookup(call, call.x.shape)
     value = call.value.reshape(batch_shape(call.value.shape, rank))
     return {"x": call.x.reshape(shape), "value": value, "option": option}
 

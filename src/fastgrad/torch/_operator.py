@@ -163,7 +163,7 @@ class Operator:
         filled = [outline and _zeros(*outline) if t is None else t for t, outline in given]
         # PyTorch turns forward mode off here, which would make an outer `jvp` silently zero.
         with INTERNALS.set_fwd_grad_enabled(True):
-            # The level is spelt out, since the default is not kept up while a graph is traced.
+            # The level is given, since the default is not kept up while a graph is traced.
             call = self._restore(ctx, lambda t: forward_ad.unpack_dual(t, level=0).primal)
             found = as_tuple(self.primitive.tangent(TENSORS, call, *filled))
         count = len(self.primitive.returns)

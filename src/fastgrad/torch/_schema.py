@@ -21,7 +21,7 @@ class Spelling(NamedTuple):
 
 
 def _write_key(key: records.Key) -> tuple[str, list[int]]:
-    """An operator takes no slices. A key is spelt as in Python, with a "#" for each number."""
+    """An operator takes no slices. A key is written as in Python, with a "#" for each number."""
     words, numbers = [], []
     for entry in key:
         if entry is None or entry is ...:

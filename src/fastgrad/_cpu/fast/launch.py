@@ -54,9 +54,8 @@ class Task(NamedTuple):
 @inline
 def _run(task: Task, start: int, stop: int, scratch: Bytes) -> int:
     a, b, c, d, e, f, g = task.a, task.b, task.c, task.d, task.e, task.f, task.g
-    return call(
-        task.body, task.first + start, task.first + stop, scratch, task.job, a, b, c, d, e, f, g
-    )
+    start, stop = task.first + start, task.first + stop
+    return call(task.body, start, stop, scratch, task.job, a, b, c, d, e, f, g)
 
 
 @inline

@@ -94,9 +94,8 @@ def _add_long_rows(
             at = top + i
             prefetch(shift(at, ahead + (i >> 2 & 3) * pitch))
             first = load_as(at, sums, False) + load_as(shift(at, pitch), sums, False)
-            second = load_as(shift(at, 2 * pitch), sums, False) + load_as(
-                shift(at, 3 * pitch), sums, False
-            )
+            second = load_as(shift(at, 2 * pitch), sums, False)
+            second += load_as(shift(at, 3 * pitch), sums, False)
             store(sums + i, load(sums + i) + (first + second))
             i = opaque(i + sums.lanes)
         while i < n:

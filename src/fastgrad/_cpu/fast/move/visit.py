@@ -162,9 +162,8 @@ def visit_elements(
             offset, bad = _follow(job, shift(picks, column * across.index), k)
             if bad:
                 return 1
-            action.on_element(
-                shift(base, column * across.x + offset), shift(line, column * across.values)
-            )
+            place = shift(base, column * across.x + offset)
+            action.on_element(place, shift(line, column * across.values))
     return 0
 
 
@@ -192,9 +191,8 @@ def visit_narrow(
         if not _follow_batch(job, x, index, first, count, places, k, True):
             return 1
         for i in range(count):
-            action.on_few(
-                action, shift(x, places[i]), shift(values, (first + i) * down.values), width
-            )
+            row = shift(values, (first + i) * down.values)
+            action.on_few(action, shift(x, places[i]), row, width)
     return 0
 
 

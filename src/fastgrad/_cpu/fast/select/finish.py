@@ -116,9 +116,8 @@ def finish(
         for i in range(n):
             values[first + i] = rule.result(like, lower[i], upper[i], counts[i], q, method)
     for i in range(n if step != 1 else 0):
-        values[first + opaque(i) * step] = rule.result(
-            like, lower[i], upper[i], counts[i], q, method
-        )
+        place_of_i = first + opaque(i) * step
+        values[place_of_i] = rule.result(like, lower[i], upper[i], counts[i], q, method)
     for i in range(n if out.weight.address else 0):
         _, _, out.weight[first + opaque(i) * step] = compiler.ranks(max(counts[i], 1), q, method)
     for i in range(n if out.counts.address else 0):

@@ -121,7 +121,7 @@ def quickselect(
     rounds: int,
     upcoming: Bytes,
 ) -> int:
-    """Fill in `search` for its `wanted` ranks, which come in any order. Both buffers are spoilt.
+    """Fill in `search` for its `wanted` ranks, which come in any order. Both buffers change.
 
     About a slice's bytes are prefetched from `upcoming`, which may be any address.
     """

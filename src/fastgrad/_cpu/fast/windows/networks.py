@@ -15,17 +15,8 @@ from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import bits_for, inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
 from fastgrad._cpu.fast.select.finish import write_line
-from fastgrad._cpu.fast.vector import Pointer, Table
+from fastgrad._cpu.fast.vector import Pointer, Table, simd
 from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, opaque, shift
-from fastgrad._cpu.fast.vector.simd import (
-    blend,
-    lane_numbers,
-    load,
-    smaller,
-    smallest,
-    splat,
-    store,
-)
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.windows import squares
 from fastgrad._cpu.fast.windows.programs import (
@@ -49,8 +40,8 @@ def decode_run(out: Pointer, keys: Pointer, n: int, code: Code) -> int:
     floating = -1 if code.infinity else 0
     for first in range(0, n, keys.lanes):
         i = min(first, n - keys.lanes)
-        key = load(keys + i)
-        store(out + i, bits_for(key, (key < 0) & floating, ~keys.largest, code.flip))
+        key = simd.load(keys + i)
+        simd.store(out + i, bits_for(key, (key < 0) & floating, ~keys.largest, code.flip))
     return 0
 
 
@@ -96,16 +87,19 @@ class Job(NamedTuple):
 def _count(job: Job, scratch: Pointer, at: int, rows: int, n: int) -> int:
     """Keep each window's count, or 0 for too few. Returns the least of the others."""
     call(job.run_program, job.counting, scratch, at, n)
-    least = full = splat(scratch, job.cells)
+    least = full = simd.splat(scratch, job.cells)
     for row in range(rows):
         totals = operand(scratch, job.counting.outputs + opaque(row) * OPERAND, at)
         counts = shift(scratch, job.areas.counts + row * job.pitch)
         for i in range(0, n, counts.lanes):
-            count, real = load(totals + i), lane_numbers(counts) < min(n - i, counts.lanes)
+            count, real = (
+                simd.load(totals + i),
+                simd.lane_numbers(counts) < min(n - i, counts.lanes),
+            )
             enough = real & (count >= job.tiling.min_count)
-            store(counts + i, count & enough)
-            least = smaller(least, blend(enough, count, full))
-    return smallest(least)
+            simd.store(counts + i, count & enough)
+            least = simd.smaller(least, simd.blend(enough, count, full))
+    return simd.smallest(least)
 
 
 @inline
@@ -114,13 +108,13 @@ def _pick(
 ) -> None:
     """Pick each window's two keys by its count. `pairs` starts at the operands for the `least`."""
     for i in range(0, n, counts.lanes):
-        lower = upper = count = load(counts + i)
+        lower = upper = count = simd.load(counts + i)
         for each in range(least, job.cells + 1):
             pair, these = pairs + 2 * OPERAND * (opaque(each) - least), count == each
-            lower = blend(these, load(operand(scratch, pair, at) + i), lower)
-            upper = blend(these, load(operand(scratch, pair + OPERAND, at) + i), upper)
-        store(shift(scratch, job.areas.lower) + i, lower)
-        store(shift(scratch, job.areas.upper) + i, upper)
+            lower = simd.blend(these, simd.load(operand(scratch, pair, at) + i), lower)
+            upper = simd.blend(these, simd.load(operand(scratch, pair + OPERAND, at) + i), upper)
+        simd.store(shift(scratch, job.areas.lower) + i, lower)
+        simd.store(shift(scratch, job.areas.upper) + i, upper)
 
 
 @inline
@@ -182,7 +176,7 @@ def sort_windows(
     keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
     staged, full = shift(scratch, areas.staged), shift(scratch, areas.full)
     for i in range(0, job.run // job.phases, full.lanes):
-        store(full + opaque(i), splat(full, job.cells))
+        simd.store(full + opaque(i), simd.splat(full, job.cells))
     for unit in range(start, stop):
         # Flags take time, so a tile gets them at once only if the one before needed them.
         has_gaps = call(job.tiling.load, tiles, unit, data, keys, flags, staged, had_gaps)

@@ -70,7 +70,7 @@ def move_by_digit(
 
 
 def stable_sort(queue: Queue, keys: View, payload: View, bound: int) -> tuple[View, View]:
-    """Keys lie in `[0, bound)`. The inputs are spoilt."""
+    """Keys lie in `[0, bound)`. The inputs are overwritten."""
     chunk = tuning.SORT_CHUNK
     chunks = -(-keys.size // chunk)
     counts = queue.empty((_DIGITS * chunks,), INT64)
