@@ -105,5 +105,5 @@ def translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
     flags.error_model = "numpy"
     contexts = cpu_target.typing_context, cpu_target.target_context
-    parts = *contexts, function, arguments, None, flags, {}
+    parts: Any = *contexts, function, arguments, None, flags, {}
     return compiler.compile_extra(*parts, pipeline_class=_HelperCompiler)
