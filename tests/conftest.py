@@ -1,5 +1,6 @@
 import gc
 import importlib.util
+import math
 import os
 
 import numba
@@ -22,8 +23,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(params=DEVICES, ids=lambda device: device.name)
-def device(request, monkeypatch):
-    """The CPU's plain loops, its tuned engine, and CUDA's general kernels."""
+def device(request, monkeypatch, no_trials):
+    """The CPU's plain loops, its tuned engine, its replayed calls, and CUDA's general kernels."""
     request.param.force_path(monkeypatch)
     return request.param
 
@@ -56,8 +57,12 @@ def pretend_threads(monkeypatch):
 def no_trials(monkeypatch):
     """The path that a test takes must not depend on the calls of those before it."""
     from fastgrad._runtime import limits
+    from fastgrad._runtime.plans import forget_calls
 
     monkeypatch.setattr(limits, "TRIAL_TOTAL", 0)
+    monkeypatch.setattr(limits, "NEW_CALL", 0)
+    monkeypatch.setattr(limits, "HABIT", math.inf)
+    forget_calls()
 
 
 @pytest.fixture(autouse=True)

@@ -49,6 +49,17 @@ class Host:
         assert map_arrays(np.ndarray.tobytes, (args, kwargs)) == before
 
 
+class Replayed(Host):
+    """Each call is recorded as if it were a habit, and is then replayed."""
+
+    kind = "cpu_replayed"
+
+    def force_path(self, monkeypatch):
+        from fastgrad._runtime import limits
+
+        monkeypatch.setattr(limits, "HABIT", 0)
+
+
 class Cuda(Host):
     """The simulator or a card. Arrays keep their strides."""
 
@@ -93,7 +104,8 @@ def has_card():
 
 
 HOSTS = [Host(plain=True), Host()]
-DEVICES = [Cuda()] if SIMULATED else [*HOSTS, Cuda()] if has_card() else HOSTS
+ON_CPU = [*HOSTS, Replayed()]
+DEVICES = [Cuda()] if SIMULATED else [*ON_CPU, Cuda()] if has_card() else ON_CPU
 
 
 def foreign(array, **changes):

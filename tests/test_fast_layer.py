@@ -11,8 +11,8 @@ from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.scatter import strips
 from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.structs import Packed, call
-from fastgrad._runtime.cache import CannotCompile
 from fastgrad._runtime.internals import address
+from fastgrad._runtime.machine_code import CannotCompile
 
 
 class Scale(NamedTuple):
@@ -77,7 +77,7 @@ def test_a_wrong_call_or_field(body, words):
 
 def test_a_wrong_job():
     with pytest.raises(
-        TypeError, match=r"job\.step is kernel\(integer.*expected kernel\(pointer\)"
+        TypeError, match=r"Steps\.step is kernel\(integer.*expected kernel\(pointer\)"
     ):
         Packed(Steps(scale.compile(x="f4", factor=3)))
     with pytest.raises(TypeError, match="expected it to start with"):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import fastgrad
+from fastgrad._runtime.machine_code import class_of, target
 from tests.processes import WORK, output, run, start
 
 COUNT_COMPILES = f"""
@@ -56,6 +57,7 @@ print(fastgrad.gather_nd([5, 6], [[1]]))
     ]
     for path in (*damage, *stale, *others):
         path.write_bytes(damage.get(path, b""))
+    indexes[-1].unlink()  # since pruning waits for a kernel that is missing
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == "[6]"
     assert all(path.stat().st_size > len(content) for path, content in damage.items())
     assert {*tmp_path.rglob("*.nb?")} == {*indexes, *data, *others}
@@ -89,9 +91,9 @@ class Hook:
             time.sleep(0.3)
 sys.meta_path.insert(0, Hook())
 """
-# In the import of Numba, in its loading of a kernel, and as its threads start.
+# In the import of Numba, in that of the engine, and as its threads start.
 first_call_stages = pytest.mark.parametrize(
-    "module", ["numba.core.cpu", "numba.cpython.heapq", "numba.np.ufunc.workqueue"]
+    "module", ["numba.core.cpu", "fastgrad._cpu.fast.select.lanes", "numba.np.ufunc.workqueue"]
 )
 
 
@@ -182,26 +184,80 @@ except ImportError as error:
     assert "[cuda] extra" in run(code)
 
 
-def test_warmup_leaves_nothing_common_to_compile():
+def test_warmup_leaves_nothing_ordinary_to_compile():
     code = """
 import numba, numpy as np, fastgrad
 from itertools import product
-from fastgrad._runtime import cache
-from fastgrad._runtime import limits
+from fastgrad._runtime import cache, limits
 fastgrad.warmup(["float32"])
 cache._renamed = None
-shapes = [(5, 9), (40, 100), (25, 3000), (3000, 3000)]
-trials = [limits.TRIAL_TOTAL, 0]
-for limits.TRIAL_TOTAL, shape, threads in product(trials, shapes, [numba.get_num_threads(), 1]):
+shapes, rng = [(5, 9), (40, 100), (25, 3000), (1500, 1500)], np.random.default_rng(0)
+ways = [(limits.TRIAL_TOTAL, limits.HABIT), (0, limits.HABIT), (0, 0)]
+limits.NEW_CALL = 0
+for way, shape, threads in product(ways, shapes, [numba.get_num_threads(), 1]):
+    limits.TRIAL_TOTAL, limits.HABIT = way
     numba.set_num_threads(threads)
-    x, index = np.ones(shape, "f4"), np.zeros(shape, int)
+    x, index = rng.random(shape, "f4"), rng.integers(0, 5, shape)
     for axis in 0, 1, None:
         fastgrad.nanmedian_grad(*fastgrad.nanmedian(x, axis, return_index=True), shape, axis)
+        fastgrad.nanquantile(x, [0.25, 0.75], axis), fastgrad.median(x, axis)
+        fastgrad.nanmad_grad(fastgrad.nanmad(x, axis), x, axis)
+        fastgrad.trimmed_mean(x, 0.2, axis), fastgrad.sigma_clipped_stats(x, axis)
     for axis in 0, 1:
         fastgrad.take_along_axis_grad(fastgrad.take_along_axis(x, index, axis), index, shape, axis)
-    fastgrad.meshgrid_grad(fastgrad.meshgrid(x[0], x[:, 0]))
+        fastgrad.put_along_axis(x, index, x, axis, reduce="max")
+        fastgrad.move_median(x, 5, axis=axis), fastgrad.move_median(x, 101, 1, axis)
+        fastgrad.group_nanmedian(x, index.take(0, 1 - axis), axis)
+    fastgrad.median_filter(x, 3), fastgrad.median_filter(x, 9)
+    fastgrad.quantile_filter_grad(*fastgrad.median_filter(x, 5, return_index=True))
+    fastgrad.meshgrid_grad(fastgrad.meshgrid(x[0], x[1, :9]))
     fastgrad.set_value_grad(fastgrad.set_value(x, np.s_[1:], 0), np.s_[1:], ())
     fastgrad.gather_nd_grad(fastgrad.gather_nd(x, index[:, :1]), index[:, :1], shape)
     fastgrad.gather_nd_grad(x, np.arange(len(x))[:, None], shape)
+    fastgrad.scatter_nd(x, index[:, :1], x, reduce="add")
 """
     run(code, PYTHONWARNINGS="error::UserWarning,error::RuntimeWarning")
+
+
+def test_warmup_compiles_only_the_families_asked_for(tmp_path):
+    run("import fastgrad; fastgrad.warmup('bool', ['meshgrid'])", NUMBA_CACHE_DIR=str(tmp_path))
+    modules = {path.name.split(".")[0] for path in tmp_path.rglob("*.nbi")}
+    assert "meshgrid" in modules
+    assert modules <= {"meshgrid", "copy", "blocks", "launch", "replay"}
+    with pytest.raises(ValueError, match="families is 'median'"):
+        fastgrad.warmup(families=["median"])
+
+
+@pytest.mark.skipif(not target()[1].startswith("x86-64-v"), reason="needs x86-64 with AVX2")
+def test_a_cache_serves_other_cpus_of_its_level(tmp_path):
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_FEATURES": "+avx2,+bmi2,+fma"}
+    counts = [run(COUNT_COMPILES, NUMBA_CPU_NAME=cpu, **settings) for cpu in ("haswell", "znver3")]
+    assert counts[0] != counts[1] == "0"
+
+
+def test_a_cpu_that_would_lose_by_it_is_in_a_class_of_its_own():
+    level_3, level_4 = "+avx2,+bmi2,+fma", ",+avx512bw,+avx512cd,+avx512dq,+avx512f,+avx512vl"
+    cpus = [("haswell", level_3), ("znver2", level_3), ("znver4", level_3 + level_4)]
+    assert len({class_of(*cpu) for cpu in cpus}) == 3
+    for cpu in ("ivybridge", "+avx,-avx2"), ("haswell", f"{level_3},-movbe"), ("apple-m1", ""):
+        assert class_of(*cpu) == cpu
+
+
+def test_a_full_cache_spares_a_large_call_numbas_compiler():
+    code = f"{WORK}import sys; print(work(0), 'numba.cpython.heapq' in sys.modules)"
+    assert [run(code) for _ in range(2)][1] == "True False"
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_compile_says_so_once_and_only_on_a_terminal(tmp_path, is_terminal):
+    code = f"""
+import io, sys, fastgrad
+from fastgrad._runtime import cache
+cache._PATIENCE = 0.01
+sys.stderr = io.StringIO()
+sys.stderr.isatty = lambda: {is_terminal}
+fastgrad.take_along_axis([5, 6], [1]), fastgrad.meshgrid([5, 6], [1, 2])
+print(sys.stderr.getvalue().count("fastgrad is compiling"))
+"""
+    counts = [int(run(code, NUMBA_CACHE_DIR=str(tmp_path))) for _ in range(2)]
+    assert counts == [is_terminal, 0]

@@ -10,14 +10,13 @@ from collections import UserList, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from fastgrad._api.hints import Publisher
 from fastgrad._core.records import Statistic
 from fastgrad._inputs import tables
 from fastgrad._inputs.names import is_pandas, matched, matched_to_frames
-from fastgrad._inputs.origins import TORCH, is_labelled, origin
+from fastgrad._inputs.origins import TORCH, is_instance, is_labelled, origin
 from fastgrad._runtime.internals import untraced
+from fastgrad._runtime.plans import remembered
 from fastgrad._runtime.setup import load
 
 
@@ -44,6 +43,11 @@ def holds_tensors(value: Any) -> bool:
             return True
         value = value[0]
     return False
+
+
+def is_eager_tensor(value: Any) -> bool:
+    is_tensor = is_instance(value, "torch", "Tensor")
+    return is_tensor and not sys.modules["torch"].compiler.is_compiling()
 
 
 @untraced
@@ -100,18 +104,18 @@ def public(*arrays: str, statistic: Statistic | None = None) -> Publisher:
         place = list(inspect.signature(function).parameters).index(main)
         on_containers, is_nested = matching(function), arrays[0][0] == "["
 
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def on_others(*args: Any, **kwargs: Any) -> Any:
             x = args[place] if len(args) > place else kwargs.get(main)
-            if type(x) is np.ndarray:
-                return function(*args, **kwargs)
+            if is_eager_tensor(x):
+                return load("fastgrad.torch._habits").call_on_tensors(on_containers, args, kwargs)
             if isinstance(x, SEQUENCES) and not is_nested and holds_tensors(x):
                 _import_torch_module()
                 return getattr(sys.modules["fastgrad.torch"], name)(*args, **kwargs)
             return on_containers(*args, **kwargs)
 
+        call = remembered(function, on_others, place, main, is_nested)
         # For tracebacks, and for torch.compile, which keeps its graphs by code object.
-        renamed: Any = call
+        renamed: Any = functools.wraps(function)(call)
         renamed.__code__ = renamed.__code__.replace(co_name=name)
         return renamed
 

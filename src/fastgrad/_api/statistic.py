@@ -26,13 +26,17 @@ def done_by(implementation: Callable[..., Any], **fixed: Any) -> Callable[[Funct
         parameters = inspect.signature(declared).parameters
         names = list(parameters)
         given = [p for p in parameters.values() if p.default is not p.empty]
-        defaults = {p.name: p.default for p in given if _DEFAULTS.get(p.name, p) != p.default}
+        defaults = {
+            p.name: p.default for p in given if _DEFAULTS.get(p.name, p) != p.default
+        } | fixed
 
         @functools.wraps(declared)
         def call(*args: Any, **kwargs: Any) -> Any:
             declared(*args, **kwargs)  # so that Python words the error for a wrong argument
-            by_position = dict(zip(names[: len(args)], args, strict=True))
-            return implementation(**{**defaults, **fixed, **by_position, **kwargs})
+            arguments = {**defaults, **kwargs}
+            for nth, argument in enumerate(args):
+                arguments[names[nth]] = argument
+            return implementation(**arguments)
 
         vars(call)["fixed"] = fixed
         return call
@@ -52,8 +56,10 @@ def run(primitive: OfStatistic, source: Source, request: Request, third: Any = N
     found, results = primitive(source, request, *more), primitive.statistic.results
     if len(results) == 1:
         return _in_unit(found, results[0], unit)
-    each = zip(found, results, strict=True)
-    wanted = [_in_unit(array, result, unit) for array, result in each if result.is_wanted(request)]
+    wanted = []
+    for nth, result in enumerate(results):
+        if found[nth] is not None and result.is_wanted(request):
+            wanted.append(_in_unit(found[nth], result, unit))
     return tuple(wanted) if len(wanted) > 1 else wanted[0]
 
 

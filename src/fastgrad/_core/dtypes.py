@@ -72,6 +72,7 @@ def check_dtype(dtype: np.dtype, name: str, family: Family) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+@functools.cache
 def number_format(dtype: np.dtype) -> str:
     """Name the dtype as kernels do: "f4", "u1" (bool too), "i8" (times too), "bf2" (bfloat16)."""
     if is_time(dtype):

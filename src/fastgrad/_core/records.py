@@ -133,7 +133,7 @@ class Result(NamedTuple):
     name: str
     meaning: str
     dtype: np.dtype | None = None  # None is the dtype of the values, which alone have a gradient
-    flags: tuple[str, ...] = ()  # the fields of a `Request` that must all be true to ask for it
+    flags: tuple[str, ...] = ()  # up to two fields of a `Request`, which together ask for it
     blank: float | None = None  # for a slice with no values, if that is not NaN
     tail: Shape = ()  # its axes after those of the slices
     inward: float = 0  # for a bound, the infinity that lies on its inside
@@ -141,7 +141,8 @@ class Result(NamedTuple):
     is_count: bool = False  # of each slice's values, however few. It has no axis for `q`.
 
     def is_wanted(self, request: Request) -> bool:
-        return all([getattr(request, flag) for flag in self.flags])  # noqa: C419 (for Dynamo)
+        flags = self.flags
+        return not flags or (getattr(request, flags[0]) and getattr(request, flags[-1]))
 
 
 # What a formula may need, beside medians and the total of a tally.

@@ -72,7 +72,7 @@ def merge(dims: Iterable[Sequence[int]]) -> list[Dim]:
     for n, *strides in dims:
         if n == 1:
             continue
-        if merged and merged[-1][1:] == tuple(n * stride for stride in strides):
+        if merged and merged[-1][1:] == tuple([n * stride for stride in strides]):
             n *= merged.pop()[0]
         merged.append((n, *strides))
     return merged

@@ -7,7 +7,7 @@ and every call where it cannot be had or `FASTGRAD_PLAIN_LOOPS=1` turns it off.
 import functools
 import math
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -31,26 +31,32 @@ from fastgrad._cpu.memory import constant, empty, export, may_overlap, to_host
 from fastgrad._inputs import asarray
 from fastgrad._inputs.arguments import warn
 from fastgrad._runtime import limits
-from fastgrad._runtime.cache import CannotCompile
 from fastgrad._runtime.internals import address
+from fastgrad._runtime.machine_code import CannotCompile
+from fastgrad._runtime.pool import ledger
 from fastgrad._runtime.setup import load
 
 _usable = not numba.config.DISABLE_JIT and os.environ.get("FASTGRAD_PLAIN_LOOPS") != "1"
 _elements_so_far: Counter[str] = Counter()  # that each kernel's plain loop has taken on trial
+_recent_sizes: deque[tuple[str, int]] = deque(maxlen=16)
 
 
-def _is_worth_compiling(name: str, elements: int) -> bool:
-    """A first try is not. A program that keeps calling is, once it has lost some milliseconds."""
-    if elements > limits.TRIAL_CALL or _elements_so_far[name] >= limits.TRIAL_TOTAL:
-        return True
-    _elements_so_far[name] += elements
-    return False
+def _is_worth_the_engine(name: str, elements: int) -> bool:
+    # A first try is not worth a compile. Many calls are, once they have lost some milliseconds.
+    if elements <= limits.TRIAL_CALL and _elements_so_far[name] < limits.TRIAL_TOTAL:
+        _elements_so_far[name] += elements
+        return False
+    # A plain loop is done with a small call before the engine has planned it, unless it has a plan.
+    if elements <= limits.NEW_CALL and (name, elements) not in _recent_sizes:
+        _recent_sizes.append((name, elements))
+        return False
+    return True
 
 
 @functools.cache
 def _tuned(name: str) -> Callable[..., Any]:
     try:
-        return getattr(load("fastgrad._cpu.fast"), name)
+        return load("fastgrad._cpu.fast").kernel_named(name)
     except Exception as error:
         raise CannotCompile(f"{type(error).__name__}: {error}") from error
 
@@ -75,6 +81,18 @@ def engine_compiles() -> bool:
     return _usable
 
 
+def record(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Return the engine's plan for such a call, or None if it has none."""
+    try:
+        with ledger.suspended():  # a plan outlasts a busy moment
+            return _tuned("Plan")(function, args, kwargs) if _usable else None
+    except CannotCompile as error:
+        _give_up(error)
+    except Exception:  # the call needs its data, or is wrong and will now raise the same itself
+        pass
+    return None
+
+
 def plain_or_fast(
     name: str, plain: Callable[..., Any], size: Callable[..., int], by_size_alone: bool = False
 ) -> Callable[..., Any]:
@@ -84,7 +102,7 @@ def plain_or_fast(
         elements = size(*arguments)
         if elements <= (limits.PLAIN_SUM if by_size_alone else limits.PLAIN_CALL):
             return plain(*arguments)
-        if _usable and (by_size_alone or _is_worth_compiling(name, elements)):
+        if _usable and (by_size_alone or _is_worth_the_engine(name, elements)):
             try:
                 return _tuned(name)(*arguments)
             except CannotCompile as error:

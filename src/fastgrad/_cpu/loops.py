@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from fastgrad._math import order, positions, quickselect, weights
 from fastgrad._runtime import limits
-from fastgrad._runtime.cache import compile_cached
+from fastgrad._runtime.machine_code import compile_loop
 from fastgrad._runtime.pool import run_parallel, threads_for
 from fastgrad._runtime.rebinding import rebound
 
@@ -83,7 +83,7 @@ def _compile(loop: Any, arguments: tuple[Any, ...], parallel: bool) -> Callable[
         return functools.partial(_quietly, loop)
     signature = tuple(map(_numba_type, arguments))
     options = {"parallel": parallel, "nogil": True, **EXACT}
-    return compile_cached(numba.njit, loop.py_func, signature, **options).get_overload(signature)
+    return compile_loop(loop.py_func, signature, **options)
 
 
 def _timed(

@@ -36,7 +36,3 @@ def export(array: np.ndarray) -> np.ndarray:
 
 to_host = export
 may_overlap = np.may_share_memory
-
-
-def optional_address(array: np.ndarray | None) -> int:
-    return 0 if array is None else address(array)

@@ -70,13 +70,16 @@ between = _by_kind(
 )
 
 
+_TRUE = bytes([1])
+
+
 @functools.lru_cache(256)
 def rows_of(shape: Shape, axes: Shape) -> tuple[Shape, Shape, np.ndarray]:
     """Return the order that puts `axes` last, the shape (slices, n), and a mask that keeps all."""
     order = (*[axis for axis in range(len(shape)) if axis not in axes], *axes)
     length = math.prod(shape[axis] for axis in axes)
     rows = math.prod(shape) // length, length
-    return order, rows, np.broadcast_to(True, rows)
+    return order, rows, np.ndarray(rows, BOOL, _TRUE, 0, (0, 0))
 
 
 @functools.lru_cache(4)

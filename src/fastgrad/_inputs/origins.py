@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._runtime.plans import StandIn
 from fastgrad._runtime.threads import setting
 
 PYTHON, HOST, CUDA = "a Python value", "a host array", "a CUDA array"
 TORCH, DASK = "a PyTorch tensor", "a Dask array"
 JAX, PADDLE = "a JAX array", "a Paddle tensor"  # only while they are adopted
+STAND_IN = "a stand-in for an array"  # while a call is recorded
 FRAMEWORKS = (TORCH, JAX, PADDLE)
 _PYTHON_TYPES = (int, float, complex, str, list, tuple, range, slice, type(None), type(...))
 
@@ -58,7 +60,7 @@ def origin(value: Any) -> str:
     # Numba is slow to build the interface, and its simulator has none.
     if hasattr(value, "__cuda_ndarray__") or hasattr(value, "__cuda_array_interface__"):
         return CUDA
-    return HOST
+    return STAND_IN if type(value) is StandIn else HOST
 
 
 def mixed(name: str, value: Any, main: str) -> TypeError:

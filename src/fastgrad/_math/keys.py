@@ -4,6 +4,7 @@ A float's key is its magnitude's bits, negated if it is negative, so both zeros 
 signed integer or a time is its own key. An unsigned integer has its top bit flipped.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ class Code(NamedTuple):
     nodata: int  # its key
 
 
+@functools.lru_cache(256)
 def code_for(dtype: np.dtype, nodata_bits: int | None) -> Code:
     sign = 1 << (8 * dtype.itemsize - 1)
     magnitude, negative = (nodata_bits or 0) % sign, (nodata_bits or 0) >= sign

@@ -20,6 +20,7 @@ from fastgrad._inputs.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_
 from fastgrad._ops.arrays import as_index
 from fastgrad._runtime.internals import untraced
 from fastgrad._runtime.interrupts import without_interrupts
+from fastgrad._runtime.plans import StandIn
 from fastgrad._runtime.setup import load
 
 # By name, since these modules are built from the operations, and import them.
@@ -61,6 +62,8 @@ class Kernels:
 
 
 def backend_for(main: Any) -> Backend:
+    if type(main) is StandIn:
+        return main.backend
     if type(main) is np.ndarray or origin(main) != CUDA:
         return load("fastgrad._cpu.backend")
     return load("fastgrad._cuda.backend").backend_for(main)

@@ -20,6 +20,7 @@ from fastgrad._inputs.options import cast_option
 from fastgrad._inputs.sources import check_where
 from fastgrad._math.order import interpolates
 from fastgrad._ops.primitive import Call, OfStatistic, batch_shape
+from fastgrad._runtime.plans import StandIn
 
 _FLOATS = "a float dtype"
 
@@ -145,15 +146,15 @@ def deliver(
         any_empty = backend.to_host(counts).min() < least
     if any_empty and fill is None and not (masked or dtypes.has_nan(values.dtype)):
         raise no_values(part, values.dtype, option, least)
-    mask, delivered = masked and (counts >= 0) & (counts < least) | gaps, []
-    for result, array in zip(statistic.results, arrays, strict=True):
+    mask, delivered = masked and (counts >= 0) & (counts < least) | gaps, arrays.copy()
+    for nth, array in enumerate(arrays):
         if array is not None:
-            array = backend.export(array)
+            result, array = statistic.results[nth], backend.export(array)
             if masked and result.dtype is None:
                 array = np.ma.MaskedArray(array, np.broadcast_to(mask, array.shape).copy())
-            if isinstance(array, np.ndarray) and not array.ndim and result.is_scalar:
+            if isinstance(array, (np.ndarray, StandIn)) and not array.ndim and result.is_scalar:
                 array = array[()]
-        delivered.append(array)
+            delivered[nth] = array
     return tuple(delivered)
 
 

@@ -8,20 +8,19 @@ import contextlib
 import functools
 import hashlib
 import importlib.resources
+import os
 import re
+import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.misc.appdirs import AppDirs
-
-from fastgrad._runtime.setup import uninterrupted
 
 _PACKAGE = Path(__file__).parents[1]
 _HAS_SOURCES = __file__.endswith(".py") and Path(__file__).is_file()  # not in a zip, or only .pyc
@@ -35,15 +34,21 @@ def _digest(data: bytes) -> str:
 
 
 @functools.cache
-def _imports(source: Path) -> list[Path]:
-    found = []
-    for module, names in _IMPORT.findall(source.read_text("utf-8")):
-        base = _PACKAGE.joinpath(*module.split("."))
-        modules = [base / f"{name}.py" for name in re.findall(r"\w+", names)]
-        found += [base.with_suffix(".py"), *modules]
-        if not any(module.is_file() for module in modules):
-            found.append(base / "__init__.py")
-    return [path for path in found if path.is_file()]
+def _read(module: str) -> tuple[bytes, list[str]]:
+    """Return the source of a file, and the files that it imports from the package.
+
+    Paths are strings here, since a first call reads a hundred and `Path` would take longer.
+    """
+    with open(module, "rb") as file:
+        source, found = file.read(), []
+    for package, names in _IMPORT.findall(source.decode()):
+        base = str(_PACKAGE) + package.replace(".", os.sep)
+        if os.path.isdir(base):
+            inside = [f"{base}{os.sep}{name}.py" for name in re.findall(r"\w+", names)]
+            found += [*filter(os.path.isfile, inside)] or [f"{base}{os.sep}__init__.py"]
+        else:
+            found.append(f"{base}.py")
+    return source, found
 
 
 def _modules_in(folder: Any) -> Iterator[bytes]:
@@ -65,10 +70,10 @@ def _package_hash() -> str:
 def source_hash(source: Path) -> str:
     if not (_HAS_SOURCES and source.is_file()):
         return _package_hash()
-    sources = [source]
+    sources = [str(source)]
     for path in sources:
-        sources += [imported for imported in _imports(path) if imported not in sources]
-    return _digest(b"".join(map(Path.read_bytes, sources)) + numba.__version__.encode())
+        sources += [imported for imported in _read(path)[1] if imported not in sources]
+    return _digest(b"".join([_read(path)[0] for path in sources]) + numba.__version__.encode())
 
 
 def _renamed(function: Any, variant: Any) -> Any:
@@ -92,6 +97,11 @@ def _folders(sources: Path) -> Iterator[Path]:
     yield Path(AppDirs("numba", appauthor=False).user_cache_dir, own)
 
 
+@functools.cache
+def _kernels_in(folder: Path) -> set[str]:
+    return {path.name.split(".")[1].split("-")[0] for path in folder.glob("*.*-*.nbi")}
+
+
 class _Locator:
     """Tells Numba where a kernel's files are. Its own need a source, and a folder to write to."""
 
@@ -106,7 +116,7 @@ class _Locator:
         for folder in _folders(Path(source).parent):
             locator = cls(folder, function.__code__.co_firstlineno)
             with contextlib.suppress(OSError):
-                if not any(folder.glob(f"*.{function.__qualname__}-*.nbi")):
+                if function.__qualname__ not in _kernels_in(folder):
                     locator.ensure_cache_path()
                 return locator
         return None
@@ -148,7 +158,8 @@ def through_files(
     try:
         renamed = _renamed(function, variant)
         files = cache_class(renamed)
-        _prune(files.cache_path, Path(function.__code__.co_filename).parent)
+        if renamed.__qualname__ not in _kernels_in(Path(files.cache_path)):
+            _prune(files.cache_path, Path(function.__code__.co_filename).parent)
         try:
             return build(renamed, files)
         except Exception:  # unpickling a damaged file can raise nearly anything
@@ -158,22 +169,26 @@ def through_files(
         return build(function, None)
 
 
-class CannotCompile(Exception):
-    """This Numba cannot build a kernel."""
+_PATIENCE = 1.0  # seconds of compiling before a user is told
+_seconds_compiling, _is_announced = 0.0, False
 
 
-def _compile(decorator: Any, function: Any, signature: Any, **options: Any) -> Any:
-    def build(renamed: Any, files: Any) -> Any:
-        return decorator(signature, cache=files is not None, **options)(renamed)
+def _announce() -> None:
+    global _is_announced
+    if not _is_announced and sys.stderr is not None and sys.stderr.isatty():
+        _is_announced = True
+        print("fastgrad is compiling kernels, which it will keep for next time.", file=sys.stderr)
 
-    cpu = cpu_target.target_context.codegen().magic_tuple()
-    return through_files(build, function, ((signature, options), cpu), FunctionCache)
 
-
-def compile_cached(decorator: Any, function: Any, signature: Any, **options: Any) -> Any:
-    step = functools.partial(_compile, decorator, function, signature, **options)
+@contextlib.contextmanager
+def announced() -> Iterator[None]:
+    """Time a compile. A call may need many short ones, so their times add up."""
+    global _seconds_compiling
+    start, timer = time.monotonic(), threading.Timer(_PATIENCE - _seconds_compiling, _announce)
+    with contextlib.suppress(RuntimeError):  # Python is shutting down
+        timer.start()
     try:
-        # A caller that is itself being compiled holds the lock that another thread would wait for.
-        return step() if global_compiler_lock.is_locked() else uninterrupted(step)
-    except Exception as error:
-        raise CannotCompile(f"{function.__name__}: {type(error).__name__}: {error}") from error
+        yield
+    finally:
+        timer.cancel()
+        _seconds_compiling += time.monotonic() - start

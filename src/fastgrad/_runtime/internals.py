@@ -1,6 +1,6 @@
 """Every use of NumPy's and PyTorch's private parts. Each is checked once, as it is loaded.
 
-Numba's are used by `cache.py`, the engine and `_cuda/runtime`, which design.md explains.
+Numba's are used by `cache.py`, `machine_code.py`, the engine and `_cuda/runtime`.
 """
 
 import ctypes
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 _word_at = ctypes.c_ssize_t.from_address
-_HEADER = object.__basicsize__
+DATA_OFFSET = object.__basicsize__
 
 _OF_TORCH = """
 torch._C:DispatchKey  torch._C:DispatchKeySet  torch._C:_ExcludeDispatchKeyGuard
@@ -30,7 +30,7 @@ torch:_is_functional_tensor  torch:Tensor._is_zerotensor
 
 def address(array: np.ndarray) -> int:
     """Read `PyArray_DATA`, the first field of NumPy's C struct. `.ctypes` is 5 times slower."""
-    return _word_at(id(array) + _HEADER).value
+    return _word_at(id(array) + DATA_OFFSET).value
 
 
 if address(_probe := np.empty(1)) != _probe.ctypes.data:

@@ -2,9 +2,15 @@
 
 # The plain loops, by the elements that a call passes over
 PLAIN_CALL = 2**9  # up to here they are as quick as the engine
+NEW_CALL = 2**13  # and up to here quicker, for a size that the engine would first have to plan
 TRIAL_CALL = 2**16  # up to here they stand in for it,
 TRIAL_TOTAL = 2**22  # until one of them has done so for this many
 PLAIN_SUM = 2**11  # changing this changes the order of additions
+
+# Calls of one function with the same layouts and options
+HABIT = 64  # after so many, the engine records one and replays it
+REPLAYED_WORK = 2**26  # bytes, beside which the checks take no time
+REMEMBERED_CALLS = 2**10
 
 # Threads, by the bytes that a call touches.
 PARALLEL_WORK = 2**18

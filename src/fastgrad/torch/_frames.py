@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastgrad._api import FUNCTIONS, SEQUENCES, holds_tensors
+from fastgrad._api import FUNCTIONS, SEQUENCES, holds_tensors, is_eager_tensor
 from fastgrad._core.records import tuple_like
 from fastgrad._frameworks import Function
 from fastgrad._inputs.origins import HOST, PYTHON, origin, unwrap
 from fastgrad._runtime.threads import limited_to
+from fastgrad.torch._habits import call_on_tensors
 from fastgrad.torch._operators import is_watched
 from fastgrad.torch._tensors import DTYPES, TENSORS, to_array, to_tensor
 
@@ -49,14 +50,19 @@ def on_tensors(function: Function) -> Function:
     """Wrap a public function, so that it takes such frames, and makes a tensor of anything else."""
     parameters = list(inspect.signature(function).parameters)
     stacking = TENSORS.converting(function)
-    if "keepdims" not in parameters and "labels" not in parameters:
-        return stacking
+    takes_frames = "keepdims" in parameters or "labels" in parameters
     _, *names = FUNCTIONS[function].arrays
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if args and is_eager_tensor(args[0]):
+            return call_on_tensors(stacking, args, kwargs)
         named = {**dict(zip(parameters, args, strict=False)), **kwargs}
-        if isinstance(named.get("x"), SEQUENCES) and len(named) == len(args) + len(kwargs):
+        if (
+            takes_frames
+            and isinstance(named.get("x"), SEQUENCES)
+            and len(named) == len(args) + len(kwargs)
+        ):
             # Frames take a host array as it is.
             others = {name: named[name] for name in names if not _is_on_host(named.get(name))}
             if _are_frames(named["x"], others):

@@ -51,7 +51,7 @@ class Operator:
         methods = {
             "forward": staticmethod(self._below_autograd),
             "setup_context": staticmethod(self._save),
-            "backward": staticmethod(self._backward),
+            "backward": staticmethod(self.backward),
             "jvp": staticmethod(self._forward_mode),
         }
         self._function: Any = type(name, (INTERNALS.SingleLevelFunction,), methods)
@@ -122,15 +122,26 @@ class Operator:
         batched = [r if r is None else INTERNALS.add_batch_dim(r, 0, level) for r in results]
         return self._outputs(batched, inputs)
 
-    def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        primitive, arguments, results = self.primitive, self.schema.read(inputs), as_tuple(output)
-        each = zip(results, primitive.returns, strict=True)
-        fixed = [result for result, role in each if not role.differentiable]
-        ctx.kept = primitive.keeps(Call(**arguments))
+    def context_for(self, inputs: Sequence[Any], results: Sequence[Tensor]) -> dict[str, Any]:
+        """Return all but the tensors that the derivatives of a call need."""
+        primitive, arguments = self.primitive, self.schema.read(inputs)
+        kept, each = (
+            primitive.keeps(Call(**arguments)),
+            zip(results, primitive.returns, strict=True),
+        )
         arrays = {name: arguments.pop(name) for name in primitive.arrays}
-        ctx.options, ctx.input_count = arguments, len(inputs)
-        ctx.outlines = {name: None if t is None else _outline(t) for name, t in arrays.items()}
-        ctx.result_outlines = [_outline(result) for result in results[: len(results) - len(fixed)]]
+        return {
+            "kept": kept,
+            "options": arguments,
+            "input_count": len(inputs),
+            "outlines": {name: None if t is None else _outline(t) for name, t in arrays.items()},
+            "result_outlines": [_outline(result) for result, role in each if role.differentiable],
+        }
+
+    def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        vars(ctx).update(self.context_for(inputs, as_tuple(output)))
+        arrays = self.schema.read(inputs)
+        fixed = as_tuple(output)[len(ctx.result_outlines) :]
         saved = [*[arrays[name] for name in ctx.kept], *fixed]
         ctx.save_for_backward(*saved)
         ctx.save_for_forward(*saved)
@@ -147,7 +158,7 @@ class Operator:
         found = (*[None] * len(ctx.result_outlines), *saved[len(ctx.kept) :])
         return Call(**arrays, **ctx.options, **more, found=found)
 
-    def _backward(self, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(self, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         if all(grad is None for grad in grads):
             return (None,) * ctx.input_count
         wanted = zip(self.primitive.operands, ctx.needs_input_grad, strict=False)

@@ -1,6 +1,7 @@
 """The `Library` of tensors: an operator for each primitive, and when a call can go round it."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -20,10 +21,13 @@ _OPERATORS = {name: Operator(primitive) for name, primitive in PRIMITIVES.items(
 register_old_names(LIBRARY)
 
 asarrays = TENSORS.asarrays
+# While `_habits` watches a call, this lists each operator that it applies, or None for other work.
+applied: ContextVar[list[Any] | None] = ContextVar("applied", default=None)
 
 
 def largest(integers: Any, name: str) -> int | None:
     tensor = asarrays({name: integers})[0]
+    _note(None)
     if (
         torch.compiler.is_compiling()
         or tensor.is_meta
@@ -41,23 +45,32 @@ def _needs_grad(tensors: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
-def is_watched(tensors: Sequence[Tensor]) -> bool:
-    """Say whether PyTorch must see a call on these tensors, or cannot lend their memory."""
-    return (
+def is_traced(tensors: Sequence[Tensor]) -> bool:
+    """Say whether more than `backward` must see a call on these, or they cannot lend memory."""
+    if (
         torch.compiler.is_compiling()
-        or _needs_grad(tensors)
         or INTERNALS.are_functorch_transforms_active()
         or INTERNALS.len_torch_dispatch_stack() > 0
         or torch.jit.is_tracing()
-        or any(
-            type(tensor) not in (Tensor, torch.nn.Parameter)
-            or tensor.is_meta
-            or not INTERNALS.has_storage(tensor)
-            or INTERNALS.is_functional_tensor(tensor)
-            or forward_ad.unpack_dual(tensor).tangent is not None
-            for tensor in tensors
-        )
+    ):
+        return True
+    return any(
+        type(tensor) not in (Tensor, torch.nn.Parameter)
+        or tensor.is_meta
+        or not INTERNALS.has_storage(tensor)
+        or INTERNALS.is_functional_tensor(tensor)
+        or forward_ad.unpack_dual(tensor).tangent is not None
+        for tensor in tensors
     )
+
+
+def is_watched(tensors: Sequence[Tensor]) -> bool:
+    return is_traced(tensors) or _needs_grad(tensors)
+
+
+def _note(step: Any) -> None:
+    if not torch.compiler.is_compiling() and (seen := applied.get()) is not None:
+        seen.append(step)
 
 
 def _check_out(out: Any, x: Tensor) -> None:
@@ -92,7 +105,9 @@ def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> An
         named.update(primitive.for_gradient(Call(**named)))
     if out is None:
         inputs = operator.schema.write(named)
-        return operator.op(*inputs) if is_watched(tensors) else operator.compute(inputs)
+        found = operator.op(*inputs) if is_watched(tensors) else operator.compute(inputs)
+        _note((operator, named, found))
+        return found
 
     _check_out(out, tensors[0])
     if is_watched([*tensors, out]) or out.is_conj() or out.is_neg():

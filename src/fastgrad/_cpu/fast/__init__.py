@@ -3,18 +3,30 @@
 `move` has the copies, gathers, scatters and sums, and each other package a family of statistics.
 All are written against `vector`, compiled by `compiler` and run by `launch`.
 """
-# ruff: noqa: F401
 
-from fastgrad._cpu.fast.groups import select_groups
-from fastgrad._cpu.fast.move.copy import copy, meshgrid
-from fastgrad._cpu.fast.move.gather import gather, in_range
-from fastgrad._cpu.fast.move.overlay import set_value, set_value_grad
-from fastgrad._cpu.fast.move.scatter import scatter
-from fastgrad._cpu.fast.move.sum import sum_axes
-from fastgrad._cpu.fast.move.ties import divide, keep_ties, mark_ties
-from fastgrad._cpu.fast.robust import summarise
-from fastgrad._cpu.fast.select import select
-from fastgrad._cpu.fast.select.digits import compile_digits
-from fastgrad._cpu.fast.select.grad import select_grad
-from fastgrad._cpu.fast.weighted import select_weighted
-from fastgrad._cpu.fast.windows import select_windows
+from typing import Any
+
+from fastgrad._runtime.setup import load
+
+# Each module is imported when it is first needed, which shortens a process's first call.
+_KERNELS = {
+    "groups": ["select_groups"],
+    "move.copy": ["copy", "meshgrid"],
+    "move.gather": ["gather", "in_range"],
+    "move.overlay": ["set_value", "set_value_grad"],
+    "move.scatter": ["scatter"],
+    "move.sum": ["sum_axes"],
+    "move.ties": ["divide", "keep_ties", "mark_ties"],
+    "replay": ["Plan"],
+    "robust": ["summarise"],
+    "select": ["select"],
+    "select.digits": ["compile_digits"],
+    "select.grad": ["select_grad"],
+    "weighted": ["select_weighted"],
+    "windows": ["select_windows"],
+}
+_MODULE_OF = {name: module for module, names in _KERNELS.items() for name in names}
+
+
+def kernel_named(name: str) -> Any:
+    return getattr(load(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -33,27 +33,14 @@ class Outputs(NamedTuple):
     count_size: int
 
 
-class _Struct(int):
-    """The address of a table, which it keeps alive."""
-
-    table: np.ndarray
-
-
-def _packed(words: list[int]) -> int:
-    table = np.array(words, np.int64)
-    struct = _Struct(address(table))
-    struct.table = table
-    return struct
+def inputs_of(x: Any, where: Any, weights: np.ndarray | None = None) -> tuple[Any, ...]:
+    if type(x) is FrameTable:
+        return x.addresses, where and where.addresses, weights
+    return x, where, weights
 
 
-def inputs_of(x: Any, where: Any, weights: np.ndarray | None = None) -> int:
-    """Return the address of `Inputs`."""
-    return _packed([_start_of(x), _start_of(where), _start_of(weights)])
-
-
-def outputs_of(out: Selected) -> int:
-    """Return the address of `Outputs`."""
-    return _packed([*map(_start_of, out), 0 if out.counts is None else out.counts.itemsize])
+def outputs_of(out: Selected) -> tuple[Any, ...]:
+    return *out, 0 if out.counts is None else out.counts.itemsize
 
 
 FRAME_STRIDE = 2**47  # stands for the step to the next frame: no array spans so much
@@ -68,12 +55,6 @@ class FrameTable:
         self.addresses = np.array([*map(address, arrays), *[0] * ROWS_AHEAD], np.int64)
         self.shape, self.strides = (len(arrays), *first.shape), (FRAME_STRIDE, *first.strides)
         self.dtype, self.ndim, self.nbytes = first.dtype, 1 + first.ndim, len(arrays) * first.nbytes
-
-
-def _start_of(array: np.ndarray | FrameTable | None) -> int:
-    if array is None:
-        return 0
-    return address(array.addresses if isinstance(array, FrameTable) else array)
 
 
 def _are_alike(arrays: Sequence[np.ndarray]) -> bool:

@@ -20,7 +20,7 @@ from fastgrad._cpu.fast.vector.structs import (
     numba_type,
 )
 from fastgrad._math import keys, order, weights
-from fastgrad._runtime.cache import compile_cached
+from fastgrad._runtime.machine_code import compile_kernel
 from fastgrad._runtime.rebinding import rebound
 
 Body = TypeVar("Body", bound=Callable[..., Any])
@@ -63,15 +63,15 @@ class kernel:
         self._parameters = {p.name: numba_type(p.annotation) for p in parameters}
         passed = [t for t in self._parameters.values() if t not in (ConstantType, ChoiceType)]
         self.type = FunctionType(tuple(map(kind_of, passed)))
-        self._variants: dict[tuple[Any, ...], tuple[Compiled, Any]] = {}
+        self._variants: dict[tuple[Any, ...], Compiled] = {}
 
     def compile(self, **choices: Any) -> Compiled:
         key = tuple(choices.items())
         if key not in self._variants:
             signature = numba.int64(*self._argument_types(choices))
-            built = compile_cached(numba.cfunc, with_own_builtins(self.body), signature, **_OPTIONS)
-            self._variants.setdefault(key, (Compiled(self.name, built.address, self.type), built))
-        return self._variants[key][0]
+            address = compile_kernel(with_own_builtins(self.body), signature, **_OPTIONS)
+            self._variants.setdefault(key, Compiled(self.name, address, self.type))
+        return self._variants[key]
 
     def _argument_types(self, choices: dict[str, Any]) -> list[Any]:
         makers = PointerType, ConstantType, ChoiceType

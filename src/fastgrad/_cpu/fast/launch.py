@@ -1,10 +1,12 @@
 """Running a kernel over a range of units, on one thread or on all, each with its own scratch."""
 
+import array
 import ctypes
 import functools
 import itertools
 import struct
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import llvmlite.binding
@@ -18,9 +20,9 @@ from fastgrad._cpu.fast.vector.simd import fence
 from fastgrad._cpu.fast.vector.structs import Compiled, FunctionType, Packed, StructType, call
 from fastgrad._cpu.memory import LINE
 from fastgrad._runtime import limits
-from fastgrad._runtime.cache import CannotCompile
 from fastgrad._runtime.internals import address
 from fastgrad._runtime.interrupts import rounds
+from fastgrad._runtime.machine_code import CannotCompile
 from fastgrad._runtime.pool import run_parallel, threads_for
 
 _ARRAYS = 7  # the most that a kernel takes. As C allows, it is called with that many.
@@ -49,6 +51,10 @@ class Task(NamedTuple):
     e: int
     f: int
     g: int
+
+
+# By the number of arrays that a kernel takes.
+_PACKS = [struct.Struct(f"{8 + n}q{8 * (_ARRAYS - n)}x").pack for n in range(_ARRAYS + 1)]
 
 
 @inline
@@ -148,47 +154,67 @@ def _parallel() -> Callable[[int, bytes], tuple[int, float]]:
     return launch
 
 
-class Launch:
-    """A compiled `body(start, stop, scratch, job, *arrays)`, ready to run on addresses.
+# While `replay` makes a plan, launches are listed here and not run.
+recorded: ContextVar[list[Any] | None] = ContextVar("recorded", default=None)
 
+
+def _words(arguments: tuple[Any, ...], tables: list[Any]) -> list[int]:
+    words = []
+    for each in arguments:
+        if isinstance(each, np.ndarray):
+            each = address(each)
+        elif type(each) is tuple:
+            tables.append(array.array("q", _words(each, tables)))
+            each = tables[-1].buffer_info()[0]
+        words.append(each or 0)
+    return words
+
+
+class Launch:
+    """A compiled `body(start, stop, scratch, job, *arrays)`, ready to run.
+
+    It takes integers, arrays, None for the address 0, and tuples of those for structs.
     Units must be independent. Each thread has `scratch` bytes of its own.
     """
 
     def __init__(self, body: Compiled, job: Any, units: int, work: int, scratch: int = 0) -> None:
         self.body, self.job, self.units, self.work = body, job, units, work
-        expected = ("integer", "integer", "pointer", StructType(type(job)).name)
+        self.packed, self.scratch = Packed(job), scratch + -scratch % LINE
+        expected = ("integer", "integer", "pointer", self.packed.kind)
         if body.type.kinds[:4] != expected:
             raise TypeError(f"{body.name} is a {body.type}; expected it to start with {expected}")
-        self._packed, self._scratch = Packed(job), scratch + -scratch % LINE
-        unused = _ARRAYS - (len(body.type.kinds) - 4)
-        pack = struct.Struct(f"{len(Task._fields) - unused}q{8 * unused}x").pack
-        self._task = functools.partial(pack, body.address, self._packed.address, self._scratch)
+        pack = _PACKS[len(body.type.kinds) - 4]
+        self._task = functools.partial(pack, body.address, self.packed.address, self.scratch)
 
     def __repr__(self) -> str:
         return f"{self.body.name} over {self.units} units of {self.job}"
 
-    def __call__(self, *arrays: int) -> bool:
+    def __call__(self, *arguments: Any) -> bool:
         """Run the job, and say whether the body returned a flag for any unit."""
-        threads = threads_for(self.work)
+        if (steps := recorded.get()) is not None:
+            steps.append((self, arguments))
+            return False
+        tables: list[Any] = []
+        arrays, threads = _words(arguments, tables), threads_for(self.work)
         if self.work <= threads * limits.ROUND_WORK:
             return self._run(threads, 0, self.units, arrays)
         first = self.units * threads * limits.ROUND_WORK // self.work
         each = rounds(self.units, first, threads)
         return sum(self._run(threads, start, stop - start, arrays) for start, stop in each) > 0
 
-    def _run(self, threads: int, first: int, units: int, arrays: tuple[int, ...]) -> bool:
+    def _run(self, threads: int, first: int, units: int, arrays: list[int]) -> bool:
         if threads > 1 and units > 1:
             threads = min(threads, units)
             pieces = min(units, self.work // limits.PIECE_WORK) // threads
             pieces = max(1, min(pieces, limits.PIECES_PER_THREAD))
-            memory = np.empty(threads * (self._scratch + LINE) + 2 * LINE, np.uint8)
+            memory = np.empty(threads * (self.scratch + LINE) + 2 * LINE, np.uint8)
             space = (address(memory) + LINE - 1) & -LINE
             task = self._task(first, units, threads, pieces, space, *arrays)
             if (flags := run_parallel(_parallel(), task)) is not None:
                 return flags != 0
         space = 0
-        if self._scratch:
-            memory = np.empty(self._scratch + LINE, np.uint8)
+        if self.scratch:
+            memory = np.empty(self.scratch + LINE, np.uint8)
             space = (address(memory) + LINE - 1) & -LINE
         return _serial()(self._task(first, units, 1, 1, space, *arrays)) != 0
 

@@ -13,6 +13,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 
+from fastgrad._runtime.machine_code import generator
+
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
@@ -86,7 +88,7 @@ class KernelCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[PassManager]:
         state = self.state
         state.typingctx = state.targetctx.typing_context = _typing_context()
-        state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library = self.library_class(generator(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         passes = PassManager("kernel")
         for step in _PASSES:

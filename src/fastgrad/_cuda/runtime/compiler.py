@@ -10,7 +10,7 @@ from numba.cuda.np.numpy_support import from_dtype
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.ranges import with_own_range
 from fastgrad._cuda.runtime.arguments import Words
-from fastgrad._runtime.cache import through_files
+from fastgrad._runtime.cache import announced, through_files
 
 
 class _Files(CUDACache):
@@ -43,7 +43,8 @@ def compile_kernel(kernel: Any, forms: tuple[Any, ...]) -> Any:
         dispatcher = cuda.jit(renamed, **options)
         if files is not None:
             dispatcher._cache = files
-        return dispatcher.compile(signature).library.get_cufunc()
+        with announced():
+            return dispatcher.compile(signature).library.get_cufunc()
 
     toolkit = numba_cuda.__version__, cuda.runtime.get_version()
     card = cuda.get_current_device().compute_capability

@@ -1,7 +1,7 @@
 """What a gather or a scatter does at a place that the index names: one table, and its helpers."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -145,7 +145,7 @@ NUMBER = Action(_number, None, _each, "word", reads_values=False)
 CHECK = NUMBER._replace(on_element=_nothing)
 
 BY_REDUCE = {None: WRITE, UNWRITE: TAKE, "add": ADD, "min": MIN, "max": MAX}
-_FORMATS = {
+_FORMATS: dict[str, Any] = {
     "word": lambda dtype: word_format(dtype.itemsize),
     "sum": sum_format,
     "number": number_format,

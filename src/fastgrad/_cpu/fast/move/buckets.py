@@ -16,7 +16,6 @@ from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
 from fastgrad._cpu.fast.vector import Bytes, Pointer
 from fastgrad._cpu.fast.vector.pointers import prefetch, shift
 from fastgrad._cpu.memory import LINE, empty
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.pool import threads_for
 
 _AHEAD = 24
@@ -107,15 +106,15 @@ class Buckets:
         named = {"labels": self.groups.labels, **arrays}
         return {name: number_format(array.dtype) for name, array in named.items()}
 
-    def _run(self, body: Any, counters: np.ndarray, *more: int) -> bool:
+    def _run(self, body: Any, counters: np.ndarray, *more: Any) -> bool:
         launch = Launch(body, self.job, self.job.parts, self.work)
-        return launch(address(self.groups.labels), address(counters), *more)
+        return launch(self.groups.labels, counters, *more)
 
-    def _deal(self, out: np.ndarray, source: int, stride: int, positions: bool) -> np.ndarray:
+    def _deal(self, out: np.ndarray, source: Any, stride: int, positions: bool) -> np.ndarray:
         cursors, word = self.cursors.copy(), "i8" if positions else word_format(out.itemsize)
         formats = self._formats(cursors=cursors)
         body = deal.compile(**formats, out=word, source=word, positions=positions)
-        self._run(body, cursors, address(out), source, stride)
+        self._run(body, cursors, out, source, stride)
         if not np.array_equal(cursors, self.ends):
             raise self.groups.too_large(-1)
         return out
@@ -125,4 +124,4 @@ class Buckets:
         return self._deal(empty((self.job.n + max(ROWS_AHEAD, LINES_AHEAD),), INT64), 0, 0, True)
 
     def sorted(self, line: np.ndarray) -> np.ndarray:
-        return self._deal(empty(line.shape, line.dtype), address(line), line.strides[0], False)
+        return self._deal(empty(line.shape, line.dtype), line, line.strides[0], False)

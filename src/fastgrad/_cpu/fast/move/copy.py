@@ -18,7 +18,7 @@ from fastgrad._cpu.memory import LINE
 from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
-Copier = Callable[[int, int], object]  # on the addresses of out and source
+Copier = Callable[[np.ndarray, np.ndarray], object]  # on the addresses of out and source
 
 
 class Copy(NamedTuple):
@@ -70,11 +70,11 @@ def _patterned(dims: list[Dim], dtype: np.dtype, source_dtype: np.dtype, streams
     repeat_it = _tiled([(whole, length, 0), (length // size, size, size)], dtype, dtype, streams)
     finish = _tiled([(rest * period // size, size, size)], dtype, dtype, False)
 
-    def run(out: int, source: int) -> None:
+    def run(out: np.ndarray, source: np.ndarray) -> None:
         pattern = np.empty(length, np.uint8)
-        build(address(pattern), source)
-        repeat_it(out, address(pattern))
-        finish(out + whole * length, address(pattern))
+        build(pattern, source)
+        repeat_it(out, pattern)
+        finish(address(out) + whole * length, pattern)
 
     return run
 
@@ -100,7 +100,7 @@ def _copy(out: np.ndarray, source: np.ndarray, streams: bool) -> None:
         np.copyto(out, source, casting="unsafe")
     elif out.size:
         layouts = out.shape, out.strides, out.dtype, source.shape, source.strides, source.dtype
-        _plan(*layouts, streams)(address(out), address(source))
+        _plan(*layouts, streams)(out, source)
 
 
 def copy(out: np.ndarray, source: np.ndarray) -> None:
@@ -112,6 +112,7 @@ def copy(out: np.ndarray, source: np.ndarray) -> None:
 
 
 def meshgrid(grid: np.ndarray, x: np.ndarray) -> None:
-    if x.size < grid.size:  # so it is read many times, and a stride could make it evict itself
+    # It is read many times, and a stride could make it evict itself.
+    if x.size < grid.size and not x.flags.c_contiguous:
         x = np.ascontiguousarray(x)
     _copy(grid, x, grid.ndim * grid.nbytes > tuning.STREAM_GRIDS_BYTES)

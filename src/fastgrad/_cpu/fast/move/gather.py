@@ -32,7 +32,6 @@ from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import Tiling, last_two, tile_at, tiling
 from fastgrad._cpu.memory import in_native_order
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 
@@ -103,7 +102,7 @@ def plan(
 def gather(out: np.ndarray, x: np.ndarray, index: np.ndarray, lookup: Lookup) -> bool:
     index = in_native_order(index)
     launch = plan(lookup, out.dtype, x.strides, index.dtype, index.strides)
-    bad = launch(address(x), address(index), address(out))
+    bad = launch(x, index, out)
     if not x.dtype.isnative:
         out.byteswap(inplace=True)
     return not bad
@@ -130,7 +129,7 @@ def _plan_numbers(
 def in_range(index: np.ndarray, bounds: Shape) -> bool:
     index = in_native_order(index)
     check = _plan_numbers(index.shape, index.strides, index.dtype, bounds, 0)
-    return not check(0, address(index), 0)
+    return not check(0, index, 0)
 
 
 def number_blocks(index: np.ndarray, bounds: Shape) -> np.ndarray | None:
@@ -141,6 +140,6 @@ def number_blocks(index: np.ndarray, bounds: Shape) -> np.ndarray | None:
     rows = distinct.shape[: len(shape)]
     numbers = np.empty(math.prod(rows) + VECTOR_BYTES, dtype)  # the last vector is read whole
     launch = _plan_numbers(distinct.shape, distinct.strides, index.dtype, bounds, dtype.itemsize)
-    if launch(0, address(distinct), address(numbers)):
+    if launch(0, distinct, numbers):
         return None
     return np.broadcast_to(numbers[:-VECTOR_BYTES].reshape(rows), shape)

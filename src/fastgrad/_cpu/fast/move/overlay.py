@@ -15,7 +15,6 @@ from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.vector import Bytes, Table
 from fastgrad._cpu.fast.walk import Tiling, split, tile_at, tiling
 from fastgrad._cpu.memory import constant
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 
@@ -150,7 +149,7 @@ def set_value(out: np.ndarray, x: np.ndarray, key: Key, value: np.ndarray) -> No
         strides = broadcast_strides(value.shape, value.strides, target.ndim)
         launch = _plan(out.shape, out.dtype, window_of(out.shape, key), strides)
     if launch:
-        launch(address(out), address(x), address(value))
+        launch(out, x, value)
     else:
         copy(out, x)
         copy(target, value)

@@ -29,7 +29,7 @@ from fastgrad._cpu.fast.walk import (
     tiling,
     walk,
 )
-from fastgrad._runtime.internals import address
+from fastgrad._runtime import limits
 from fastgrad._runtime.plans import planner
 
 _SHORT = 32  # a shorter axis does not fill the vectors
@@ -172,6 +172,32 @@ def _launch(
     return Launch(body, job, strips.tiles * parts, work, 8 * fold * strips.tile_columns)
 
 
+class InOrder(NamedTuple):
+    kept: Walk
+    summed: Walk
+
+
+@kernel
+def sum_in_order(
+    start: int, stop: int, like: Pointer, job: InOrder, source: Pointer, out: Pointer
+) -> int:
+    """Add in the plain loop's order, which decides the bits of a small sum."""
+    n, step = job.summed.size, job.summed.axes[1]
+    for unit in range(start, stop):
+        first, place, _ = offsets(job.kept, unit)
+        result, i = widen(like, 0), 0
+        while i < n:
+            run, length = (
+                shift(source, first + offsets(job.summed, i)[0]),
+                run_length(job.summed, i, n),
+            )
+            for j in range(length):
+                result += widen(like, shift(run, opaque(j) * step)[0])
+            i += length
+        shift(out, place)[0] = result
+    return 0
+
+
 @planner
 def _plan(
     out_shape: Shape, shape: Shape, strides: Shape, dtype: np.dtype
@@ -185,6 +211,10 @@ def _plan(
         size //= 2
         dims, format = [*dims, (2, size, size)], f"f{size}"
     wide = "i8" if kind(dtype) in "iu" else "f8"
+    if math.prod(shape) <= limits.PLAIN_SUM:
+        job = InOrder(*(walk([d for d in dims if bool(d[2]) == is_kept]) for is_kept in (1, 0)))
+        body = sum_in_order.compile(like=wide, source=format, out=format)
+        return Launch(body, job, job.kept.size, size * math.prod(shape)), None, 0
     dims = merge(sorted(dims, key=lambda dim: -abs(dim[1]) or -math.inf))
 
     # A short summed axis at the end is left for the second launch, where little remains of it.
@@ -216,8 +246,8 @@ def _plan(
 def sum_axes(out: np.ndarray, source: np.ndarray) -> None:
     first, second, size = _plan(out.shape, source.shape, source.strides, source.dtype)
     if second is None:
-        first(address(source), address(out))
+        first(source, out)
     else:
         partial = np.empty(size, np.uint8)
-        first(address(source), address(partial))
-        second(address(partial), address(out))
+        first(source, partial)
+        second(partial, out)

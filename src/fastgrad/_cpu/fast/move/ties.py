@@ -9,7 +9,6 @@ from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.vector import Bytes, Pointer
 from fastgrad._cpu.fast.vector.pointers import retype
-from fastgrad._runtime.internals import address
 
 
 class Elementwise(NamedTuple):
@@ -72,7 +71,7 @@ def _run(body: kernel, **arrays: np.ndarray) -> None:
     first, *_, last = arrays.values()
     job = Elementwise(first.size // last.size)
     launch = Launch(body.compile(**formats), job, first.size, 16 * first.size)
-    launch(*map(address, arrays.values()))
+    launch(*arrays.values())
 
 
 def mark_ties(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:

@@ -20,7 +20,6 @@ from fastgrad._cpu.fast.robust.steps import table_of
 from fastgrad._cpu.fast.select import suits_brackets, suits_lanes
 from fastgrad._cpu.fast.select.slicing import Layout, layout_of, slicing_of
 from fastgrad._cpu.robust import write_summary
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
@@ -54,8 +53,7 @@ def summarise(
     results = out[2].dtype
     asked = selection, statistic, recipe, results, threads_for(x.nbytes * tuning.SUMMARY_WORK)
     if run := _plan(layout_of(x, where), *asked):
-        table = table_of(out, statistic)
-        run(inputs_of(x, where), address(table))
+        run(inputs_of(x, where), table_of(out, statistic))
     else:
         write_summary(out, _in_passes(x, where, selection, statistic, recipe))
 

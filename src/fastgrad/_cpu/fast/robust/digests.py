@@ -35,7 +35,6 @@ from fastgrad._cpu.fast.select.slicing import Layout, slicing_of
 from fastgrad._math.keys import values_of
 from fastgrad._math.order import midpoint
 from fastgrad._math.passes import words_of
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 
@@ -110,8 +109,8 @@ class Digest(NamedTuple):
 def _part(bracket: np.ndarray, pool: np.ndarray, length: int, real: np.dtype) -> Part:
     keys = pool[: bracket[POOLED]]
     keys.sort()
-    for some in np.array_split(keys, 32):  # in place, with small temporaries
-        some.view(real)[...] = values_of(some, real)
+    negative = keys[: keys.searchsorted(keys.dtype.type(0))]  # the others are their values' bits
+    np.subtract(np.iinfo(keys.dtype).min, negative, out=negative)
     low, high = values_of(bracket[[LOW, HIGH]], real).tolist()
     ranks = bracket[UNDER_LOW], length - bracket[OVER_LOW], length - bracket[OVER_HIGH]
     return Part(low, high, keys.view(real), *ranks)
@@ -130,10 +129,10 @@ class DigestedSlice(LongSlices):
         attempt, terms = _plan(self.layout, self.selection), self.terms(lower, upper)
         data = inputs_of(*self.arrays)
         bottom, _, top = brackets = np.zeros((3, WORDS), INT64)
-        attempt.draw(data, 0, address(brackets), 0, address(terms), 0)
+        attempt.draw(data, 0, brackets, 0, terms, 0)
         keys = np.empty(attempt.starts[-1], f"i{self.real.itemsize}")
         bottom[LOW], top[HIGH] = np.iinfo(keys.dtype).min, np.iinfo(keys.dtype).max
-        attempt.sift(data, 0, address(brackets), address(keys), address(terms))
+        attempt.sift(data, 0, brackets, keys, terms)
         if any(brackets[:, POOLED] > np.diff(attempt.starts)):
             return None
         pools = zip(brackets, np.split(keys, attempt.starts[1:-1]), strict=True)

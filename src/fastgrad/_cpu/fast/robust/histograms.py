@@ -23,7 +23,6 @@ from fastgrad._math.keys import values_of
 from fastgrad._math.order import midpoint, ranks
 from fastgrad._math.passes import Bounds, Passes, tally_from, words_of
 from fastgrad._math.sums import Tally
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
@@ -69,7 +68,7 @@ class Histogram(Passes):
     ) -> None:
         count = _plan(layout_of(x, where), selection, threads_for(x.nbytes * tuning.SELECT_WORK))
         parts = np.zeros((count.units, 2 * count.job.filler + 1), np.int32)
-        count(inputs_of(x, where), address(parts))
+        count(inputs_of(x, where), parts)
         counts = parts[:, :-1].sum(0, INT64)
         (bins,) = counts.nonzero()
         values = numbers(values_of(bins - count.job.filler, native(x.dtype)))

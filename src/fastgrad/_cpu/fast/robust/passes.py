@@ -27,7 +27,6 @@ from fastgrad._cpu.fast.walk import offsets
 from fastgrad._math.keys import values_of
 from fastgrad._math.passes import Bounds, Passes, tally_from
 from fastgrad._math.sums import WORDS, Tally, unit_for
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 
@@ -101,7 +100,7 @@ class LongSlices(Passes):
         selection = self.selection._replace(q=q, method=method, dtype=dtype)
         values = np.empty((len(q), *self.kept), dtype)
         run = _plan_select(self.layout, selection, self.real, step)
-        run(inputs_of(*self.arrays), outputs_of(Selected(values, counts=counts)), address(terms))
+        run(inputs_of(*self.arrays), outputs_of(Selected(values, counts=counts)), terms)
         return values.astype(FLOAT64)
 
     def for_each(self, number: float) -> np.ndarray:
@@ -136,7 +135,7 @@ class LongSlices(Passes):
         terms = self.terms(lower, upper, pivot, scale, unit_for(length))
         words = np.zeros((*self.kept, WORDS), INT64)
         run = _plan_tally(self.layout, self.selection, self.statistic)
-        run(inputs_of(*self.arrays), address(terms), address(words))
+        run(inputs_of(*self.arrays), terms, words)
         return words
 
     def tally(self, lower: Any, upper: Any, pivot: Any, scale: Any) -> Tally:

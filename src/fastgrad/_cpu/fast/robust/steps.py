@@ -27,7 +27,6 @@ from fastgrad._cpu.fast.vector.structs import Compiled
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
 from fastgrad._math import sums
 from fastgrad._math.statistics import ROBUST
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.rebinding import rebound
 
 
@@ -129,13 +128,13 @@ def line_count(statistic: Statistic) -> int:
     return 2 + len(statistic.results)
 
 
-def table_of(out: Sequence[Any], statistic: Statistic) -> np.ndarray:
-    """List the address of each array, and how its numbers are to be written."""
-    table = np.zeros((line_count(statistic), 2), INT64)
-    for row, array in zip(table, out, strict=False):
+def table_of(out: Sequence[Any], statistic: Statistic) -> tuple[Any, ...]:
+    """List each array, and how its numbers are to be written."""
+    table: list[Any] = [None] * (2 * line_count(statistic))
+    for nth, array in enumerate(out):
         if array is not None:
-            row[:] = address(array), _KINDS.get(array.dtype, _AS_VALUE)
-    return table
+            table[2 * nth : 2 * nth + 2] = array, _KINDS.get(array.dtype, _AS_VALUE)
+    return tuple(table)
 
 
 class Writing(NamedTuple):

@@ -38,7 +38,6 @@ from fastgrad._cpu.fast.vector.simd import count_true, load, partition, splat, s
 from fastgrad._cpu.fast.vector.structs import Compiled, call
 from fastgrad._cpu.fast.walk import offsets, split
 from fastgrad._cpu.memory import LINE
-from fastgrad._runtime.internals import address
 
 # The words that describe a bracket. The last two are its slice's, and kept in its first bracket.
 LOW, HIGH, UNDER_LOW, OVER_LOW, OVER_HIGH, POOLED, COUNT, IS_SPOILED, WORDS = range(9)
@@ -295,14 +294,14 @@ class Attempt:
         self.settle = launch(settle.compile(), slices * quantiles, work, areas)
 
     def __call__(
-        self, data: int, first: int, seed: int, terms: int
+        self, data: Any, first: int, seed: int, terms: Any
     ) -> tuple[np.ndarray, np.ndarray] | None:
         brackets = np.zeros((*self.shape, WORDS), np.int64)
         ends = np.zeros((*self.shape, 2, 2), np.int64)
         pools = np.empty(self.pool_bytes + SLACK, np.uint8)
-        self.draw(data, first, address(brackets), seed, terms, 0)
-        self.sift(data, first, address(brackets), address(pools), terms)
-        if self.settle(address(brackets), address(pools), address(ends), self.key_size):
+        self.draw(data, first, brackets, seed, terms, 0)
+        self.sift(data, first, brackets, pools, terms)
+        if self.settle(brackets, pools, ends, self.key_size):
             return None
         return np.where(brackets[:, 0, IS_SPOILED], SPOILED, brackets[:, 0, COUNT]), ends
 
@@ -344,7 +343,7 @@ class Brackets:
         shares = [0.5 if selection.method == CUT and abs(q) >= 1 else abs(q) for q in selection.q]
         return [capacity_for(n, sigmas, q) for q in shares]
 
-    def __call__(self, data: int, out: int, terms: int = 0) -> bool:
+    def __call__(self, data: Any, out: Any, terms: Any = 0) -> bool:
         flagged, slices = False, self.slicing.count
         for first in range(0, slices, self.batch):
             count, sigmas, seed = min(self.batch, slices - first), self.sigmas, 0

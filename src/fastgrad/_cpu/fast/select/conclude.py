@@ -19,7 +19,6 @@ from fastgrad._cpu.fast.vector import Bytes, Integers
 from fastgrad._cpu.fast.vector.pointers import opaque
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import split
-from fastgrad._runtime.internals import address
 
 
 class Scan(NamedTuple):
@@ -120,9 +119,9 @@ class Conclusion:
             self.tally = Launch(tally.compile(), job, chunks.units(slices), work, scratch)
             self.locate = Launch(locate.compile(), job, ends, 8 * ends * chunks.length, scratch)
 
-    def __call__(self, counts: Any, ends: Any, data: int, first: int, out: int) -> bool:
+    def __call__(self, counts: Any, ends: Any, data: Any, first: int, out: Any) -> bool:
         if self.scans:
             tallies = np.empty((self.locate.units, self.locate.job.chunks.number), np.int64)
-            self.tally(data, first, address(ends), address(tallies))
-            self.locate(data, first, address(ends), address(tallies), out)
-        return self.write(first, address(counts), address(ends), out)
+            self.tally(data, first, ends, tallies)
+            self.locate(data, first, ends, tallies, out)
+        return self.write(first, counts, ends, out)

@@ -23,7 +23,6 @@ from fastgrad._cpu.fast.vector import Integers, Pointer
 from fastgrad._cpu.fast.vector.pointers import shift
 from fastgrad._cpu.fast.walk import Walk, offsets, walk
 from fastgrad._math.order import ranks
-from fastgrad._runtime.internals import address
 
 # The words of a search. MATCHING is how many entries have the digits that are settled.
 KEY, POSITION, RANK, COUNT, MATCHING, _WORDS = range(6)
@@ -134,7 +133,7 @@ def count_digits(
     job = Counting(runs_of(slicing), chunks, keys_at, positions, digit, 2 * quantiles, filler)
     body = count_slices.compile(scratch=f"i{size}")
     launch = Launch(body, job, slicing.count, slicing.work, scratch)
-    launch(inputs_of(x, where), address(searches), address(counts), origin)
+    launch(inputs_of(x, where), searches, counts, origin)
     return counts
 
 

@@ -20,7 +20,7 @@ from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.vector import Bytes, Floats, Pointer
 from fastgrad._cpu.fast.vector.pointers import as_bytes, shift
 from fastgrad._cpu.fast.walk import Walk, last_axis, offsets, run_length, walk
-from fastgrad._cpu.memory import LINE, constant, optional_address
+from fastgrad._cpu.memory import LINE, constant
 from fastgrad._cpu.slices import halve
 from fastgrad._runtime.plans import planner
 
@@ -147,5 +147,4 @@ def select_grad(
     launch = _plan(x_grad.shape, axes, dtypes, out_grad.size, weight is not None)
     if not launch.job.group:
         copy(x_grad, zero)
-    arrays = map(optional_address, (x_grad, out_grad, index, weight, zero))
-    return not launch(*arrays)
+    return not launch(x_grad, out_grad, index, weight, zero)

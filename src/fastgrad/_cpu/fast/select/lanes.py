@@ -1,5 +1,6 @@
 """Short slices side by side in a panel: sort a vector of them at a time, one in each lane."""
 
+import functools
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -166,10 +167,17 @@ def lane_size(slicing: Slicing) -> int:
     return max(slicing.keyed.itemsize, 2)
 
 
+@functools.lru_cache(64)
+def _ranks_up_to(q: float, method: int, longest: int) -> np.ndarray:
+    return np.array([ranks(max(count, 1), q, method)[:2] for count in range(longest + 1)], np.int64)
+
+
 def rank_table(selection: Selection, longest: int) -> np.ndarray:
-    counts, method = range(longest + 1), selection.method
-    pairs = [[ranks(max(count, 1), q, method)[:2] for count in counts] for q in selection.q]
-    return np.array(pairs, np.int64)
+    """Return the pair of ranks for each `q` and each count."""
+    rounded = 1 << longest.bit_length()  # so that a new length seldom needs new ranks
+    return np.array(
+        [_ranks_up_to(q, selection.method, rounded)[: longest + 1] for q in selection.q]
+    )
 
 
 def columns_of(slicing: Slicing, width: int, height: int, lines: int) -> tuple[Columns, int]:

@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba.core import types
 
 from fastgrad._cpu.fast.vector.primitives import I64, Builder, Definition, Value, primitive
+from fastgrad._runtime.machine_code import target
 
 
 @primitive(types.Integer)
@@ -18,8 +19,7 @@ def nth_bit(word: Any, nth: Any) -> Definition:
     """Return the place of the set bit that has `nth` others under it."""
 
     def emit(b: Builder, word: Value, nth: Value) -> Value:
-        _, cpu, features = b.context.codegen().magic_tuple()
-        if "+bmi2" in features and cpu not in ("znver1", "znver2"):  # which are slow at this
+        if "+bmi2" in target()[2]:
             bit = b.llvm("llvm.x86.bmi.pdep.64", I64, b.shl(I64(1), nth), word)
             return b.cttz(bit, ir.IntType(1)(0))
         place = I64(0)

@@ -154,8 +154,8 @@ def from_bits(like: PointerType, bits: Any) -> Definition:
 
 @primitive(PointerType, types.Integer)
 def fetch_add(counter: PointerType, amount: Any) -> Definition:
-    """Add to an int64 atomically, and return what it held."""
-    return types.int64, lambda b, p, n: b.atomic_rmw("add", slot(b, p, I64, I64(0)), n, "monotonic")
+    """Add to an int64 atomically, and return what it held. It can serve as a lock."""
+    return types.int64, lambda b, p, n: b.atomic_rmw("add", slot(b, p, I64, I64(0)), n, "acq_rel")
 
 
 @primitive(PointerType, types.Integer)

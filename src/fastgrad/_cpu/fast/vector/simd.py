@@ -14,6 +14,7 @@ from numba.extending import models, register_model
 
 from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, PointerType, read, slot
 from fastgrad._cpu.fast.vector.primitives import I8, I32, I64, Builder, Definition, Value, primitive
+from fastgrad._runtime.machine_code import target
 
 _ZERO = I64(0)
 
@@ -269,7 +270,7 @@ def partition(vector: VectorType, mask: VectorType) -> Definition:
         table = b.context.insert_unique_const(b.module, f"orders{vector.lanes}", constant)
         order = b.zext(read(b, table, ir.VectorType(I8, 8), _bitmask(b, mask)), words)
         source = b.bitcast(value, words)
-        if "+avx2" in b.context.codegen().magic_tuple()[2]:
+        if "+avx2" in target()[2]:
             moved = b.llvm("llvm.x86.avx2.permd", words, source, order)
         else:
             moved = source

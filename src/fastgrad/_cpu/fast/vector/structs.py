@@ -1,5 +1,6 @@
 """Named tuples, constants and other kernels as arguments, each of one machine word."""
 
+import array
 import functools
 from typing import Any, NamedTuple
 
@@ -127,42 +128,48 @@ def _field_kind(field: Any) -> str:
 
 
 @functools.cache
-def _kinds(struct: Any) -> tuple[str, dict[str, str]]:
-    """Return its own kind, and each field's. Numba's types are too slow to make for every plan."""
-    fields = {name: _field_kind(numba_type(a)) for name, a in struct.__annotations__.items()}
-    return kind_of(StructType(struct)), fields
+def _kinds(struct: Any) -> tuple[str, list[tuple[int, str]]]:
+    """Return its own kind, and the place and kind of each field that is no integer."""
+    fields = enumerate(_field_kind(numba_type(a)) for a in struct.__annotations__.values())
+    return kind_of(StructType(struct)), [each for each in fields if each[1] != "integer"]
 
 
 class Packed:
     """A NamedTuple of numbers, arrays, kernels and other named tuples, while this lives."""
 
     def __init__(self, struct: Any) -> None:
-        self._held: list[np.ndarray] = []
-        self.address = self._word(struct, kind_of(StructType(type(struct))), "the job")
+        self._held: list[Any] = []
+        self.kind, self.address = self._pack(struct)
 
-    def _word(self, value: Any, expected: str, name: str) -> int:
-        if value is None:
-            return 0
-        if isinstance(value, Compiled):
-            given, word = value.type.name, value.address
-        elif isinstance(value, tuple):
-            given, kinds = _kinds(type(value))
-            fields = zip(value, kinds.items(), strict=True)
-            words = [self._word(field, kind, f"{name}.{n}") for field, (n, kind) in fields]
-            word = self._hold(np.array(words, np.int64))
-        elif isinstance(value, np.ndarray):
-            given, word = f"array of {value.dtype.str[1:]}", self._hold(value)
-        elif isinstance(value, float):
-            given, word = "float64", int(np.float64(value).view(np.int64))
-        else:
-            given, word = "integer", value
-        if given != expected:
-            raise TypeError(f"{name} is {given}; expected {expected}")
-        return word
+    def _pack(self, struct: Any) -> tuple[str, int]:
+        (own, fields), words = _kinds(struct.__class__), list(struct)
+        for nth, expected in fields:
+            given, words[nth] = (expected, 0) if struct[nth] is None else self._word(struct[nth])
+            if given != expected:
+                field = f"{type(struct).__name__}.{struct._fields[nth]}"
+                raise TypeError(f"{field} is {given}; expected {expected}")
+        self._held.append(packed := array.array("q", words))
+        return own, packed.buffer_info()[0]
 
-    def _hold(self, array: np.ndarray) -> int:
-        self._held.append(array)
-        return address(array)
+    def _word(self, value: Any) -> tuple[str, int]:
+        if type(value) is Compiled:
+            return value.type.name, value.address
+        if type(value) is Packed:  # one that many plans share
+            self._held.append(value)
+            return value.kind, value.address
+        if isinstance(value, tuple):
+            return self._pack(value)
+        if isinstance(value, np.ndarray):
+            self._held.append(value)
+            return _array_kind(value.dtype), address(value)
+        if isinstance(value, float):
+            return "float64", int(np.float64(value).view(np.int64))
+        return "integer", value
+
+
+@functools.cache
+def _array_kind(dtype: np.dtype) -> str:
+    return f"array of {dtype.str[1:]}"
 
 
 @variadic

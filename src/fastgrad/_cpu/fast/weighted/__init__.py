@@ -19,7 +19,6 @@ from fastgrad._cpu.fast.weighted import narrow
 from fastgrad._cpu.fast.weighted.entries import WeightedLayout
 from fastgrad._cpu.fast.weighted.shared import LongSlice
 from fastgrad._inputs.frames import by_strips
-from fastgrad._runtime.internals import address
 
 
 def _positions(
@@ -38,7 +37,7 @@ def _positions(
     positions = np.empty((len(selection.q), layers * columns), INT64)
     if n < tuning.SHARED_LENGTH:
         launch = narrow.plan(layout, selection, results)
-        return None if launch(inputs_of(*arrays), address(positions)) else positions
+        return None if launch(inputs_of(*arrays), positions) else positions
     for layer, column in np.ndindex(layers, columns):
         data = inputs_of(*[array if array is None else array[layer, :, column] for array in arrays])
         with np.errstate(all="ignore"):  # a guess at the unit may be far out

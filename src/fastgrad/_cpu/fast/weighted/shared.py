@@ -37,7 +37,6 @@ from fastgrad._cpu.fast.weighted.entries import (
     weights_of,
 )
 from fastgrad._math.weights import EXACT_SUMS, SLIGHT, WEIGHTLESS, eased, finest_unit
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 _BITS = 11
@@ -160,7 +159,7 @@ class Window(NamedTuple):
 class LongSlice:
     """`data` is the `Inputs` of the slice."""
 
-    def __init__(self, layout: WeightedLayout, selection: Selection, data: int) -> None:
+    def __init__(self, layout: WeightedLayout, selection: Selection, data: Any) -> None:
         self.layout, self.selection, self.data = layout, selection, data
         self.launch = _plan(layout, selection)
         self.n, self.parts, self.unit = self.launch.job.n, self.launch.job.parts, 1.0
@@ -169,7 +168,7 @@ class LongSlice:
         notes = np.zeros((self.parts, _NOTES), INT64)
         words = np.array([*window, window.shift, parts.start, parts.stop, room, 0], INT64)
         words.view(FLOAT64)[_UNIT] = self.unit
-        self.launch(self.data, *map(address, (words, out, notes)))
+        self.launch(self.data, words, out, notes)
         return notes[parts]
 
     def _histograms(self, window: Window) -> tuple[np.ndarray, np.ndarray]:

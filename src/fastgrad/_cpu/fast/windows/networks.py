@@ -4,24 +4,27 @@ A run of windows is first counted. The fewer values they lack, the fewer ranks c
 the shorter a program serves.
 """
 
+import functools
+import itertools
 import math
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import has_nan
+from fastgrad._core.records import Windows
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import bits_for, inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
 from fastgrad._cpu.fast.select.finish import write_line
-from fastgrad._cpu.fast.vector import Pointer, Table, simd
-from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, opaque, shift
-from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.vector import Integers, Pointer, Table, simd
+from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, integers, opaque, shift
+from fastgrad._cpu.fast.vector.structs import Compiled, Packed, call
 from fastgrad._cpu.fast.windows import squares
 from fastgrad._cpu.fast.windows.programs import (
     OPERAND,
-    Buffers,
     Graph,
     Program,
     operand,
@@ -32,16 +35,19 @@ from fastgrad._cpu.fast.windows.tiles import Filtering, Tiling, extent, first_re
 from fastgrad._cpu.memory import LINE
 from fastgrad._math.keys import Code
 from fastgrad._math.order import interpolates, ranks
+from fastgrad._runtime.plans import planner
 
 
 @kernel
 def decode_run(out: Pointer, keys: Pointer, n: int, code: Code) -> int:
     """Turn at least a vector of keys into the values themselves."""
-    floating = -1 if code.infinity else 0
     for first in range(0, n, keys.lanes):
         i = min(first, n - keys.lanes)
         key = simd.load(keys + i)
-        simd.store(out + i, bits_for(key, (key < 0) & floating, ~keys.largest, code.flip))
+        if code.infinity:
+            simd.store(out + i, bits_for(key, key < 0, ~keys.largest, 0))
+        else:
+            simd.store(out + i, key ^ code.flip)
     return 0
 
 
@@ -52,7 +58,16 @@ class Sorting(NamedTuple):
     least: int  # count
 
 
+class Network(NamedTuple):
+    counting: Program
+    whole: Sorting  # for windows that lack nothing,
+    few: Sorting  # a few values,
+    many: Sorting  # many,
+    any: Sorting  # or any number
+
+
 class Areas(NamedTuple):
+    buffers: int
     keys: int
     flags: int
     staged: int
@@ -62,7 +77,7 @@ class Areas(NamedTuple):
     counts: int  # a buffer for each window of a group
     lower: int
     upper: int
-    buffers: int
+    starts: int  # for `operand`
 
 
 class Job(NamedTuple):
@@ -71,11 +86,11 @@ class Job(NamedTuple):
     run: int  # columns that a program takes at a time,
     group: int  # and rows,
     phases: int  # unless one row is dealt out to so many
-    counting: Program
-    whole: Sorting  # for windows that lack nothing,
-    few: Sorting  # a few values,
-    many: Sorting  # many,
-    any: Sorting  # or any number
+    network: Network
+    lines: Table  # where each of a group's lines starts, counted from the first
+    line_count: int
+    keys_at: int  # where that first line starts, among the keys
+    flags_at: int  # and among the flags
     run_program: Annotated[Any, run_program]
     square: Annotated[Any, squares.square_medians]  # if given, in place of `whole`
     decode: Annotated[Any, decode_run]  # if given, all the finishing that whole windows need
@@ -84,12 +99,23 @@ class Job(NamedTuple):
 
 
 @inline
+def _starts(job: Job, scratch: Pointer, at: int) -> Integers:
+    starts = shift(integers(scratch), job.areas.starts)
+    starts[0] = 0
+    for line in range(job.line_count):
+        starts[1 + opaque(line)] = job.lines[line] + at
+    return starts
+
+
+@inline
 def _count(job: Job, scratch: Pointer, at: int, rows: int, n: int) -> int:
     """Keep each window's count, or 0 for too few. Returns the least of the others."""
-    call(job.run_program, job.counting, scratch, at, n)
+    starts = _starts(job, scratch, job.flags_at + at)
+    call(job.run_program, job.network.counting, scratch, starts, n)
     least = full = simd.splat(scratch, job.cells)
+    outputs = job.network.counting.outputs
     for row in range(rows):
-        totals = operand(scratch, job.counting.outputs + opaque(row) * OPERAND, at)
+        totals = operand(scratch, outputs + opaque(row) * OPERAND, starts)
         counts = shift(scratch, job.areas.counts + row * job.pitch)
         for i in range(0, n, counts.lanes):
             count, real = (
@@ -104,15 +130,17 @@ def _count(job: Job, scratch: Pointer, at: int, rows: int, n: int) -> int:
 
 @inline
 def _pick(
-    job: Job, scratch: Pointer, pairs: Table, counts: Pointer, least: int, at: int, n: int
+    job: Job, scratch: Pointer, pairs: Table, counts: Pointer, least: int, starts: Any, n: int
 ) -> None:
     """Pick each window's two keys by its count. `pairs` starts at the operands for the `least`."""
     for i in range(0, n, counts.lanes):
         lower = upper = count = simd.load(counts + i)
         for each in range(least, job.cells + 1):
             pair, these = pairs + 2 * OPERAND * (opaque(each) - least), count == each
-            lower = simd.blend(these, simd.load(operand(scratch, pair, at) + i), lower)
-            upper = simd.blend(these, simd.load(operand(scratch, pair + OPERAND, at) + i), upper)
+            lower = simd.blend(these, simd.load(operand(scratch, pair, starts) + i), lower)
+            upper = simd.blend(
+                these, simd.load(operand(scratch, pair + OPERAND, starts) + i), upper
+            )
         simd.store(shift(scratch, job.areas.lower) + i, lower)
         simd.store(shift(scratch, job.areas.upper) + i, upper)
 
@@ -140,25 +168,26 @@ def _sort_run(
         at, rows, n = 0, min(job.phases, n), (n - 1) // job.phases + 1
         row_step, step = step, step * job.phases
     least = _count(job, scratch, at, rows, n) if has_gaps else job.cells
-    sorting = job.many if least >= job.many.least else job.any
-    sorting = job.few if least >= job.few.least else sorting
-    sorting = job.whole if least == job.cells else sorting
+    network, starts = job.network, _starts(job, scratch, job.keys_at + at)
+    sorting = network.many if least >= network.many.least else network.any
+    sorting = network.few if least >= network.few.least else sorting
+    sorting = network.whole if least == job.cells else sorting
     squared, medians = least == job.cells and job.square.given, shift(scratch, areas.buffers)
     if squared:
         keys = shift(scratch, areas.keys + at)
         call(job.square, medians, job.pitch, keys, tiles.pitch * size, tiles.channels, n)
     else:
-        call(job.run_program, sorting.program, scratch, at, n)
+        call(job.run_program, sorting.program, scratch, starts, n)
     for row in range(rows):
         nth = row * (job.cells + 1 - sorting.least) + least - sorting.least
         pairs, first = sorting.program.outputs + 2 * OPERAND * nth, place + row * row_step
         if job.phases > 1:
             n = (windows - 1 - row) // job.phases + 1
-        lower = medians if squared else operand(scratch, pairs, at)
-        upper = medians if squared else operand(scratch, pairs + OPERAND, at)
+        lower = medians if squared else operand(scratch, pairs, starts)
+        upper = medians if squared else operand(scratch, pairs + OPERAND, starts)
         counts = shift(scratch, areas.counts + row * job.pitch if has_gaps else areas.full)
         if least < job.cells:
-            _pick(job, scratch, pairs, counts, least, at, n)
+            _pick(job, scratch, pairs, counts, least, starts, n)
             lower, upper = shift(scratch, areas.lower), shift(scratch, areas.upper)
         if job.decode.given and not (has_gaps or out.counts.address) and n >= scratch.lanes:
             call(job.decode, out.values + first * size, lower, n, tiles.code)
@@ -205,7 +234,7 @@ def _tile_size(
     filtering: Filtering, axes: list[int | None], run: int, size: int
 ) -> tuple[int, int]:
     """Return the most rows and columns of results."""
-    depth, height, _ = filtering.footprint(axes).shape
+    depth, height, _ = filtering.window_over(axes).size
     columns = run * max(1, tuning.TILE_ROW_BYTES // (run * size))
     length = 1 if axes[2] is None else filtering.shape[axes[2]]
     row_bytes = size * min(columns, length) * depth
@@ -213,8 +242,8 @@ def _tile_size(
     return (1, columns * rows) if height == 1 and length >= columns else (rows, columns)
 
 
-def _pairs(filtering: Filtering, least: int, cells: int) -> list[int]:
-    (q,), method = filtering.selection.q, filtering.selection.method
+def _pairs(selection: Selection, least: int, cells: int) -> list[int]:
+    (q,), method = selection.q, selection.method
     return [rank for count in range(least, cells + 1) for rank in ranks(count, q, method)[:2]]
 
 
@@ -224,10 +253,22 @@ def _keeps_bits(filtering: Filtering) -> bool:
     return picks and filtering.selection.dtype is None
 
 
-def _shortest(filtering: Filtering, footprint: np.ndarray, lanes: int) -> Graph | None:
+class Shared(NamedTuple):
+    """All that is costly in a plan. It depends on the window, and not on the lengths of `x`."""
+
+    network: Any  # packed
+    group: int
+    phases: int
+    run: int
+    pitch: int
+    buffers: int
+    steps: int  # for one window that lacks nothing
+    square: Compiled | None
+
+
+def _shortest(footprint: np.ndarray, pair: list[int], lanes: int, axes: int) -> Graph | None:
     """Return the graph with the fewest steps for a window, if it is worth running."""
-    cells = int(footprint.sum())
-    graphs, pair = [Graph(footprint)], _pairs(filtering, cells, cells)
+    cells, graphs = int(footprint.sum()), [Graph(footprint)]
     is_row = footprint.shape == (1, 1, cells) and cells <= tuning.LONGEST_DEALT
     if cells >= 4 and (is_row or footprint.shape == (1, cells, 1)):
         graphs.append(Graph(footprint, min(1 << cells.bit_length() - 1, tuning.LARGEST_GROUP)))
@@ -238,58 +279,75 @@ def _shortest(filtering: Filtering, footprint: np.ndarray, lanes: int) -> Graph 
 
     best = min(graphs, key=steps)
     # Along one axis, `sliding` takes half as long. Bytes have `histograms`.
-    affordable = tuning.NETWORK_STEPS * min(lanes, 16) / (1 if len(filtering.spanned) > 1 else 2)
+    affordable = tuning.NETWORK_STEPS * min(lanes, 16) / (1 if axes > 1 else 2)
     return best if steps(best) <= affordable else None
+
+
+@functools.partial(planner, remembered=32)
+def _share(window: Windows, selection: Selection, size: int, axes: int, channels: int) -> Any:
+    """`window` has a tile's three axes, and spans so many `axes`. A key has `size` bytes."""
+    footprint, (_, side, width) = window.cells, window.size
+    cells = int(footprint.sum())
+    pair = _pairs(selection, cells, cells)
+    if (graph := _shortest(footprint, pair, VECTOR_BYTES // size, axes)) is None:
+        return None
+    run = min(max(tuning.NETWORK_WORK_BYTES // (2 * cells), 256), 4096) // LINE * LINE // size
+    pitch = odd_lines((run + width) * size + LINE)
+
+    def sorting(least: int) -> Sorting:
+        outputs = graph.ranks(_pairs(selection, max(least, 1), cells))
+        return Sorting(program_for(graph, outputs, pitch, size), max(least, 1))
+
+    counting = program_for(graph, graph.totals(), pitch, size)
+    sortings = [sorting(n) for n in (cells, cells - 3, cells * 5 // 8, 1)]
+    buffers = max(1 + squares.SIDES[-1], counting.buffers, *(s.program.buffers for s in sortings))
+    is_square = footprint[..., ::channels].shape == (1, side, side) and cells == side**2
+    has_kernel = is_square and side in squares.SIDES and pair == [cells // 2] * 2
+    square = squares.compiled_for(side, f"i{size}") if has_kernel else None
+    grouping = (1, graph.group) if graph.deals else (graph.group, 1)
+    network, steps = Packed(Network(counting, *sortings)), sortings[0].program.length // graph.group
+    return Shared(network, *grouping, run, pitch, buffers, steps, square)
 
 
 def plan(filtering: Filtering) -> Launch | None:
     """Give None where another algorithm is quicker."""
-    if math.prod(filtering.windows.size) > tuning.NETWORK_BOX:
+    windows, selection = filtering.windows, filtering.selection
+    cells = windows.footprint.count("1") or math.prod(windows.size)
+    if math.prod(windows.size) > tuning.NETWORK_BOX or selection.min_count > cells:
         return None
-    cells = int(filtering.windows.cells.sum())
     size = max(filtering.dtype.itemsize, 1 + (cells > 126))  # a lane must hold a count
-    lanes, key, (lower, upper) = VECTOR_BYTES // size, f"i{size}", _pairs(filtering, cells, cells)
-    has_channels = len(filtering.shape) > 1 and 1 < filtering.shape[-1] < lanes
-    if has_channels:
+    lanes, key, (lower, upper) = VECTOR_BYTES // size, f"i{size}", _pairs(selection, cells, cells)
+    if len(filtering.shape) > 1 and 1 < filtering.shape[-1] < lanes:
         filtering = filtering.interleaved()
     axes = _tile_axes(filtering, lanes)
-    footprint = filtering.footprint(axes)
-    depth, height, width = footprint.shape
-    graph = _shortest(filtering, footprint, lanes)
-    if graph is None or filtering.selection.min_count > cells:
+    window = filtering.window_over(axes)
+    shared = _share(window, selection, size, len(filtering.spanned), filtering.channels)
+    if shared is None:
         return None
-    group, phases = (1, graph.group) if graph.deals else (graph.group, 1)
 
-    run = min(max(tuning.NETWORK_WORK_BYTES // (2 * cells), 256), 4096) // LINE * LINE // size
+    network, group, phases, run, pitch, buffers, steps, square = shared
     tiled = tiling(filtering, axes, *_tile_size(filtering, axes, run * phases, size), size)
-    tiles, pitch = tiled.tiles, odd_lines((run + width) * size + LINE)
+    tiles, (depth, height, _) = tiled.tiles, window.size
     # A last group, and a last vector, reach past the tile.
     tile = (tiled.cells + (group - 1) * tiles.pitch) * size + pitch
-    staged, each = tiled.staged_bytes(filtering.dtype.itemsize), graph.group * pitch
-    areas, _ = lay_out(Areas(tile, tile, staged, each, each, pitch, each, pitch, pitch, 0))
-    buffers, lines = Buffers(areas.buffers, pitch, size), np.ndindex(depth, height + group - 1)
-    starts = np.array([(p * tiles.plane_pitch + r * tiles.pitch) * size for p, r in lines])
-    keys, flags = starts + areas.keys, starts + areas.flags
-    if graph.deals:
-        starts = pitch * np.arange(phases)
-        keys, flags = areas.dealt_keys + starts, areas.dealt_flags + starts
-
-    def sorting(least: int) -> Sorting:
-        outputs = graph.ranks(_pairs(filtering, max(least, 1), cells))
-        return Sorting(program_for(graph, outputs, keys, buffers), max(least, 1))
-
-    counting = program_for(graph, graph.totals(), flags, buffers)
-    whole, few, many, any_ = sortings = [sorting(n) for n in (cells, cells - 3, cells * 5 // 8, 1)]
-    side, positions = height, footprint[..., :: filtering.channels]
-    is_square = positions.shape == (1, side, side) and cells == side**2
-    has_kernel = is_square and side in squares.SIDES and lower == upper == cells // 2
+    staged, each = tiled.staged_bytes(filtering.dtype.itemsize), group * phases * pitch
+    table = 8 * (1 + max(phases, depth * (height + group - 1)))
+    sizes = Areas(buffers * pitch, tile, tile, staged, each, each, pitch, each, pitch, pitch, table)
+    areas, scratch = lay_out(sizes)
+    if phases > 1:
+        starts = pitch * np.arange(phases, dtype=np.int64)
+        firsts = areas.dealt_keys, areas.dealt_flags
+    else:
+        lines = itertools.product(range(depth), range(height + group - 1))
+        starts = np.array(
+            [(p * tiles.plane_pitch + r * tiles.pitch) * size for p, r in lines], "i8"
+        )
+        firsts = areas.keys, areas.flags
     decodes = _keeps_bits(filtering) and lower == upper and size == filtering.dtype.itemsize
     decodes &= tiles.columns.out * phases == 1
-    square = squares.compiled_for(side, key) if has_kernel else None
     decode = decode_run.compile(out=key, keys=key) if decodes else None
-    steps = counting, whole, few, many, any_, run_program.compile(scratch=key), square, decode
-    job = Job(tiled, cells, run * phases, group, phases, *steps, pitch, areas)
-    count = max(1 + squares.SIDES[-1], counting.buffers, *(s.program.buffers for s in sortings))
-    work = math.prod(filtering.shape) * size * (2 + whole.program.length // (4 * graph.group))
-    body = sort_windows.compile(scratch=key)
-    return Launch(body, job, tiled.units, work, areas.buffers + count * pitch)
+    kernels = run_program.compile(scratch=key), square, decode
+    sorting = network, starts, len(starts), *firsts, *kernels
+    job = Job(tiled, cells, run * phases, group, phases, *sorting, pitch, areas)
+    work = math.prod(filtering.shape) * size * (2 + steps // 4)
+    return Launch(sort_windows.compile(scratch=key), job, tiled.units, work, scratch)

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
-from fastgrad._cpu.fast.vector import Pointer, Table
+from fastgrad._cpu.fast.vector import Integers, Pointer, Table
 from fastgrad._cpu.fast.vector.pointers import shift
 from fastgrad._cpu.fast.vector.simd import larger, load, smaller, store
 
@@ -123,16 +123,11 @@ class Graph:
         return dict(sorted(extra.items()))
 
 
-# An operand is two words: an offset in scratch, and -1 if it moves with the run, or else 0.
+# An operand is two words: an offset, and which of some `starts` it counts from. The first of those
+# is that of the buffers, and the others those of the window's lines. So a program fits any tile.
 OPERAND = 2
 _A, _B, _LOW, _HIGH, _EXTRA, _ACTION, _WORDS = 0, OPERAND, *range(2 * OPERAND, 2 * OPERAND + 5)
 _BOTH = -1  # a minimum and its maximum
-
-
-class Buffers(NamedTuple):
-    start: int  # in scratch
-    pitch: int
-    key_size: int
 
 
 class Program(NamedTuple):
@@ -142,10 +137,8 @@ class Program(NamedTuple):
     buffers: int
 
 
-def program_for(
-    graph: Graph, outputs: Sequence[Value], lines: Sequence[int], buffers: Buffers
-) -> Program:
-    """`lines` are where those of the run's first window lie in scratch."""
+def program_for(graph: Graph, outputs: Sequence[Value], pitch: int, key_size: int) -> Program:
+    """The buffers lie `pitch` bytes apart."""
     extra = graph.needed(outputs)
     grouped: dict[tuple[bool, tuple[Value, ...]], list[int]] = {}
     for node in extra:
@@ -161,8 +154,8 @@ def program_for(
 
     def words(value: Value) -> tuple[int, int]:
         kind, _, line = graph.nodes[value[0]]
-        place, moves = (lines[line], -1) if kind == READ else (held[value[0]], 0)
-        return place + value[1] * buffers.key_size, moves
+        start, line = (0, 1 + line) if kind == READ else (held[value[0]], 0)
+        return start + value[1] * key_size, line
 
     for nth, ((_, (a, b)), nodes) in enumerate(grouped.items()):
         sources = *words(a), *words(b)
@@ -170,7 +163,7 @@ def program_for(
         free += [held.pop(node) for node in {a[0], b[0]} if last_use[node] == nth and node in held]
         for node in nodes:
             if not free:
-                free, count = [buffers.start + count * buffers.pitch], count + 1
+                free, count = [count * pitch], count + 1
             held[node] = free.pop()
         action = _BOTH if len(nodes) == 2 else graph.nodes[nodes[0]].kind
         reach = max(extra[node] for node in nodes)
@@ -180,17 +173,17 @@ def program_for(
 
 
 @inline
-def operand(scratch: Pointer, words: Table, at: int) -> Pointer:
-    return shift(scratch, words[0] + (at & words[1]))
+def operand(scratch: Pointer, words: Table, starts: Integers) -> Pointer:
+    return shift(scratch, words[0] + starts[words[1]])
 
 
 @kernel
-def run_program(program: Program, scratch: Pointer, at: int, n: int) -> int:
-    """Run it on `n` windows, the first of which starts `at` bytes into the tile."""
+def run_program(program: Program, scratch: Pointer, starts: Integers, n: int) -> int:
+    """Run it on `n` windows. The buffers lie at the start of the scratch."""
     lanes = scratch.lanes
     for nth in range(program.length):
         step = program.steps + nth * _WORDS
-        a, b = operand(scratch, step + _A, at), operand(scratch, step + _B, at)
+        a, b = operand(scratch, step + _A, starts), operand(scratch, step + _B, starts)
         low, high = shift(scratch, step[_LOW]), shift(scratch, step[_HIGH])
         action, stop = step[_ACTION], n + step[_EXTRA]
         if action == _BOTH:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from fastgrad._core.records import Windows
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
@@ -34,6 +35,7 @@ from fastgrad._cpu.fast.windows.tiles import (
     tiling,
 )
 from fastgrad._math.positions import OUTSIDE
+from fastgrad._runtime.plans import planner
 
 MEMBER = 255
 WORD = 64  # ranks that the cursor passes at a time,
@@ -268,32 +270,31 @@ def slide_windows(
     return any_empty
 
 
-def _cells(chosen: np.ndarray, tiles: Tiles) -> np.ndarray:
-    return np.argwhere(chosen) @ np.array([tiles.plane_pitch, tiles.pitch, 1])
+def _find_outline(window: Windows) -> list[np.ndarray]:
+    """List the coordinates of its cells, and then of each edge: top, bottom, left and right."""
+    footprint, found = window.cells, []
+    for axis in (1, 2):
+        zero = np.int8(0)
+        changes = np.diff(footprint.astype(np.int8), axis=axis, prepend=zero, append=zero)
+        found += [np.delete(changes, -1, axis) > 0, np.delete(changes, 0, axis) < 0]
+    return [np.argwhere(chosen) for chosen in (footprint, *found)]
 
 
-def _changes(footprint: np.ndarray, axis: int) -> np.ndarray:
-    return np.diff(footprint.astype(np.int8), axis=axis, prepend=np.int8(0), append=np.int8(0))
-
-
-def _edges(changes: np.ndarray, axis: int, tiles: Tiles) -> Edges:
-    """Find the cells with no neighbour before them along `axis`, and those with none after."""
-    back = _cells(np.delete(changes, -1, axis) > 0, tiles)
-    front = _cells(np.delete(changes, 0, axis) < 0, tiles)
-    return Edges(back, front, len(back), tiles.pitch if axis == 1 else 1)
+_outline = planner(_find_outline, remembered=4)
 
 
 def plan(filtering: Filtering) -> Launch:
     spanned = filtering.spanned or [*range(len(filtering.shape))][-1:]
     axes: list[int | None] = [None, None, None, *spanned][-3:]
-    footprint = filtering.footprint(axes)
-    _, height, width = footprint.shape
+    window = filtering.window_over(axes)
+    _, height, width = window.size
+    is_large = math.prod(window.size) > 2**16  # and so not worth its memory
+    outline = (_find_outline if is_large else _outline)(window)
     if height == 1:
         rows, columns = 1, max(tuning.LINE_WINDOWS * width, tuning.LEAST_LINE)
     else:
         rows, columns = (max(k, tuning.LEAST_SIDE) + k // 2 for k in (height, width))
-    changes = {axis: _changes(footprint, axis) for axis in (1, 2)}
-    exchanged = min(int(np.count_nonzero(each)) for each in changes.values())  # in each step
+    exchanged = 2 * min(map(len, outline[1:]))  # in each step
     while rows * columns > max(_MOST_EXCHANGES // exchanged, 1):
         rows, columns = -(-rows // 2), -(-columns // 2)
     tiled = tiling(filtering, axes, rows, columns, 8)
@@ -303,7 +304,9 @@ def plan(filtering: Filtering) -> Launch:
             f"a window of shape {filtering.windows.size} needs tiles of over 2**31 cells"
         )
 
-    down, across = (_edges(changes[axis], axis, tiles) for axis in (1, 2))
+    pitches = np.array([tiles.plane_pitch, tiles.pitch, 1], np.int64)
+    listed, top, bottom, left, right = (each @ pitches for each in outline)
+    down, across = Edges(top, bottom, len(top), tiles.pitch), Edges(left, right, len(left), 1)
     upright = down.size <= across.size and tiles.rows.tile > 1
     along, over = (down, across) if upright else (across, down)
     line = 8 * max(tiles.rows.tile, tiles.columns.tile)
@@ -321,7 +324,7 @@ def plan(filtering: Filtering) -> Launch:
         upper=line,
         counts=line,
     )
-    (areas, scratch), listed = lay_out(sizes), _cells(footprint, tiles)
+    areas, scratch = lay_out(sizes)
     # Data can make the cursor cross a whole tile at each step, which must not dwarf the step.
     leaps = cells > tuning.LEAP_CELLS * along.size
     sort, locate = sort_cells.compile(tally="i4"), locate_cells.compile()

@@ -53,9 +53,10 @@ class Filtering(NamedTuple):
     def spanned(self) -> list[int]:
         return [axis for axis, size in enumerate(self.windows.size) if size > 1]
 
-    def footprint(self, axes: Sequence[int | None]) -> np.ndarray:
-        """Return it over a tile's three axes, which include those that the window spans."""
-        return self.windows.cells.reshape([1 if a is None else self.windows.size[a] for a in axes])
+    def window_over(self, axes: Sequence[int | None]) -> Windows:
+        """Return the bare window over a tile's three axes, which include those that it spans."""
+        size = tuple([1 if a is None else self.windows.size[a] for a in axes])
+        return Windows(size, (), self.windows.footprint, 0, 0)
 
     def interleaved(self) -> "Filtering":
         """Merge channels along the last axis into the spanned axis before, if they can be."""

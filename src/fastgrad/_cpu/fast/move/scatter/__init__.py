@@ -18,8 +18,7 @@ from fastgrad._cpu.fast.move.actions import BY_REDUCE, TAKE
 from fastgrad._cpu.fast.move.copy import copy
 from fastgrad._cpu.fast.move.gather import number_blocks
 from fastgrad._cpu.fast.move.scatter import cut, ordered, strips
-from fastgrad._cpu.memory import in_native_order, optional_address
-from fastgrad._runtime.internals import address
+from fastgrad._cpu.memory import in_native_order
 from fastgrad._runtime.pool import threads_for
 
 
@@ -66,5 +65,4 @@ def scatter(out: np.ndarray, initial: np.ndarray | None, updates: Updates) -> bo
     if initial is not None and launch.job.start_from == cut.IN_PLACE:
         copy(out, initial)
     cuts = sample.cuts(launch.job.owners) if sample and launch.job.owners > 1 else None
-    arrays = map(address, (out, index, values))
-    return not launch(*arrays, optional_address(initial), optional_address(cuts))
+    return not launch(out, index, values, initial, cuts)

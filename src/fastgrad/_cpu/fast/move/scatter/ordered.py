@@ -23,7 +23,6 @@ from fastgrad._cpu.fast.move.visit import LIST_LENGTH, OWNED_BATCH, SCRATCH_BYTE
 from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer
 from fastgrad._cpu.fast.vector.pointers import as_bytes, pointer_to, shift
 from fastgrad._runtime import limits
-from fastgrad._runtime.internals import address
 from fastgrad._runtime.plans import planner
 
 
@@ -157,7 +156,7 @@ def scatter(arrays: tuple[Any, ...], layout: RowList, threads: int, action: acti
     out, initial, numbers, values = arrays
     if action == actions.WRITE:
         sources = np.empty(layout.blocks, np.int64)
-        _plan_overwrite(layout, numbers.dtype, threads)(*map(address, (*arrays, sources)))
+        _plan_overwrite(layout, numbers.dtype, threads)(*arrays, sources)
         return True
     sample = Sample(numbers, layout.blocks)
     if sample.crowding(threads) > 1:  # sums into one hot block are better shared by columns
@@ -171,7 +170,7 @@ def scatter(arrays: tuple[Any, ...], layout: RowList, threads: int, action: acti
     rows = as_strided(numbers, (layout.rows,), (numbers.itemsize,))  # less any broadcast axes
     buckets = Buckets(Groups(rows, reduce.job.tiles), bits)
     ends, terms = buckets.starts[1:], buckets.order()
-    reduce(*map(address, (out, initial, values, ends, terms)))
+    reduce(out, initial, values, ends, terms)
     return True
 
 
