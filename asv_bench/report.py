@@ -4,12 +4,14 @@ import argparse
 import ctypes
 import functools
 import importlib.metadata
+import math
 import re
 import statistics
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +22,7 @@ from . import chart, race
 from .benchmarks import (
     busy,
     compiled,
-    copies,
     groups,
-    indexing,
     jobs,
     loops,
     lopsided,
@@ -31,11 +31,12 @@ from .benchmarks import (
     pipelines,
     robust,
     selection,
+    small,
     start,
     sweeps,
     windows,
 )
-from .benchmarks.contest import INSTALLED, Call, Job, best_time, best_times, noise, peak_bytes
+from .benchmarks.contest import INSTALLED, Call, Job, best_time, best_times, peak_bytes
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "performance.md"
@@ -113,38 +114,42 @@ def options() -> str:
     return table(["workload", "`nodata=0` over none", "five `q` over one"], rows)
 
 
-def tiny() -> str:
-    x, index = noise(8, 16), indexing.picks((8, 16), 8)
-    along, rows = indexing.AlongAxis(x, index, 1), indexing.ByRows(x, index[:, :2])
-    contests = {
-        "nanmedian": selection.medians(x, 1),
-        "take_along_axis": indexing.gather(along),
-        "take_along_axis_grad": indexing.gather_grad(along),
-        "gather_nd": indexing.gather(rows),
-        "gather_nd_grad": indexing.gather_grad(rows),
-        "meshgrid": copies.meshgrid(noise(8), noise(16)),
-        "meshgrid_grad": copies.meshgrid_grad(x, x),
-        "set_value": copies.set_value(x, np.s_[:, 2:6], (4,)),
-        "set_value_grad": copies.set_value_grad(x, np.s_[:, 2:6], (4,)),
-    }
-    calls = {name: contest.bind("fastgrad") for name, contest in contests.items()}
-    *times, unit = in_turns(*calls.values(), lambda: np.take_along_axis(x, index, 1))
-    lines = [
-        [f"`{name}`", figure(t * 1e6), figure(t / unit)]
-        for name, t in zip(calls, times, strict=True)
-    ]
-    return table(["on an (8, 16) array", "µs", "times one `np.take_along_axis`"], lines)
+def small_calls() -> str:
+    rows = []
+    for name, build in small.RACES.items():
+        race = build()
+        ours, theirs = race.seconds()
+        rows.append([name, figure(ours * 1e6), race.rival, figure(ours / theirs)])
+    return table(["call", "µs", "rival", "times its time"], rows)
 
 
-def small() -> str:
+def planning() -> str:
+    by_time: dict[int, list[str]] = {}
+    for name, seconds in small.planning_seconds().items():
+        by_time.setdefault(50 * math.ceil(seconds * 1e6 / 50 or 1), []).append(f"`{name}`")
+    rows = [[most, ", ".join(by_time[most])] for most in sorted(by_time)]
+    return table(["at most, µs", "functions"], rows)
+
+
+def small_arrays() -> str:
     def lead(shape: tuple[int, ...], axis: int | None) -> str:
-        times = best_times(selection.medians(selection.readings(shape), axis).bind_all(), 2)
-        ours, fastest = times.pop("fastgrad"), min(times, key=times.__getitem__)
-        return f"{figure(times[fastest] / ours)} ({fastest})"
+        import bottleneck
+        import reducers
+
+        def mean_times(module: Any) -> list[float]:
+            calls = (functools.partial(m.nanmedian, axis=axis) for m in (fastgrad, module))
+            count = min(max(10**6 // math.prod(shape), 3), 500)
+            return small.Race(
+                next(calls), "", next(calls), lambda: small.floats(*shape), count
+            ).seconds()
+
+        times = {module.__name__: mean_times(module) for module in (bottleneck, reducers, np)}
+        fastest = min(times, key=lambda name: times[name][1])
+        return f"{figure(times[fastest][1] / times[fastest][0])} ({fastest})"
 
     rows = [
         [f"{n:,}", lead((n,), None), lead((25, n // 25), 0), lead((n // 100, 100), 1)]
-        for n in (100, 1000, 3000, 10_000, 30_000, 100_000, 1_000_000)
+        for n in (100, 200, 300, 1000, 10_000, 100_000, 1_000_000)
     ]
     return table(["elements", "whole array", "stack of 25", "rows of 100"], rows)
 
@@ -380,6 +385,7 @@ SECTIONS = {
         machine,
         first_call,
         plain_loops,
+        small_calls,
         busy_machine,
         whole_jobs,
         like_numpy,
@@ -388,8 +394,8 @@ SECTIONS = {
         robust_scratch,
         sweep,
         options,
-        tiny,
-        small,
+        planning,
+        small_arrays,
         in_njit,
         lopsided_jobs,
         peers,

@@ -31,25 +31,28 @@ CALLS = (
     "put_along_axis_grad(x, x, i, 1, reduce='max')",
 )
 _SCRIPT = """
-import timeit, numba, numpy as np, fastgrad
+import timeit, numpy as np, fastgrad
 x, i = np.ones((1000, 1000), "f4"), np.ones((1000, 1000), int)
 s, j = x[:10, :10].copy(), i[:10, :10].copy()
-numba.njit(lambda: 0)()  # which starts Numba, for both alike
+{start}
 print(timeit.timeit(lambda: fastgrad.{call}, number=1))
+import numba
 print(timeit.timeit(lambda: numba.njit(lambda row: np.nanmedian(row))(x[0]), number=1))
 """
 
 
-def _seconds(call: str, cache: str) -> list[float]:
-    command = [sys.executable, "-c", _SCRIPT.format(call=call)]
+def _seconds(call: str, cache: str, start: str = "") -> list[float]:
+    command = [sys.executable, "-c", _SCRIPT.format(call=call, start=start)]
     printed = subprocess.check_output(command, env={**os.environ, "NUMBA_CACHE_DIR": cache})
     return [float(line) for line in printed.split()]
 
 
 def first_calls(call: str) -> tuple[float, float, float]:
-    """Seconds with a cold cache, for the yardstick, and with a warm cache."""
+    """Seconds with a cold cache, for the yardstick, and with a warm cache and all imports."""
     with tempfile.TemporaryDirectory() as cache:
-        (cold, yardstick), (warm, _) = _seconds(call, cache), _seconds(call, cache)
+        # For the comparison, Numba's compiler is started first, as both need it alike.
+        cold, yardstick = _seconds(call, cache, "import numba; numba.njit(lambda: 0)()")
+        warm, _ = _seconds(call, cache)
     return cold, yardstick, warm
 
 
