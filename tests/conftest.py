@@ -1,6 +1,5 @@
 import gc
 import importlib.util
-import math
 import os
 
 import numba
@@ -61,7 +60,7 @@ def no_trials(monkeypatch):
 
     monkeypatch.setattr(limits, "TRIAL_TOTAL", 0)
     monkeypatch.setattr(limits, "NEW_CALL", 0)
-    monkeypatch.setattr(limits, "HABIT", math.inf)
+    monkeypatch.setattr(limits, "HABIT", 2000)
     forget_calls()
 
 

@@ -10,7 +10,7 @@ X = np.random.default_rng(0).permutation(20).reshape(4, 5) ** 1.3 / 50  # no two
 
 
 def product(values, counts):
-    return values * counts.astype(values.dtype)
+    return values * (counts.to if hasattr(counts, "to") else counts.astype)(values.dtype)
 
 
 CALLS = {

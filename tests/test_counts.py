@@ -51,3 +51,13 @@ def test_clipping_counts_no_infinity():
 def test_a_count_beyond_any_array_leaves_nothing():
     assert np.isnan(fastgrad.nanmedian([1.0, 2.0], min_count=10**30))
     assert not fastgrad.nanmad_grad(1.0, [1.0, 2.0, 4.0], min_count=10**30).any()
+
+
+@pytest.mark.parametrize("name", ["nanmad", "trimmed_mean", "sigma_clipped_stats"])
+def test_a_short_slice_gets_no_gradient(name):
+    import torch
+
+    x = torch.tensor([[1.0, 2, 7, torch.nan], [1, 2, 7, 9]], requires_grad=True)
+    found = getattr(fastgrad, name)(x, *[0] * (name == "trimmed_mean"), 1, min_count=4)
+    (found[0] if isinstance(found, tuple) else found).sum().backward()
+    assert x.grad.abs().sum(1).sign().tolist() == [0, 1]

@@ -74,7 +74,7 @@ def test_groups_make_tasks_by_chunk():
     ids=["runs", "cycles with gaps", "falling and skipped", "none"],
 )
 def test_groups_that_share_no_chunk_are_taken_apart(monkeypatch, chunks, labels):
-    monkeypatch.setattr(groups, "MERGED_BYTES", 100)
+    monkeypatch.setattr(groups.arrays, "MERGED_BYTES", 100)
     make = Maker("f4")
     x = make.ordered(3, 24, 5)
     lazy = da.from_array(x, (2, chunks, 4))

@@ -106,7 +106,7 @@ def test_large_calls_with_no_compiler():
     "change",
     [
         "import sys; sys.modules['fastgrad._cpu.fast.pipeline'] = None",
-        "import numba.core.ccallback as m; m.CFunc.compile = None",
+        "import fastgrad._runtime.machine_code as m; m._Kernel = None",
     ],
     ids=["in an import", "in a compile"],
 )

@@ -55,7 +55,9 @@ CALLS = {
             x, LABELS, 1, num_groups=3, min_count=2, fill_value=1, return_count=True
         )
     ),
-    "short mad": lambda x: fastgrad.nanmad(x, 1, where=FIRST_FEW, min_count=3).nan_to_num(),
+    "short nanmad_grad": lambda x: fastgrad.nanmad_grad(
+        x[:, 0], x.detach(), 1, where=FIRST_FEW, min_count=3
+    ),
     "nanmad": lambda x: fastgrad.nanmad(x + HOLES, (0, 1), scale="normal"),
     "trimmed_mean": lambda x: fastgrad.trimmed_mean(x, 1, 1, where=HOLES == 0, keepdims=True),
     "sigma_clipped_stats": lambda x: torch.stack(

@@ -21,7 +21,8 @@ from fastgrad._runtime.threads import setting
 from fastgrad.torch._operators import applied, is_traced
 from fastgrad.torch._tensors import INTERNALS, numpy_dtype, to_array
 
-_ABSENT = torch.empty(0, dtype=torch.int64)  # as an operator gives for a result that is left out
+with torch.inference_mode(False):  # or it could not be saved for a gradient
+    _ABSENT = torch.from_numpy(np.empty(0, np.int64))  # an operator's result that is left out
 
 
 class _Flagged(Exception):
@@ -32,6 +33,8 @@ def _layout(tensor: Tensor) -> tuple[Any, ...]:
     """Raise LookupError unless its memory holds its values as they are."""
     is_lazy = tensor.is_conj() or tensor.is_neg() or INTERNALS.is_zerotensor(tensor)
     if is_lazy or not tensor.is_cpu or tensor.layout is not torch.strided or tensor.is_nested:
+        raise LookupError
+    if not tensor.data_ptr():
         raise LookupError
     return tensor.shape, tensor.stride(), tensor.dtype
 
@@ -65,10 +68,8 @@ class Habit:
         self.known = {**dict.fromkeys(self.primitive.arrays), **specs, **self.context["options"]}
         self.needs = [name for name, tensor in tensors.items() if tensor.requires_grad]
         self.names, self.count = list(tensors), len(self.context["result_outlines"])
-        self.forward, self.backwards = (
-            _recorded(self._compute, [*tensors.values()]),
-            dict[Any, Any](),
-        )
+        self.forward = _recorded(self._compute, [*tensors.values()])
+        self.backwards: dict[Any, Any] = {}  # by the layouts of the gradients and what was saved
 
     def _compute(self, *arrays: Any) -> Any:
         given = {**self.known, **dict(zip(self.names, arrays, strict=True))}
@@ -85,9 +86,8 @@ class Habit:
             kept, rest = self.context["kept"], iter(arrays[self.count :])
             known = [None if each is None or each is _ABSENT else next(rest) for each in saved]
             named = {**self.known, **dict(zip(kept, known, strict=False))}
-            call = Call(
-                **named, needs=self.needs, found=(*[None] * self.count, *known[len(kept) :])
-            )
+            found = *[None] * self.count, *known[len(kept) :]
+            call = Call(**named, needs=self.needs, found=found)
             return self.primitive.gradient(self, call, *arrays[: self.count])
 
         try:
