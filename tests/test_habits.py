@@ -165,3 +165,12 @@ def test_a_habit_on_tensors_needs_no_operator(habit, monkeypatch, module):
     index.add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         result.sum().backward()
+
+
+def test_a_compiled_function_may_keep_calling_on_numpy_arrays(habit):
+    @torch.compile(backend="eager")
+    def medians(x):
+        return torch.from_numpy(fastgrad.nanmedian(x.numpy(), 1)) * 2
+
+    for x in torch.rand(4, 8, 17):
+        assert torch.equal(medians(x), x.median(1).values * 2)

@@ -38,7 +38,7 @@ def _filter(
     def windows_of(array: Any) -> Windows:
         return Windows(*as_window(_rank(array), *window), MODES[mode], as_number(cval, "cval"))
 
-    return run(select_windows, Source(x, where, nodata), request, windows_of)
+    return run(select_windows, Source(x, where, nodata), request, from_x=windows_of)
 
 
 def _move(window: Any, min_count: Any, axis: Any, center: Any, **options: Any) -> Any:

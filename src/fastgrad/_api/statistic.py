@@ -44,15 +44,17 @@ def done_by(implementation: Callable[..., Any], **fixed: Any) -> Callable[[Funct
     return decorate
 
 
-def run(primitive: OfStatistic, source: Source, request: Request, third: Any = None) -> Any:
+def run(
+    primitive: OfStatistic, source: Source, request: Request, *more: Any, from_x: Any = None
+) -> Any:
     """Return the results that were asked for, in the unit of `x`. A single one is in no tuple.
 
-    `third` is the primitive's next record, or a function that makes it from the unpacked `x`.
+    `more` are the primitive's other records. `from_x` makes one from the unpacked `x` instead.
     """
     unit = None
     if type(source.x) is not np.ndarray or source.where is not None or source.nodata is not None:
         source, unit = unpack_source(source, request, "axis" in primitive.parameters)
-    more = () if third is None else (third if isinstance(third, tuple) else third(source.x),)
+    more = more if from_x is None else (from_x(source.x),)
     found, results = primitive(source, request, *more), primitive.statistic.results
     if len(results) == 1:
         return _in_unit(found, results[0], unit)

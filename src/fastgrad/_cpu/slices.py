@@ -70,7 +70,7 @@ between = _by_kind(
 )
 
 
-_TRUE = bytes([1])
+_TRUE = np.ones(1, BOOL)
 
 
 @functools.lru_cache(256)

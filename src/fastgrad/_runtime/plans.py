@@ -111,7 +111,7 @@ def describe(value: Any, arrays: list[np.ndarray], is_item: bool = False) -> Any
 
 
 def _holds_arrays(value: Any) -> bool:
-    return type(value) in (list, tuple) and np.ndarray in map(type, value)
+    return type(value) in (list, tuple) and any(type(each) is np.ndarray for each in value)
 
 
 def remembered(function: Function, others: Any, place: int, name: str, is_nested: bool) -> Function:
