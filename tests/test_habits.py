@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 import fastgrad
+import fastgrad.numpy
 import fastgrad.torch
 from fastgrad._cpu import backend
 from fastgrad._runtime import limits
@@ -23,6 +24,7 @@ rng = np.random.default_rng(0)
 INDEX, PAIRS = rng.integers(0, 8, (8, 16)), rng.integers(0, 8, (8, 2))
 CALLS = {
     "nanmedian": lambda x: fastgrad.nanmedian(x),
+    "numpy": lambda x: fastgrad.numpy.nanpercentile(x, [10, 90], 1),
     "positions": lambda x: fastgrad.nanquantile(x, [0.1, 0.9], axis=0, return_index=True),
     "where": lambda x: fastgrad.median(x, 1, where=x > 0.3, nodata=np.float32(0)),
     "nanmedian_grad": lambda x: fastgrad.nanmedian_grad(x[:, 0], PAIRS, (8, 16), 1),

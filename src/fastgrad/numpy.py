@@ -19,11 +19,12 @@ import numpy as np
 from fastgrad._api.statistic import run
 from fastgrad._core.records import CLOSEST, LINEAR, LOWER, MIDPOINT, Quantiles, Source
 from fastgrad._inputs.arguments import as_axes
-from fastgrad._inputs.options import as_request
+from fastgrad._inputs.options import as_float_name, as_request
 from fastgrad._inputs.origins import is_instance
 from fastgrad._inputs.units import Unit, split_unit
 from fastgrad._math.order import METHODS, interpolates
 from fastgrad._ops.medians import select
+from fastgrad._runtime.plans import remembered
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -81,6 +82,16 @@ def _count_empty(a: np.ndarray, axis: Any, is_nan: np.ndarray, weighted: bool) -
     return count
 
 
+def _run(
+    a: Any, q: Any, axis: Any, keepdims: Any, method: int, dtype: Any, skip_nan: bool, weights: Any
+) -> Any:
+    request = as_request(axis=axis, keepdims=keepdims, q=q, method=method, dtype=dtype)
+    return run(select, Source(a, skip_nan=skip_nan, weights=weights), request)
+
+
+_remembered = remembered(_run, _run, 0, "a", is_nested=False)
+
+
 def _select(
     original: _Original,
     a: np.ndarray,
@@ -94,8 +105,8 @@ def _select(
     if not a.ndim:  # NumPy has rules of its own for these
         raise _LeftToNumPy
     keepdims = keepdims is not _NOT_GIVEN and keepdims
-    request = as_request(axis=axis, keepdims=keepdims, q=q, method=method, dtype=dtype)
-    found = run(select, Source(a, skip_nan=original.skips_nan, weights=weights), request)
+    name = as_float_name(dtype, "dtype")  # a call with a dtype object is not remembered
+    found = _remembered(a, q, axis, keepdims, method, name, original.skips_nan, weights)
     if original.skips_nan or weights is not None:
         is_nan = found != found
         if is_nan.any() if is_nan.ndim else is_nan:
