@@ -8,11 +8,30 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from . import copies, indexing, selection
-from .contest import best_time
+from .contest import Contest, Workload, best_time, noise
 
-_WORKLOADS = selection.WORKLOADS + indexing.WORKLOADS + copies.WORKLOADS
+
+def _median_grad(factor: int) -> Contest:
+    """The gradient alone, from positions that are known."""
+    shape = 4096 * factor, 1023
+    index = np.repeat(np.random.default_rng(0).integers(0, shape[1], (shape[0], 1)), 2, 1)
+
+    def with_numpy(np: Any, grad: Any, index: Any) -> Any:
+        x_grad = np.zeros(shape, grad.dtype)
+        x_grad[np.arange(len(grad)), index[:, 0]] = grad
+        return x_grad
+
+    spellings = {"fastgrad": lambda m, *arrays: m.nanmedian_grad(*arrays, shape, 1)}
+    return Contest((noise(shape[0]), index), {**spellings, "numpy": with_numpy})
+
+
+_WORKLOADS = [Workload("nanmedian_grad", "(4096, 1023), axis 1", _median_grad)]
+_WORKLOADS += selection.WORKLOADS + indexing.WORKLOADS + copies.WORKLOADS
 OPERATIONS = ("nanmedian", "meshgrid", "take_along_axis", "set_value", "gather_nd")
 # The first workload of each function.
 LOOPS = {

@@ -114,7 +114,7 @@ def frames_and_stack(kind: str, shape: Shape = (25, 1024, 1024)) -> Iterator[tup
 def scratch_percent(statistic: str, x: Any, axis: int | None, size: int) -> float:
     found = STATISTICS[statistic](x, axis)
     arrays = found if isinstance(found, tuple) else [found]
-    results = sum(array.nbytes for array in arrays) + np.ma.isMA(arrays[0]) * arrays[0].size
+    results = sum(array.nbytes for array in arrays) + np.ma.isMA(arrays[0]) * len(arrays[0].ravel())
     return 100 * (peak_bytes(lambda: STATISTICS[statistic](x, axis)) - results) / size
 
 
