@@ -26,7 +26,7 @@ def warmup(
     Parameters
     ----------
     dtypes : iterable of dtype
-        Each takes about a minute for all families, if it is not in the cache yet.
+        For all families, each takes about a minute, or some seconds if it is in the cache.
     families : iterable of str, optional
         Any of "medians", "groups", "windows", "robust", "gathers", "scatters", "meshgrid" and
         "set_value". Each has its gradients, and "medians" has the quantiles. The default is all.
