@@ -18,9 +18,9 @@ MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "shrink"]
 SMALL_TILES = {"WINDOW_TILE_BYTES": 1, "TILE_ROW_BYTES": 1, "NETWORK_WORK_BYTES": 1}
 SMALL_TILES |= {"HISTOGRAM_SIDE": 1, "LEAST_SIDE": 1, "LEAST_LINE": 1}
 PATHS = {
-    "networks": {**SMALL_TILES, "DEALING_STEPS": 0},
-    "others": {**SMALL_TILES, "NETWORK_BOX": 0},
-    "leaps": {"NETWORK_BOX": 0, "LEAP_CELLS": 0, "LEAST_LINE": 20_000},
+    "networks": {**SMALL_TILES, "DEALING_STEPS": 0, "LOCATING_STEPS": 0},
+    "others": {**SMALL_TILES, "NETWORK_CELLS": 0, "NARROW_WINDOW": 1},
+    "leaps": {"NETWORK_CELLS": 0, "LEAP_CELLS": 0, "LEAST_LINE": 20_000},
 }
 
 
@@ -46,14 +46,61 @@ def test_tuned_paths(tune, same_on_both, path, dtype):
         x = make.ordered(19, 300, nans=nans)
         for size in (3, 5, (4, 7), (9, 1), (1, 3), (1, 19)):
             same_on_both(x, 0.5, size, mode=mode, cval=3, **picks)
+            same_on_both(x, 0.5, size, mode=mode, cval=3, return_index=True)
         same_on_both(x, 0.3, None, CROSS, mode=mode, origin=(-2, 1), min_count=4, fill_value=9)
         same_on_both(x[:9, :40].T, 0.9, (3, 2), mode=mode, return_index=True)
     same_on_both(make.ordered(5, 6, 70), 0.5, 3, **picks)
     for mode, nans in zip(MODES, [0, 0, 0.1] * 2, strict=True):
         colours = make.ordered(9, 40, 3, nans=nans)
         same_on_both(colours, 0.5, (5, 5, 1), mode=mode, **picks)
+        same_on_both(colours, 0.5, (3, 3, 1), mode=mode, return_index=True)
+        same_on_both(
+            make.ordered(3, 4, 5, 21, nans=nans), 0.5, (2, 3, 2, 3), mode=mode, return_index=True
+        )
         same_on_both(colours[:, ::2], 0.5, (2, 3, 1), mode=mode, **picks)
     same_on_both(LAYOUTS["reversed"](x), 0.4, (6, 3), where=make.mask(19, 1), nodata=0)
+
+
+def disk(side, squared_radius):
+    offsets = np.arange(side) - side // 2
+    return offsets[:, None] ** 2 + offsets**2 <= squared_radius
+
+
+def hostile_images(shape):
+    rng, ramp = np.random.default_rng(0), np.arange(math.prod(shape), dtype="f4").reshape(shape)
+    board = np.indices(shape).sum(0) % 2
+    yield from (ramp, -ramp, 0 * ramp, np.float32(board), ramp * (2 * board - 1).astype("f4"))
+    yield rng.choice(np.float32([-np.inf, -0.0, 0, 1e-45, np.inf, np.nan]), shape)
+    yield np.where(ramp < ramp.mean(), np.float32(np.nan), rng.random(shape, "f4"))
+
+
+@pytest.mark.parametrize("path", ["networks", "others"])
+def test_hostile_images(tune, same_on_both, path):
+    tune(**PATHS[path])
+    sparse = np.zeros((15, 301), bool)
+    sparse[::7, ::150] = True
+    for x in hostile_images((31, 83)):
+        for footprint in (np.ones((5, 6), bool), disk(7, 12), disk(7, 9), sparse):
+            for q in (0, 0.5, 1):
+                same_on_both(x, q, None, footprint, mode="shrink", min_count=3, return_index=True)
+    # The largest integer has the key of what is skipped.
+    x, kept = Maker("u1").rng.choice(np.uint8([0, 255]), (31, 83)), Maker("u1").mask(31, 83)
+    same_on_both(x, 0.8, 5, where=kept, return_index=True)
+
+
+@pytest.mark.parametrize("side", [127, 181, 183, 259])
+def test_windows_that_outgrow_narrow_numbers(side):
+    """Counts pass 15 bits, and a tile's rows and columns pass 8."""
+    x = Maker("u1").rng.integers(0, 256, (150, 170), "u1")
+    padded = np.pad(x, side // 2, "symmetric")
+    for footprint in (np.ones((side, side), bool), disk(side, (side // 2) ** 2)):
+        got = fastgrad.quantile_filter(x, 0.9, None, footprint, method="lower")
+        floats = fastgrad.quantile_filter(np.float32(x), 0.9, None, footprint, method="lower")
+        assert_same(floats, np.float32(got))
+        for i, j in np.ndindex(2, 2):
+            i, j = 149 * i, 169 * j
+            window = padded[i : i + side, j : j + side][footprint]
+            assert got[i, j] == np.quantile(window, 0.9, method="lower")
 
 
 @pytest.mark.parametrize("kind", ["random", "close", "sorted", "constant", "split"])

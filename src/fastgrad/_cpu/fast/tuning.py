@@ -63,8 +63,12 @@ SHARED_LENGTH = 2**17  # from here on, all threads share a slice
 WEIGHED_PARTS = 64  # of such a slice, each with its own histogram
 
 # Windows
-NETWORK_BOX = 176  # cells; no larger window is worth building a network for
-NETWORK_STEPS = 80  # the most minima and maxima in one, for each lane of a vector
+NETWORK_CELLS = 176  # no window with more is worth building a network for
+HISTOGRAM_STEPS = 44  # what a window costs by the other algorithms, in the steps of a network,
+PIVOT_STEPS = 62
+SLIDING_STEPS = 100
+LINE_STEPS = 40  # and by `sliding` along one axis
+LOCATING_STEPS = 2  # for each cell, where a network must find positions
 DEALING_STEPS = 10  # what it costs, in the same unit, to deal a row out and gather its results
 LARGEST_GROUP = 32  # windows along one axis that share a sort
 LONGEST_DEALT = 64  # cells; in longer rows, a few missing values make too many ranks wanted
@@ -72,7 +76,8 @@ NETWORK_WORK_BYTES = 2**16  # of a network's buffers
 WINDOW_TILE_BYTES = 2**15
 TILE_ROW_BYTES = 2**12
 HISTOGRAM_SIDE = 192  # the least results along each side of a tile, for `histograms`
-LEAST_SIDE = 24  # and for `sliding`
+LEAST_SIDE = 24  # and for `sliding` and `pivots`
 LEAST_LINE = 2**11  # and where it spans one axis,
 LINE_WINDOWS = 3  # in which case a tile is also so many windows long
 LEAP_CELLS = 2**13  # in a tile for each on an edge, beyond which the cursor can leap
+NARROW_WINDOW = 3  # cells across, up to which `sliding` is quicker than `pivots`

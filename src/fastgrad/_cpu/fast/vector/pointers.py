@@ -132,6 +132,11 @@ def integers(pointer: PointerType) -> Definition:
 
 
 @primitive(PointerType)
+def shorts(pointer: PointerType) -> Definition:
+    return PointerType("i2"), lambda b, p: p
+
+
+@primitive(PointerType)
 def floats(pointer: PointerType) -> Definition:
     return PointerType("f8"), lambda b, p: p
 

@@ -1,4 +1,4 @@
-"""256-bit vectors. LLVM lowers them for any CPU; only `partition` names an instruction set.
+"""256-bit vectors. LLVM lowers them for any CPU; two steps have a shorter way with AVX2.
 
 A pointer's format decides the lanes of what it loads. Operators work lane by lane and repeat a
 scalar on their right. A comparison gives a mask: -1 where it holds, and 0 elsewhere.
@@ -278,6 +278,33 @@ def partition(vector: VectorType, mask: VectorType) -> Definition:
                 word = b.extract_element(source, b.extract_element(order, i))
                 moved = b.insert_element(moved, word, i)
         return b.bitcast(moved, value.type)
+
+    return vector, emit
+
+
+@primitive(VectorType, VectorType, types.Integer)
+def within_radius(vector: VectorType, other: VectorType, squared: Any) -> Definition:
+    """Mark the lanes where the squares of the two add up to no more than `squared`."""
+    wide = ir.IntType(min(16 * vector.itemsize, 64))
+
+    def on_bytes(b: Builder, x: Value, y: Value, bound: Value) -> Value:
+        """Each step works within 128 bits, so the last undoes the first."""
+        sizes = [b.llvm("llvm.abs.v32i8", x.type, each, ir.IntType(1)(0)) for each in (x, y)]
+        words, masks = VectorType(2), []
+        for start in (0, 8):
+            picks = [i + j + k for i in (start, start + 16) for j in range(8) for k in (0, 32)]
+            pairs = _shuffle(b, sizes[0], sizes[1], picks)
+            sums = b.llvm("llvm.x86.avx2.pmadd.ub.sw", words.llvm, pairs, pairs)
+            masks.append(b.sext(b.icmp_unsigned("<=", sums, _spread(b, bound, words)), words.llvm))
+        return b.llvm("llvm.x86.avx2.packsswb", x.type, *masks)
+
+    def emit(b: Builder, x: Value, y: Value, bound: Value) -> Value:
+        if vector.itemsize == 1 and "+avx2" in target()[2]:
+            return on_bytes(b, x, y, bound)
+        x, y = (b.sext(each, ir.VectorType(wide, vector.lanes)) for each in (x, y))
+        single = b.insert_element(x.type(ir.Undefined), b.trunc(bound, wide), I32(0))
+        bounds = _shuffle(b, single, single, [0] * vector.lanes)
+        return b.sext(b.icmp_unsigned("<=", b.add(b.mul(x, x), b.mul(y, y)), bounds), vector.llvm)
 
     return vector, emit
 

@@ -1,32 +1,33 @@
-"""Filters and moving statistics, by one of three algorithms on `tiles` of keys.
+"""Filters and moving statistics, by one of four algorithms on `tiles` of keys.
 
 `networks` runs a sorting network on many neighbouring windows at once, and suits small ones.
-`histograms` takes large rectangles of bytes. `sliding` moves a set of ranks over a tile, takes any
-window, and alone finds positions.
+`histograms` takes large rectangles of bytes. The other two start from the `ranking` of a tile:
+`pivots` takes large boxes and disks, and `sliding` any window at all.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
 from fastgrad._core.backend import Selected, Selection
 from fastgrad._core.records import Windows
-from fastgrad._cpu import quantile_filter as plain
+from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import inputs_of, outputs_of
+from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.select.slicing import layout_of
-from fastgrad._cpu.fast.windows import histograms, networks, sliding
+from fastgrad._cpu.fast.windows import histograms, networks, pivots, sliding
 from fastgrad._cpu.fast.windows.tiles import Filtering
 from fastgrad._runtime.plans import planner
 
-_MOST_AXES = 3  # that a tile's windows span
 
-
-def _plan(filtering: Filtering, return_index: bool) -> Callable[..., bool] | None:
-    if len(filtering.spanned) > _MOST_AXES:
-        return None
-    if return_index:
-        return sliding.plan(filtering)
-    return networks.plan(filtering) or histograms.plan(filtering) or sliding.plan(filtering)
+def _plan(filtering: Filtering) -> Launch:
+    depth, height, _ = filtering.window_over(filtering.spanned_or_last).size
+    if histograms.suits(filtering):
+        other, steps = histograms.plan, tuning.HISTOGRAM_STEPS
+    elif pivots.suits(filtering):
+        other, steps = pivots.plan, tuning.PIVOT_STEPS
+    else:
+        other, steps = sliding.plan, tuning.SLIDING_STEPS if height > 1 else tuning.LINE_STEPS
+    # Every plane that a window spans must be ranked.
+    return networks.plan(filtering, steps * (depth + 1) // 2) or other(filtering)
 
 
 _remembered = planner(_plan, remembered=16)  # a plan grows with its window
@@ -35,7 +36,5 @@ _remembered = planner(_plan, remembered=16)  # a plan grows with its window
 def select_windows(
     out: Selected, x: np.ndarray, where: np.ndarray | None, windows: Windows, selection: Selection
 ) -> bool:
-    run = _remembered(Filtering(*layout_of(x, where), windows, selection), out.index is not None)
-    if run is None:
-        return plain.select_windows(out, x, where, windows, selection)
+    run = _remembered(Filtering(*layout_of(x, where), windows, selection, out.index is not None))
     return run(inputs_of(x, where), outputs_of(out))

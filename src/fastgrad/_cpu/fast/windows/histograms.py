@@ -13,8 +13,8 @@ from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.select.finish import write_line
 from fastgrad._cpu.fast.vector import Pointer
-from fastgrad._cpu.fast.vector.pointers import opaque, shift
-from fastgrad._cpu.fast.vector.simd import lane_numbers, load, splat, store, total
+from fastgrad._cpu.fast.vector.pointers import opaque, shift, shorts
+from fastgrad._cpu.fast.vector.simd import lane_numbers, load, load_as, splat, store, total
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.windows.tiles import Filtering, Tiling, extent, first_result, tiling
 
@@ -40,7 +40,7 @@ class Job(NamedTuple):
 @inline
 def _exchange(column: Pointer, old: int, new: int) -> None:
     """The key of a missing entry is beyond every bin."""
-    leaving, entering = splat(column, old), splat(column, new)
+    leaving, entering = splat(column, min(old, _BINS)), splat(column, min(new, _BINS))
     for first in range(0, _BINS, column.lanes):
         bins = lane_numbers(column) + (first + _LEAST_KEY)
         store(column + first, load(column + first) - (leaving > bins) + (entering > bins))
@@ -56,8 +56,10 @@ def _key_at(window: Pointer, rank: int) -> int:
 
 @inline
 def _move(window: Pointer, leaving: Pointer, entering: Pointer) -> None:
+    """The bins of a window may be wider than those of a column."""
     for first in range(0, _BINS, window.lanes):
-        store(window + first, load(window + first) + load(entering + first) - load(leaving + first))
+        change = load_as(entering + first, window, False) - load_as(leaving + first, window, False)
+        store(window + first, load(window + first) + change)
 
 
 @kernel
@@ -67,7 +69,7 @@ def count_windows(
     tiles, areas, results, any_empty = job.tiling.tiles, job.areas, job.tiling.finishing.job, 0
     rows, columns, nothing = tiles.rows, tiles.columns, scratch.largest
     keys, flags = shift(scratch, areas.keys), shift(scratch, areas.flags)
-    zeros, window = shift(scratch, areas.columns), shift(scratch, areas.window)
+    zeros, window = shift(shorts(scratch), areas.columns), shift(scratch, areas.window)
     lower, upper = shift(scratch, areas.lower), shift(scratch, areas.upper)
     staged, counts = shift(scratch, areas.staged), shift(scratch, areas.counts)
     ranked, low, high = 0, 0, 0
@@ -79,7 +81,8 @@ def count_windows(
         for down in range(1 - rows.size, height):
             leaving = keys + (down - 1) * tiles.pitch
             entering = keys + (down + rows.size - 1) * tiles.pitch
-            _move(window, window, zeros)  # which clears it
+            for first in range(0, _BINS, window.lanes):
+                store(window + first, splat(window, 0))
             for across in range(n + columns.size - 1):
                 own, i = zeros + (opaque(across) + 1) * _BINS, across - columns.size + 1
                 _exchange(own, leaving[across] if down > 0 else nothing, entering[across])
@@ -102,18 +105,20 @@ def count_windows(
     return any_empty
 
 
-def plan(filtering: Filtering) -> Launch | None:
-    """Give None unless histograms suit the call."""
+def suits(filtering: Filtering) -> bool:
     windows, axes = filtering.windows, filtering.spanned
-    if filtering.dtype.itemsize > 1 or windows.footprint or len(axes) != 2:
-        return None
-    height, width = (windows.size[axis] for axis in axes)
-    if height * width >= 2**15:  # a bin has 16 bits
-        return None
+    is_box = len(axes) == 2 and not windows.footprint and windows.size[axes[0]] < 2**15
+    return is_box and filtering.dtype.itemsize == 1 and not filtering.return_index
+
+
+def plan(filtering: Filtering) -> Launch:
+    axes = filtering.spanned
+    height, width = (filtering.windows.size[axis] for axis in axes)
+    size = 2 if height * width < 2**15 else 4  # of a window's bins; a column's have 16 bits
     rows, columns = (max(4 * k, tuning.HISTOGRAM_SIDE) for k in (height, width))
-    tiled = tiling(filtering, [None, *axes], rows, columns, 2)
-    tile, histogram, line = 2 * tiled.cells, 2 * _BINS, 2 * columns
-    staged, every = tiled.staged_bytes(1), histogram * (tiled.tiles.pitch + 1)
+    tiled = tiling(filtering, [None, *axes], rows, columns, size)
+    tile, histogram, line = size * tiled.cells, size * _BINS, size * tiled.tiles.columns.tile
+    staged, every = tiled.staged_bytes(1), 2 * _BINS * (tiled.tiles.pitch + 1)
     areas, scratch = lay_out(Areas(tile, tile, staged, every, histogram, line, line, line))
-    body, work = count_windows.compile(scratch="i2"), 128 * math.prod(filtering.shape)
+    body, work = count_windows.compile(scratch=f"i{size}"), 128 * math.prod(filtering.shape)
     return Launch(body, Job(tiled, areas), tiled.units, work, scratch)

@@ -19,10 +19,12 @@ from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import bits_for, inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
 from fastgrad._cpu.fast.select.finish import write_line
+from fastgrad._cpu.fast.select.lanes import rank_table
 from fastgrad._cpu.fast.vector import Integers, Pointer, Table, simd
 from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, integers, opaque, shift
 from fastgrad._cpu.fast.vector.structs import Compiled, Packed, call
 from fastgrad._cpu.fast.windows import squares
+from fastgrad._cpu.fast.windows.locate import Cells, locate_run
 from fastgrad._cpu.fast.windows.programs import (
     OPERAND,
     Graph,
@@ -31,7 +33,14 @@ from fastgrad._cpu.fast.windows.programs import (
     program_for,
     run_program,
 )
-from fastgrad._cpu.fast.windows.tiles import Filtering, Tiling, extent, first_result, tiling
+from fastgrad._cpu.fast.windows.tiles import (
+    Filtering,
+    Tiling,
+    extent,
+    first_result,
+    outline_of,
+    tiling,
+)
 from fastgrad._cpu.memory import LINE
 from fastgrad._math.keys import Code
 from fastgrad._math.order import interpolates, ranks
@@ -59,6 +68,7 @@ class Sorting(NamedTuple):
 
 
 class Network(NamedTuple):
+    cells: Program  # which has no steps
     counting: Program
     whole: Sorting  # for windows that lack nothing,
     few: Sorting  # a few values,
@@ -78,6 +88,9 @@ class Areas(NamedTuple):
     lower: int
     upper: int
     starts: int  # for `operand`
+    places: int
+    cell_starts: int
+    found: int
 
 
 class Job(NamedTuple):
@@ -94,6 +107,8 @@ class Job(NamedTuple):
     run_program: Annotated[Any, run_program]
     square: Annotated[Any, squares.square_medians]  # if given, in place of `whole`
     decode: Annotated[Any, decode_run]  # if given, all the finishing that whole windows need
+    locate: Annotated[Any, locate_run]  # if positions are wanted
+    located: Cells
     pitch: int  # of the buffers
     areas: Areas
 
@@ -155,18 +170,48 @@ def _deal(job: Job, scratch: Pointer, to: int, at: int, n: int) -> None:
 
 
 @inline
+def _locate(
+    job: Job, scratch: Pointer, row: int, found: Any, gaps: int, corner: int, line: Any
+) -> None:
+    """Find the positions for one row of a group, whose first window has this `corner`."""
+    (lower, upper, counts), (pairs, step, n), words = found, line, integers(scratch)
+    starts, places = shift(words, job.areas.starts), shift(words, job.areas.places) + corner
+    for nth in range(job.cells):
+        cell = job.network.cells.outputs + OPERAND * (row * job.cells + opaque(nth))
+        shift(words, job.areas.cell_starts)[nth] = cell[0] + starts[cell[1]]
+    is_one = np.int64(lower.address == upper.address)
+    for end in range(2 - is_one):
+        keys = upper if end else lower
+        call(
+            job.locate,
+            job.located,
+            scratch,
+            keys,
+            counts,
+            gaps,
+            places,
+            pairs,
+            step,
+            n,
+            end,
+            is_one,
+        )
+
+
+@inline
 def _sort_run(
     job: Job, scratch: Pointer, has_gaps: int, at: int, rows: int, n: int, place: int, out: Any
 ) -> int:
     """Find and write the results of a group of `rows` by `n` windows, from `place` on."""
     tiles, areas, size, any_empty = job.tiling.tiles, job.areas, scratch.itemsize, 0
     row_step, step, windows = tiles.rows.out, tiles.columns.out, n
+    corner, row_cells = at // size, tiles.pitch
     if job.phases > 1:
         _deal(job, scratch, areas.dealt_keys, areas.keys + at, n)
         if has_gaps:
             _deal(job, scratch, areas.dealt_flags, areas.flags + at, n)
         at, rows, n = 0, min(job.phases, n), (n - 1) // job.phases + 1
-        row_step, step = step, step * job.phases
+        row_step, step, row_cells = step, step * job.phases, 1
     least = _count(job, scratch, at, rows, n) if has_gaps else job.cells
     network, starts = job.network, _starts(job, scratch, job.keys_at + at)
     sorting = network.many if least >= network.many.least else network.any
@@ -189,10 +234,15 @@ def _sort_run(
         if least < job.cells:
             _pick(job, scratch, pairs, counts, least, starts, n)
             lower, upper = shift(scratch, areas.lower), shift(scratch, areas.upper)
+        found = lower, upper, counts
+        if job.locate.given:
+            line = out.index + 2 * first, step, n
+            _locate(job, scratch, row, found, has_gaps, corner + row * row_cells, line)
         if job.decode.given and not (has_gaps or out.counts.address) and n >= scratch.lanes:
             call(job.decode, out.values + first * size, lower, n, tiles.code)
+            for i in range(n if out.weight.address else 0):
+                out.weight[first + i] = 0.0
         else:
-            found = lower, upper, counts
             any_empty |= write_line(job.tiling.finishing, 0, first, step, n, found, out)
     return any_empty
 
@@ -211,6 +261,8 @@ def sort_windows(
         has_gaps = call(job.tiling.load, tiles, unit, data, keys, flags, staged, had_gaps)
         if has_gaps > had_gaps:
             call(job.tiling.load, tiles, unit, data, keys, flags, staged, 1)
+        if job.locate.given:
+            call(job.tiling.place, tiles, unit, shift(integers(scratch), areas.places))
         had_gaps, corner, (height, width) = has_gaps, first_result(tiles, unit), extent(tiles, unit)
         for down in range(0, height, job.group):
             for across in range(0, width, job.run):
@@ -227,7 +279,7 @@ def _tile_axes(filtering: Filtering, lanes: int) -> list[int | None]:
     if long and len(spanned) < 3 and (filtering.shape[long[-1]] >= 2 * lanes or not spanned):
         spanned = sorted({*spanned, long[-1]})
     others = [axis for axis in long if axis not in spanned]
-    return [None, None, None, *others[-1:], *spanned][-3:]
+    return [None, None, *(others[-1:] if len(spanned) < 3 else []), *spanned]
 
 
 def _tile_size(
@@ -236,7 +288,7 @@ def _tile_size(
     """Return the most rows and columns of results."""
     depth, height, _ = filtering.window_over(axes).size
     columns = run * max(1, tuning.TILE_ROW_BYTES // (run * size))
-    length = 1 if axes[2] is None else filtering.shape[axes[2]]
+    length = 1 if axes[-1] is None else filtering.shape[axes[-1]]
     row_bytes = size * min(columns, length) * depth
     rows = max(tuning.WINDOW_TILE_BYTES // row_bytes, 4 * (height - 1), 1)
     return (1, columns * rows) if height == 1 and length >= columns else (rows, columns)
@@ -266,7 +318,7 @@ class Shared(NamedTuple):
     square: Compiled | None
 
 
-def _shortest(footprint: np.ndarray, pair: list[int], lanes: int, axes: int) -> Graph | None:
+def _shortest(footprint: np.ndarray, pair: list[int], lanes: int, affordable: int) -> Graph | None:
     """Return the graph with the fewest steps for a window, if it is worth running."""
     cells, graphs = int(footprint.sum()), [Graph(footprint)]
     is_row = footprint.shape == (1, 1, cells) and cells <= tuning.LONGEST_DEALT
@@ -278,26 +330,26 @@ def _shortest(footprint: np.ndarray, pair: list[int], lanes: int, axes: int) -> 
         return len(graph.needed(graph.ranks(pair))) / graph.group + dealing
 
     best = min(graphs, key=steps)
-    # Along one axis, `sliding` takes half as long. Bytes have `histograms`.
-    affordable = tuning.NETWORK_STEPS * min(lanes, 16) / (1 if axes > 1 else 2)
     return best if steps(best) <= affordable else None
 
 
 @functools.partial(planner, remembered=32)
-def _share(window: Windows, selection: Selection, size: int, axes: int, channels: int) -> Any:
-    """`window` has a tile's three axes, and spans so many `axes`. A key has `size` bytes."""
+def _share(window: Windows, selection: Selection, size: int, affordable: int, channels: int) -> Any:
+    """`window` has a tile's three axes, and a key has `size` bytes."""
     footprint, (_, side, width) = window.cells, window.size
     cells = int(footprint.sum())
     pair = _pairs(selection, cells, cells)
-    if (graph := _shortest(footprint, pair, VECTOR_BYTES // size, axes)) is None:
+    if (graph := _shortest(footprint, pair, VECTOR_BYTES // size, affordable)) is None:
         return None
     run = min(max(tuning.NETWORK_WORK_BYTES // (2 * cells), 256), 4096) // LINE * LINE // size
+    run = max(run, width // LINE * LINE)  # a step also covers the columns that windows reach
     pitch = odd_lines((run + width) * size + LINE)
 
     def sorting(least: int) -> Sorting:
         outputs = graph.ranks(_pairs(selection, max(least, 1), cells))
         return Sorting(program_for(graph, outputs, pitch, size), max(least, 1))
 
+    listing = program_for(graph, graph.cells(), pitch, size)
     counting = program_for(graph, graph.totals(), pitch, size)
     sortings = [sorting(n) for n in (cells, cells - 3, cells * 5 // 8, 1)]
     buffers = max(1 + squares.SIDES[-1], counting.buffers, *(s.program.buffers for s in sortings))
@@ -305,15 +357,18 @@ def _share(window: Windows, selection: Selection, size: int, axes: int, channels
     has_kernel = is_square and side in squares.SIDES and pair == [cells // 2] * 2
     square = squares.compiled_for(side, f"i{size}") if has_kernel else None
     grouping = (1, graph.group) if graph.deals else (graph.group, 1)
-    network, steps = Packed(Network(counting, *sortings)), sortings[0].program.length // graph.group
+    network, steps = (
+        Packed(Network(listing, counting, *sortings)),
+        sortings[0].program.length // graph.group,
+    )
     return Shared(network, *grouping, run, pitch, buffers, steps, square)
 
 
-def plan(filtering: Filtering) -> Launch | None:
-    """Give None where another algorithm is quicker."""
+def plan(filtering: Filtering, rival_steps: int) -> Launch | None:
+    """Give None where another algorithm is quicker, which takes so many steps for a window."""
     windows, selection = filtering.windows, filtering.selection
     cells = windows.footprint.count("1") or math.prod(windows.size)
-    if math.prod(windows.size) > tuning.NETWORK_BOX or selection.min_count > cells:
+    if not selection.min_count <= cells <= tuning.NETWORK_CELLS:
         return None
     size = max(filtering.dtype.itemsize, 1 + (cells > 126))  # a lane must hold a count
     lanes, key, (lower, upper) = VECTOR_BYTES // size, f"i{size}", _pairs(selection, cells, cells)
@@ -321,7 +376,9 @@ def plan(filtering: Filtering) -> Launch | None:
         filtering = filtering.interleaved()
     axes = _tile_axes(filtering, lanes)
     window = filtering.window_over(axes)
-    shared = _share(window, selection, size, len(filtering.spanned), filtering.channels)
+    affordable = rival_steps * lanes - tuning.LOCATING_STEPS * cells * filtering.return_index
+    fits = cells * window.size[2] * size <= tuning.BATCH_BYTES
+    shared = _share(window, selection, size, affordable, filtering.channels) if fits else None
     if shared is None:
         return None
 
@@ -332,8 +389,8 @@ def plan(filtering: Filtering) -> Launch | None:
     tile = (tiled.cells + (group - 1) * tiles.pitch) * size + pitch
     staged, each = tiled.staged_bytes(filtering.dtype.itemsize), group * phases * pitch
     table = 8 * (1 + max(phases, depth * (height + group - 1)))
-    sizes = Areas(buffers * pitch, tile, tile, staged, each, each, pitch, each, pitch, pitch, table)
-    areas, scratch = lay_out(sizes)
+    sizes = buffers * pitch, tile, tile, staged, each, each, pitch, each, pitch, pitch, table
+    areas, scratch = lay_out(Areas(*sizes, tiled.place_bytes, 8 * cells, pitch))
     if phases > 1:
         starts = pitch * np.arange(phases, dtype=np.int64)
         firsts = areas.dealt_keys, areas.dealt_flags
@@ -346,8 +403,14 @@ def plan(filtering: Filtering) -> Launch | None:
     decodes = _keeps_bits(filtering) and lower == upper and size == filtering.dtype.itemsize
     decodes &= tiles.columns.out * phases == 1
     decode = decode_run.compile(out=key, keys=key) if decodes else None
-    kernels = run_program.compile(scratch=key), square, decode
+    locate = located = None
+    if filtering.return_index:
+        locate = locate_run.compile(scratch=key, keys=key, counts=key)
+        offsets = outline_of(window)[0] @ np.array([tiles.plane_pitch, tiles.pitch, 1], np.int64)
+        places = firsts[1] - firsts[0], areas.cell_starts, areas.found
+        located = Cells(cells, offsets, phases, rank_table(selection, cells), *places)
+    kernels = run_program.compile(scratch=key), square, decode, locate, located
     sorting = network, starts, len(starts), *firsts, *kernels
     job = Job(tiled, cells, run * phases, group, phases, *sorting, pitch, areas)
-    work = math.prod(filtering.shape) * size * (2 + steps // 4)
+    work = math.prod(filtering.shape) * size * (2 + steps // 4 + cells * filtering.return_index)
     return Launch(sort_windows.compile(scratch=key), job, tiled.units, work, scratch)

@@ -86,8 +86,10 @@ class Graph:
     def _windows(self, join: Join, low: int, high: int) -> list[list[Value]]:
         """Join the cells of each window of the group, and return places `low` to `high` of each."""
         if self.group == 1:
-            columns = [(j, np.flatnonzero(cells).tolist()) for j, cells in enumerate(self._lines.T)]
-            parts = [self.joined(join, lines, j) for j, lines in columns if lines]
+            columns = np.flatnonzero(self._lines.any(0)).tolist()
+            parts = [
+                self.joined(join, np.flatnonzero(self._lines[:, j]).tolist(), j) for j in columns
+            ]
             return [_tree(join, parts, evenly=False)[low : high + 1]]
         height = self._lines.size
 
@@ -108,6 +110,12 @@ class Graph:
         low = min(wanted)
         windows = self._windows(self.merge, low, max(wanted))
         return [keys[rank - low] for keys in windows for rank in wanted]
+
+    def cells(self) -> list[Value]:
+        """List them in C order, for each window of the group in turn."""
+        if self.group == 1:
+            return [self.cell(*place) for place in np.argwhere(self._lines).tolist()]
+        return [self.cell(nth + at) for nth in range(self.group) for at in range(self._lines.size)]
 
     def totals(self) -> list[Value]:
         return [total for (total,) in self._windows(self._add, 0, 0)]

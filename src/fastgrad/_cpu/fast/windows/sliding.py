@@ -5,41 +5,31 @@ changes only the cells on two edges of the footprint, so the wanted member is se
 """
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.records import Windows
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
-from fastgrad._cpu.fast.select.finish import write_line
-from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, Table
+from fastgrad._cpu.fast.vector import Bytes, Pointer, Table
 from fastgrad._cpu.fast.vector.bits import count_bits, nth_bit
 from fastgrad._cpu.fast.vector.pointers import as_bytes, integers, opaque, shift
 from fastgrad._cpu.fast.vector.simd import load, true_lanes
 from fastgrad._cpu.fast.vector.structs import call
-from fastgrad._cpu.fast.walk import offsets, split
-from fastgrad._cpu.fast.windows.ranking import CELL, TALLY_BYTES, sort_cells, stack_bytes
+from fastgrad._cpu.fast.windows.ranking import CELL, WORD, Ranked, ranked_tiles
 from fastgrad._cpu.fast.windows.tiles import (
-    Axis,
     Filtering,
-    Tiles,
-    Tiling,
-    cell_extent,
+    cell_count,
     extent,
     first_result,
-    source,
-    tile_at,
+    outline_of,
     tiling,
 )
-from fastgrad._math.positions import OUTSIDE
-from fastgrad._runtime.plans import planner
 
 MEMBER = 255
-WORD = 64  # ranks that the cursor passes at a time,
-LEAP_BITS = 12  # or 2 to this power, where the members of each such stretch are counted
+LEAP_BITS = 12  # the cursor can pass 2 to this power of ranks, if their members are counted
 
 
 @inline
@@ -110,28 +100,6 @@ def seek(
 _MOST_EXCHANGES = 2**30  # in one tile, which Ctrl-C has to wait for
 
 
-@inline
-def _source(axis: Axis, first: int, cell: int, mode: int) -> int:
-    at = source(first - axis.before + cell, axis.length, mode)
-    return -(2**60) if at == OUTSIDE else at * axis.out
-
-
-@kernel
-def locate_cells(tiles: Tiles, unit: int, pairs: Integers, step: int, n: int) -> int:
-    """Turn `n` pairs of cells, or of -1, into positions in `x`."""
-    outer, plane, row, column = tile_at(tiles, unit)
-    corner = offsets(tiles.outer, outer)[2]
-    for i in range(2 * n):
-        end = pairs + (2 * (i >> 1) * step + (i & 1))
-        depth, rest = split(max(end[0], 0), tiles.plane_pitch)
-        down, across = split(rest, tiles.pitch)
-        flat = corner + _source(tiles.planes, plane, depth, tiles.mode)
-        flat += _source(tiles.rows, row, down, tiles.mode)
-        flat += _source(tiles.columns, column, across, tiles.mode)
-        end[0] = max(flat, -1) if end[0] >= 0 else -1
-    return 0
-
-
 class Edges(NamedTuple):
     """The cells that a window loses and gains when it moves on by `step` cells."""
 
@@ -142,78 +110,46 @@ class Edges(NamedTuple):
 
 
 class Areas(NamedTuple):
-    keys: int
-    flags: int  # and then spare room for the sort
-    staged: int
-    items: int
-    tally: int
-    stack: int
+    ranking: int
     ranks: int
     members: int
     stretches: int
-    lower: int
-    upper: int
-    counts: int
 
 
 class Job(NamedTuple):
-    tiling: Tiling
-    sort: Annotated[Any, sort_cells]
-    locate: Annotated[Any, locate_cells]
+    ranked: Ranked
     footprint: Table
     cells: int
     upright: bool  # lines run down the tile, and not across it
     along: Edges
     over: Edges
     leaps: bool
+    nowhere: int  # the rank of the cells that are missing, which the cursor never reaches
     areas: Areas
-
-
-@inline
-def _rank_cells(job: Job, scratch: Pointer, unit: int, data: Inputs) -> tuple[int, int]:
-    """Load and sort a tile. Returns how many cells are present, and whether any is not.
-
-    Those that are not share a rank that the cursor never reaches.
-    """
-    tiles, areas, words = job.tiling.tiles, job.areas, integers(scratch)
-    keys, flags = shift(words, areas.keys), shift(words, areas.flags)
-    items = shift(words, areas.items)
-    staged, rank_of = shift(words, areas.staged), shift(scratch, areas.ranks)
-    has_gaps = call(job.tiling.load, tiles, unit, data, keys, flags, staged, 1)
-    height, width = cell_extent(tiles, unit)
-    present, nowhere = 0, _nowhere(tiles)
-    for line in range(tiles.planes.size * height):
-        depth, down = split(line, height)
-        first = depth * tiles.plane_pitch + down * tiles.pitch
-        for cell in range(first, first + width):
-            items[present], rank_of[cell] = opaque(cell), nowhere
-            present += flags[cell]
-    tally, stack = shift(scratch, areas.tally), shift(words, areas.stack)
-    call(job.sort, items, flags, present, keys, tally, stack)
-    for rank in range(present):
-        rank_of[items[opaque(rank)] & CELL] = rank
-    return present, has_gaps
-
-
-@inline
-def _nowhere(tiles: Tiles) -> int:
-    return (tiles.planes.size * tiles.plane_pitch >> LEAP_BITS) + 1 << LEAP_BITS
 
 
 @kernel
 def slide_windows(
     start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, out: Outputs
 ) -> int:
-    words, index, any_empty = integers(scratch), out.index, 0
-    tiles, results = job.tiling.tiles, job.tiling.finishing.job
-    areas, leaps = job.areas, job.leaps != 0
-    keys, items = shift(words, areas.keys), shift(words, areas.items)
-    rank_of, stretches = shift(scratch, areas.ranks), shift(scratch, areas.stretches)
-    members, counts = as_bytes(scratch) + areas.members, shift(words, areas.counts)
-    lower, upper, nowhere = shift(words, areas.lower), shift(words, areas.upper), _nowhere(tiles)
+    ranking, words, leaps, any_empty = job.ranked.job, integers(scratch), job.leaps != 0, 0
+    tiles, results, least = (
+        ranking.tiling.tiles,
+        ranking.tiling.finishing.job,
+        ranking.tiling.min_count,
+    )
+    items, counts = shift(words, ranking.areas.items), shift(words, ranking.areas.counts)
+    lower, upper = shift(words, ranking.areas.lower), shift(words, ranking.areas.upper)
+    rank_of, stretches = shift(scratch, job.areas.ranks), shift(scratch, job.areas.stretches)
+    members, nowhere = as_bytes(scratch) + job.areas.members, job.nowhere
     q, ranked, low, high = results.q[0], 0, 0, 0
     for unit in range(start, stop):
-        present, has_gaps = _rank_cells(job, scratch, unit, data)
+        present = call(job.ranked.rank, ranking, words, unit, data)
+        has_gaps = present < cell_count(tiles, unit)
+        for cell in range(tiles.planes.size * tiles.plane_pitch if has_gaps else 0):
+            rank_of[cell] = nowhere
+        for rank in range(present):
+            rank_of[items[opaque(rank)] & CELL] = rank
         corner, (lines, n) = first_result(tiles, unit), extent(tiles, unit)
         line_step, step = tiles.rows.out, tiles.columns.out
         if job.upright:
@@ -249,47 +185,25 @@ def slide_windows(
                     stretches[there[entering[nth]] >> LEAP_BITS] += 1
                 here = there if turn or line else here
 
-                i, first, second = n - 1 - turn if backwards else turn, -1, -1
-                counts[i] = count if count >= job.tiling.min_count else 0
-                if count >= job.tiling.min_count:
+                i, first, second = n - 1 - turn if backwards else turn, 0, 0
+                if count >= least:
                     if count != ranked:
                         ranked = count
                         low, high, _ = ranks(count, q, results.method)
                     cursor, below, word = seek(members, stretches, leaps, cursor, below, low)
-                    first = second = items[cursor + nth_bit(word, low - below)] & CELL
+                    first = second = cursor + nth_bit(word, low - below)
                     if high > low:
                         cursor, below, word = seek(members, stretches, leaps, cursor, below, high)
-                        second = items[cursor + nth_bit(word, high - below)] & CELL
-                    lower[i], upper[i] = keys[first], keys[second]
-                if index.address:
-                    index[2 * (place + i * step)], index[2 * (place + i * step) + 1] = first, second
-            if index.address:
-                call(job.locate, tiles, unit, index + 2 * place, step, n)
-            found = lower, upper, counts
-            any_empty |= write_line(job.tiling.finishing, 0, place, step, n, found, out)
+                        second = cursor + nth_bit(word, high - below)
+                lower[i], upper[i], counts[i] = first, second, count if count >= least else 0
+            any_empty |= call(job.ranked.write, ranking, words, place, step, n, out)
     return any_empty
 
 
-def _find_outline(window: Windows) -> list[np.ndarray]:
-    """List the coordinates of its cells, and then of each edge: top, bottom, left and right."""
-    footprint, found = window.cells, []
-    for axis in (1, 2):
-        zero = np.int8(0)
-        changes = np.diff(footprint.astype(np.int8), axis=axis, prepend=zero, append=zero)
-        found += [np.delete(changes, -1, axis) > 0, np.delete(changes, 0, axis) < 0]
-    return [np.argwhere(chosen) for chosen in (footprint, *found)]
-
-
-_outline = planner(_find_outline, remembered=4)
-
-
 def plan(filtering: Filtering) -> Launch:
-    spanned = filtering.spanned or [*range(len(filtering.shape))][-1:]
-    axes: list[int | None] = [None, None, None, *spanned][-3:]
+    axes = filtering.spanned_or_last
     window = filtering.window_over(axes)
-    _, height, width = window.size
-    is_large = math.prod(window.size) > 2**16  # and so not worth its memory
-    outline = (_find_outline if is_large else _outline)(window)
+    (_, height, width), outline = window.size, outline_of(window)
     if height == 1:
         rows, columns = 1, max(tuning.LINE_WINDOWS * width, tuning.LEAST_LINE)
     else:
@@ -298,36 +212,17 @@ def plan(filtering: Filtering) -> Launch:
     while rows * columns > max(_MOST_EXCHANGES // exchanged, 1):
         rows, columns = -(-rows // 2), -(-columns // 2)
     tiled = tiling(filtering, axes, rows, columns, 8)
-    tiles, cells, room = tiled.tiles, tiled.cells, tiled.cells + 2 * 2**LEAP_BITS
-    if room > CELL:
-        raise MemoryError(
-            f"a window of shape {filtering.windows.size} needs tiles of over 2**31 cells"
-        )
-
+    (ranked, size), tiles, cells = ranked_tiles(filtering, tiled), tiled.tiles, tiled.cells
     pitches = np.array([tiles.plane_pitch, tiles.pitch, 1], np.int64)
     listed, top, bottom, left, right = (each @ pitches for each in outline)
     down, across = Edges(top, bottom, len(top), tiles.pitch), Edges(left, right, len(left), 1)
     upright = down.size <= across.size and tiles.rows.tile > 1
     along, over = (down, across) if upright else (across, down)
-    line = 8 * max(tiles.rows.tile, tiles.columns.tile)
-    sizes = Areas(
-        keys=8 * cells,
-        flags=8 * cells,
-        staged=tiled.staged_bytes(filtering.dtype.itemsize),
-        items=8 * cells,
-        tally=TALLY_BYTES,
-        stack=stack_bytes(cells),
-        ranks=4 * cells,
-        members=room,
-        stretches=4 * (room >> LEAP_BITS),
-        lower=line,
-        upper=line,
-        counts=line,
-    )
-    areas, scratch = lay_out(sizes)
+    stretches = (cells >> LEAP_BITS) + 1
+    nowhere = stretches << LEAP_BITS
+    areas, scratch = lay_out(Areas(size, 4 * cells, nowhere + WORD, 4 * (stretches + 1)))
     # Data can make the cursor cross a whole tile at each step, which must not dwarf the step.
     leaps = cells > tuning.LEAP_CELLS * along.size
-    sort, locate = sort_cells.compile(tally="i4"), locate_cells.compile()
-    job = Job(tiled, sort, locate, listed, len(listed), upright, along, over, leaps, areas)
+    job = Job(ranked, listed, len(listed), upright, along, over, leaps, nowhere, areas)
     work = max(math.prod(filtering.shape) * max(256, 8 * along.size), 128 * tiled.units * cells)
     return Launch(slide_windows.compile(scratch="i4"), job, tiled.units, work, scratch)

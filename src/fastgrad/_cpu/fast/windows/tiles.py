@@ -1,7 +1,8 @@
 """Cutting `x` into tiles, and loading one as keys, with the margin that its windows reach.
 
 A tile gives results for some rows by some columns of one plane. In scratch it is an array of cells:
-(the window's planes, rows, `pitch`). A flag beside each key is 1 where the entry is present.
+(the window's planes, rows, `pitch`). Planes stand for all other axes that a window spans. A flag
+beside each key is 1 where the entry is present.
 """
 
 import math
@@ -19,7 +20,7 @@ from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import copy_bytes
 from fastgrad._cpu.fast.select.encode import read_vector, traits_of
 from fastgrad._cpu.fast.select.finish import Finishing, finishing
-from fastgrad._cpu.fast.vector import Bytes, Pointer
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, Table
 from fastgrad._cpu.fast.vector.pointers import (
     VECTOR_BYTES,
     as_bytes,
@@ -28,11 +29,12 @@ from fastgrad._cpu.fast.vector.pointers import (
     retype,
     shift,
 )
-from fastgrad._cpu.fast.vector.simd import blend, count_true, lane_numbers, splat, store
+from fastgrad._cpu.fast.vector.simd import blend, count_true, lane_numbers, load, splat, store
 from fastgrad._cpu.fast.walk import Walk, offsets, split, walk
 from fastgrad._math import positions
 from fastgrad._math.keys import Code, code_for
 from fastgrad._math.positions import CONSTANT, OUTSIDE, footprint_text
+from fastgrad._runtime.plans import planner
 from fastgrad._runtime.rebinding import rebound
 
 source = rebound(positions.source, inline)
@@ -47,16 +49,22 @@ class Filtering(NamedTuple):
     where_strides: Shape | None
     windows: Windows
     selection: Selection
+    return_index: bool
     channels: int = 1  # neighbours along the last axis that belong to one position
 
     @property
     def spanned(self) -> list[int]:
         return [axis for axis, size in enumerate(self.windows.size) if size > 1]
 
+    @property
+    def spanned_or_last(self) -> list[int | None]:
+        """Return the axes of a tile that has no others than it needs."""
+        return [None, None, *(self.spanned or [*range(len(self.shape))][-1:])]
+
     def window_over(self, axes: Sequence[int | None]) -> Windows:
-        """Return the bare window over a tile's three axes, which include those that it spans."""
-        size = tuple([1 if a is None else self.windows.size[a] for a in axes])
-        return Windows(size, (), self.windows.footprint, 0, 0)
+        """Return the bare window as planes, rows and columns. `axes` has all that it spans."""
+        *planes, rows, columns = [1 if a is None else self.windows.size[a] for a in axes]
+        return Windows((math.prod(planes), rows, columns), (), self.windows.footprint, 0, 0)
 
     def interleaved(self) -> "Filtering":
         """Merge channels along the last axis into the spanned axis before, if they can be."""
@@ -70,7 +78,8 @@ class Filtering(NamedTuple):
         windows = self.windows._replace(size=cells.shape, before=before, footprint=text)
         strides, where = (s and (*s[:-2], s[-1]) for s in (self.strides, self.where_strides))
         shape = (*self.shape[:-2], self.shape[-2] * channels)
-        return Filtering(shape, strides or (), self.dtype, where, windows, self.selection, channels)
+        layout = shape, strides or (), self.dtype, where
+        return Filtering(*layout, windows, self.selection, self.return_index, channels)
 
 
 class Axis(NamedTuple):
@@ -84,9 +93,19 @@ class Axis(NamedTuple):
     out: int  # in elements
 
 
+_LENGTH, _SIZE, _BEFORE, _, _, _X, _WHERE, _OUT, _AXIS_WORDS = range(9)
+
+
+class Planes(NamedTuple):
+    results: Walk
+    size: int  # of the window
+    rank: int
+    axes: Table  # the words of an `Axis` for each, the last one first
+
+
 class Tiles(NamedTuple):
     outer: Walk  # over the other axes, in x, where and the results
-    planes: Axis
+    planes: Planes
     rows: Axis
     columns: Axis
     pitch: int
@@ -101,7 +120,7 @@ class Tiles(NamedTuple):
 def tile_at(tiles: Tiles, unit: int) -> tuple[int, int, int, int]:
     """Return the tile's step of the outer walk, and its first plane, row and column."""
     rest, across = split(unit, tiles.columns.tiles)
-    rest, plane = split(rest, tiles.planes.tiles)
+    rest, plane = split(rest, tiles.planes.results.size)
     outer, down = split(rest, tiles.rows.tiles)
     return outer, plane, down * tiles.rows.tile, across * tiles.columns.tile
 
@@ -116,7 +135,7 @@ def extent(tiles: Tiles, unit: int) -> tuple[int, int]:
 @inline
 def first_result(tiles: Tiles, unit: int) -> int:
     outer, plane, row, column = tile_at(tiles, unit)
-    corner = offsets(tiles.outer, outer)[2] + plane * tiles.planes.out
+    corner = offsets(tiles.outer, outer)[2] + offsets(tiles.planes.results, plane)[0]
     return corner + row * tiles.rows.out + column * tiles.columns.out
 
 
@@ -124,6 +143,37 @@ def first_result(tiles: Tiles, unit: int) -> int:
 def cell_extent(tiles: Tiles, unit: int) -> tuple[int, int]:
     height, width = extent(tiles, unit)
     return height + tiles.rows.size - 1, width + tiles.columns.size - 1
+
+
+@inline
+def cell_count(tiles: Tiles, unit: int) -> int:
+    height, width = cell_extent(tiles, unit)
+    return tiles.planes.size * height * width
+
+
+@inline
+def _line_at(tiles: Tiles, plane: int, depth: int, row: int) -> tuple[bool, int, int, int]:
+    """Say whether a line of cells has a source, and where that lies in x, where and the results."""
+    rows, planes = tiles.rows, tiles.planes
+    at = source(row - rows.before, rows.length, tiles.mode)
+    inside, in_x, in_where, in_out = at != OUTSIDE, at * rows.x, at * rows.where, at * rows.out
+    for nth in range(planes.rank):
+        axis = planes.axes + nth * _AXIS_WORDS
+        (plane, own), (depth, cell) = split(plane, axis[_LENGTH]), split(depth, axis[_SIZE])
+        at = source(own - axis[_BEFORE] + cell, axis[_LENGTH], tiles.mode)
+        inside &= at != OUTSIDE
+        in_x += at * axis[_X]
+        in_where += at * axis[_WHERE]
+        in_out += at * axis[_OUT]
+    return inside, in_x, in_where, in_out
+
+
+@inline
+def _column_at(tiles: Tiles, column: int) -> int:
+    """Return its source, which is negative if it has none."""
+    position, channel = column // tiles.channels, column % tiles.channels
+    at = source(position, tiles.columns.length // tiles.channels, tiles.mode)
+    return OUTSIDE if at == OUTSIDE else at * tiles.channels + channel
 
 
 @inline
@@ -140,9 +190,7 @@ def _stage(out: Pointer, line: Bytes, stride: int, start: int, n: int, tiles: Ti
             out[inside + i] = shift(first, opaque(i) * stride)[0]
     for nth in range(inside + n - beyond):
         i = opaque(nth if nth < inside else beyond + nth - inside)
-        position, channel = (start + i) // tiles.channels, (start + i) % tiles.channels
-        at = max(source(position, length // tiles.channels, tiles.mode), 0)
-        out[i] = retype(line + (at * tiles.channels + channel) * stride, out)[0]
+        out[i] = retype(line + max(_column_at(tiles, start + i), 0) * stride, out)[0]
 
 
 @kernel
@@ -165,18 +213,17 @@ def load_tile(
     has_cval, missing, outside = tiles.mode == CONSTANT, splat(keys, 0), 0
     for line in range(planes.size * height):
         depth, down = split(line, height)
-        p = source(plane - planes.before + depth, planes.length, tiles.mode)
-        r = source(row - rows.before + down, rows.length, tiles.mode)
+        inside, line_in_x, line_in_where, _ = _line_at(tiles, plane, depth, row + down)
         first = depth * tiles.plane_pitch + down * tiles.pitch
         left = right = width  # what is not between them lies outside
-        if p != OUTSIDE and r != OUTSIDE:
+        if inside:
             left, right = 0, width
             if tiles.mode >= CONSTANT:
                 left, right = min(max(-start, 0), width), min(columns.length - start, width)
-            values = data.x + (in_x + p * planes.x + r * rows.x)
+            values = data.x + (in_x + line_in_x)
             _stage(staged, values, columns.x, start, width, tiles)
             if traits.masked:
-                kept = data.where + (in_where + p * planes.where + r * rows.where)
+                kept = data.where + (in_where + line_in_where)
                 _stage(mask, kept, columns.where, start, width, tiles)
             ahead = values + (2 * rows.x + start * columns.x)
             for i in range(0, width, lanes):
@@ -193,23 +240,49 @@ def load_tile(
     return 1 if count_true(missing) or (outside and not has_cval) else 0
 
 
+@kernel
+def place_cells(tiles: Tiles, unit: int, places: Integers) -> int:
+    """Give each cell its flat position in `x`, or -1. One more line after them is scratch."""
+    (outer, plane, row, column), (height, width) = tile_at(tiles, unit), cell_extent(tiles, unit)
+    corner, columns = offsets(tiles.outer, outer)[2], tiles.columns
+    in_line, far_outside = places + tiles.planes.size * tiles.plane_pitch, -(2**61)
+    for i in range(width):
+        at = column - columns.before + opaque(i)
+        at = at if 0 <= at < columns.length else _column_at(tiles, at)
+        in_line[i] = at * columns.out if at >= 0 else far_outside
+    for line in range(tiles.planes.size * height):
+        depth, down = split(line, height)
+        inside, _, _, first = _line_at(tiles, plane, depth, row + down)
+        start = splat(places, corner + first if inside else far_outside)
+        to = places + (depth * tiles.plane_pitch + down * tiles.pitch)
+        for i in range(0, width, places.lanes):
+            place = load(in_line + i) + start
+            store(to + i, place | (place < 0))
+    return 0
+
+
 class Tiling(NamedTuple):
     """The first step and the last, which every algorithm shares."""
 
     tiles: Tiles
     load: Annotated[Any, load_tile]
+    place: Annotated[Any, place_cells]  # if positions are wanted
     finishing: Finishing
     min_count: int
 
     @property
     def units(self) -> int:
         tiles = self.tiles
-        return tiles.outer.size * tiles.planes.tiles * tiles.rows.tiles * tiles.columns.tiles
+        return tiles.outer.size * tiles.planes.results.size * tiles.rows.tiles * tiles.columns.tiles
 
     @property
     def cells(self) -> int:
         """Count those of a tile, with room for the last vector."""
         return self.tiles.planes.size * self.tiles.plane_pitch + VECTOR_BYTES
+
+    @property
+    def place_bytes(self) -> int:
+        return 8 * (self.cells + self.tiles.pitch) if self.place else 0
 
     def staged_bytes(self, itemsize: int) -> int:
         return (self.tiles.pitch + VECTOR_BYTES) * (itemsize + 1)
@@ -218,8 +291,8 @@ class Tiling(NamedTuple):
 def tiling(
     filtering: Filtering, axes: Sequence[int | None], rows: int, columns: int, key_size: int
 ) -> Tiling:
-    """Plan tiles of at most so many results. `axes` are those of the planes, rows and columns."""
-    shape, strides, dtype, where_strides, windows, selection, channels = filtering
+    """Plan tiles of at most so many results. The last two `axes` are the rows and columns."""
+    shape, strides, dtype, where_strides, windows, selection, return_index, channels = filtering
     steps = strides, where_strides or (0,) * len(shape), contiguous_strides(shape, 1)
 
     def axis(a: int | None, most: int) -> Axis:
@@ -229,7 +302,10 @@ def tiling(
         window, own = (windows.size[a], windows.before[a]), [step[a] for step in steps]
         return Axis(shape[a], *window, -(-shape[a] // count), count, *own)
 
-    planes, down, across = map(axis, axes, (1, rows, columns))
+    down, across = axis(axes[-2], rows), axis(axes[-1], columns)
+    leading = [axis(a, 1) for a in axes[:-2] if a is not None]
+    results, depth = walk([(a.length, a.out) for a in leading]), math.prod(a.size for a in leading)
+    planes = Planes(results, depth, len(leading), np.array(leading[::-1], np.int64))
     outer = walk([dim for a, dim in enumerate(zip(shape, *steps, strict=True)) if a not in axes])
     pitch = odd_lines((across.tile + across.size - 1) * key_size) // key_size
     cval = code_for(dtype, windows.cval).nodata
@@ -237,6 +313,25 @@ def tiling(
     code = code_for(dtype, selection.nodata)
     tiles = Tiles(outer, planes, down, across, *margins, code, channels)
     key, traits = f"i{key_size}", traits_of(dtype, selection, where_strides is not None)
-    load = load_tile.compile(keys=key, flags=key, staged=f"i{dtype.itemsize}", traits=traits)
+    loader = load_tile.compile(keys=key, flags=key, staged=f"i{dtype.itemsize}", traits=traits)
     finish = finishing(selection, dtype, math.prod(shape), key)
-    return Tiling(tiles, load, finish, selection.min_count)
+    place = place_cells.compile() if return_index else None
+    return Tiling(tiles, loader, place, finish, selection.min_count)
+
+
+def _find_outline(window: Windows) -> list[np.ndarray]:
+    footprint, found = window.cells, []
+    for axis in (1, 2):
+        zero = np.int8(0)
+        changes = np.diff(footprint.astype(np.int8), axis=axis, prepend=zero, append=zero)
+        found += [np.delete(changes, -1, axis) > 0, np.delete(changes, 0, axis) < 0]
+    return [np.argwhere(chosen) for chosen in (footprint, *found)]
+
+
+_remembered_outline = planner(_find_outline, remembered=4)
+
+
+def outline_of(window: Windows) -> list[np.ndarray]:
+    """List the coordinates of its cells, and then of each edge: top, bottom, left and right."""
+    is_large = math.prod(window.size) > 2**16  # and so not worth its memory
+    return (_find_outline if is_large else _remembered_outline)(window)
