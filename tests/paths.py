@@ -1,12 +1,23 @@
 """Thresholds for the `tune` fixture, which force each tuned path of the CPU on small arrays."""
 
 THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1, "SHARED_WORK": 0}
-NETWORKS = ("NETWORK_ALONG_ROWS", "NETWORK_ACROSS_ROWS")
+NETWORKS = [f"{kind}_{way}_ROWS" for kind in ("NETWORK", "BISECTED") for way in ("ALONG", "ACROSS")]
+ALWAYS, NEVER = (dict.fromkeys((1, 2, 4, 8), n) for n in (0, 2**62))
 NO_NETWORK = {name: {2: 0, 4: 0, 8: 0} for name in NETWORKS}
 ANY_NETWORK = {name: {2: 2048, 4: 2048, 8: 2048} for name in NETWORKS}
 SELECTIONS = {
-    "lanes": {**ANY_NETWORK, "PANEL_BYTES": 0, "PANEL_ROW_BYTES": 0},
-    "rows": NO_NETWORK,
+    "lanes": {**ANY_NETWORK, "BISECTED_LENGTH": NEVER, "PANEL_BYTES": 0, "PANEL_ROW_BYTES": 0},
+    "counted lanes": {**ANY_NETWORK, "BISECTED_LENGTH": ALWAYS},
+    "rows": {**NO_NETWORK, "AIMED_BYTES": 0},
+    "bins": {
+        **NO_NETWORK,
+        "BINNED_LENGTH": ALWAYS,
+        "BINNED_QUANTILES": ALWAYS,
+        "BIN_BITS": 4,
+        "BINNED_BATCH": 999,
+        "CHUNK": 37,
+        "ALONE_ACROSS": 99,
+    },
     "bisection": {**NO_NETWORK, "QUICKSELECT_ROUNDS": 0},
     "brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "CHUNK": 37, "BATCH_BYTES": 4096},
     "narrow brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "BRACKET_SIGMAS": 0.1},

@@ -83,6 +83,42 @@ def test_patterns_in_long_slices(missing, n):
     host.check("median", x.T.copy(), 0, return_index=True)
 
 
+def hostile_rows(dtype, n):
+    """Ties, outliers, both ends of the dtype, and values too far from smooth to aim at."""
+    rng, is_float = np.random.default_rng(n), np.dtype(dtype).kind == "f"
+    limits = (np.finfo if is_float else np.iinfo)(dtype)
+    odd = [np.inf, -np.inf, np.nan, limits.smallest_subnormal] if is_float else [limits.max - 1]
+    ends, ramp = np.array([limits.min, limits.max, 0, 1, *odd], dtype), np.arange(n)
+    spread = rng.integers(0, 256, n * ends.itemsize, "u1").view(dtype)
+    yield from (spread, np.sort(spread), np.sort(spread)[::-1], rng.choice(ends, n))
+    yield from (np.full(n, end) for end in ends[:2])
+    yield from (ramp.astype(dtype), (ramp % 3).astype(dtype), (ramp // 7).astype(dtype))
+    smooth = (rng.normal(size=n) * 1000).astype(int).astype(dtype) + rng.random(n).astype(dtype)
+    yield from (smooth, np.where(rng.random(n) < 0.3, rng.choice(ends, n), smooth))
+    yield (2 ** (rng.random(n) * 14)).astype(int).astype(dtype)
+    yield np.where(ramp % 2, smooth, smooth + ends[1] // 2)
+
+
+@pytest.mark.parametrize("path", ["counted lanes", "rows", "bins"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "f4", "f8", "u8"])
+def test_hostile_slices(tune, threads, path, dtype):
+    tune(**SELECTIONS[path])
+    for n in (131, 1000):
+        x = np.stack([*hostile_rows(dtype, n)])
+        kept = Maker(dtype).mask(*x.shape)
+        host.check("nanmedian", x, 1, return_index=True)
+        for q in (0, 0.3, 1, [0.2, 0.7]):
+            host.check("nanquantile", x, q, 1, where=kept, return_index=True, computed=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_a_ladder_of_quantiles_at_the_real_thresholds(dtype):
+    q = np.linspace(0, 1, 101)
+    for x in hostile_rows(dtype, 2**20 + 5):
+        want = np.nanquantile(x, q, method="lower") + x.dtype.type(0)
+        assert_same(fastgrad.nanquantile(x, q, method="lower"), want)
+
+
 def test_a_missed_bracket_is_drawn_again(tune, monkeypatch):
     tune(**SELECTIONS["narrow brackets"])
     seeds = []

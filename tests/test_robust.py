@@ -18,7 +18,7 @@ from tests.table import ROBUST_ROWS, noisy
 
 host = Host()
 PATHS = {name: SELECTIONS[name] for name in ("lanes", "rows", "brackets", "narrow brackets")}
-PATHS["one by one"] = {**PATHS["brackets"], "ALONE_LENGTH": 0, "COUNTED_PART": 50}
+PATHS["one by one"] = {**PATHS["brackets"], "ALONE_LENGTH": 0}
 CALLS = {
     "nanmad": {},
     "trimmed_mean": {"trim": 0.2},

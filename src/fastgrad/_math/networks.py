@@ -28,7 +28,8 @@ def merging(n: int) -> Network:
     return _merge(range(n))
 
 
-def cleaning(n: int) -> Network:
-    """Sorts a bitonic sequence. `n` is a power of two."""
-    distances = [n >> level for level in range(1, n.bit_length())]
-    return [(i, i + distance) for distance in distances for i in range(n) if not i & distance]
+def cleaning(n: int, first: int = 0) -> Network:
+    """Sorts a bitonic sequence, one half after the other. `n` is a power of two."""
+    half = n // 2
+    pairs = [(i, i + half) for i in range(first, first + half)]
+    return pairs and [*pairs, *cleaning(half, first), *cleaning(half, first + half)]

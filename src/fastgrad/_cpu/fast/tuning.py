@@ -39,18 +39,25 @@ SELECT_WORK = 4  # how many times each byte counts, toward sharing a call among 
 SUMMARY_WORK = 16  # and for a robust statistic
 NETWORK_ALONG_ROWS = {2: 448, 4: 176, 8: 100}
 NETWORK_ACROSS_ROWS = {2: 1024, 4: 416, 8: 160}
+BISECTED_LENGTH = {2: 192, 4: 128, 8: 48}  # from here on, lanes are not sorted for one q,
+BISECTED_ALONG_ROWS = {2: 1024, 4: 448, 8: 208}  # and then they go this far
+BISECTED_ACROSS_ROWS = {2: 1792, 4: 768, 8: 320}
 PANEL_BYTES = 2**14
 PANEL_ROW_BYTES = 512
 GROUP_BYTES = 2**19  # neighbouring slices that are read together stay in cache up to this size
 BRACKET_LENGTH = 2**16  # across rows, or for few slices; otherwise four times as long
 FEW_QUANTILES = 16  # more get no brackets, and share one scan for their positions
+BINNED_QUANTILES = {1: 2, 2: 3, 4: 11, 8: 11}  # by the bytes in a value
+BINNED_LENGTH = {1: 2**15, 2: 2**17, 4: 2**20, 8: 2**19}  # or a quarter as long for few slices
+BINNED_BATCH = 2**22  # entries
+BIN_BITS = 14
 BRACKET_SIGMAS = 4.0
 ALONE_LENGTH = 2**20  # from here on, a robust statistic takes one slice at a time,
 ALONE_ACROSS = 4  # unless more than so many lie across the same rows
 TAIL_SHARE = 0.0075  # of the survivors at each end, which a digest holds for later rounds
-COUNTED_PART = 2**22  # entries that are worth a histogram of their own
 CHUNK = 2**13
 BATCH_BYTES = 2**22
+AIMED_BYTES = 1536  # of keys, from which a quickselect counts before it partitions
 QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no input can slow
 
 # Groups

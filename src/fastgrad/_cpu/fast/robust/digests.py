@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.dtypes import FLOAT64, INT64
+from fastgrad._core.dtypes import FLOAT64
 from fastgrad._core.records import MIDPOINT
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import inputs_of
@@ -25,7 +25,6 @@ from fastgrad._cpu.fast.select.brackets import (
     OVER_LOW,
     POOLED,
     UNDER_LOW,
-    WORDS,
     Attempt,
     capacity_for,
 )
@@ -128,8 +127,7 @@ class DigestedSlice(LongSlices):
     def _digest(self, lower: float, upper: float) -> Digest | None:
         attempt, terms = _plan(self.layout, self.selection), self.terms(lower, upper)
         data = inputs_of(*self.arrays)
-        bottom, _, top = brackets = np.zeros((3, WORDS), INT64)
-        attempt.draw(data, 0, brackets, 0, terms, 0)
+        bottom, _, top = brackets = attempt.draw(data, 0, 0, terms)[0]
         keys = np.empty(attempt.starts[-1], f"i{self.real.itemsize}")
         bottom[LOW], top[HIGH] = np.iinfo(keys.dtype).min, np.iinfo(keys.dtype).max
         attempt.sift(data, 0, brackets, keys, terms)

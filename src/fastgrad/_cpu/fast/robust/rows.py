@@ -94,7 +94,7 @@ def _pair_at(sample: Any, count: int, first: int, second: int) -> tuple[float, f
     work, spare = shift(scratch, areas.work), shift(scratch, areas.spare)
     search = shift(integers(scratch), areas.search)
     search[0], search[1] = first, second
-    call(runs.quickselect, work, spare, runs.slices.within.size, search, 2, runs.rounds, upcoming)
+    call(runs.quickselect, work, spare, runs.slices.within.size, search, 2, runs.pivoting, upcoming)
     found = found_keys(search, 2)
     return value_of(scratch, found[0]), value_of(scratch, found[1])
 

@@ -1,10 +1,12 @@
-"""Medians and quantiles, by one of three algorithms.
+"""Medians and quantiles, by one of four algorithms.
 
-`lanes` sorts many short slices at once, `rows` runs a quickselect on each longer one, and
-`brackets` lets all threads share the longest. Each is a driver that puts the same steps in order:
-`load`, `encode`, a `network` or a `quickselect`, `locate`, and `finish`.
+`lanes` takes many short slices at once, and `rows` runs a quickselect on each longer one. All
+threads share the longest: in `bins` for narrow values or many `q`, and else in `brackets`. Each is
+a driver that puts the same steps in order: `load`, `encode`, then a `network`, `bisect` or a
+`quickselect`, then `locate` and `finish`.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from fastgrad._core.backend import Selected, Selection
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import inputs_of, outputs_of, taking_frames
-from fastgrad._cpu.fast.select import brackets, lanes, rows
+from fastgrad._cpu.fast.select import bins, brackets, lanes, rows
 from fastgrad._cpu.fast.select.slicing import Layout, Slicing, layout_of, slicing_of
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
@@ -21,6 +23,8 @@ from fastgrad._runtime.pool import threads_for
 def suits_lanes(slicing: Slicing) -> bool:
     length, size = slicing.length, max(slicing.keyed.itemsize, 2)
     limits = tuning.NETWORK_ACROSS_ROWS if slicing.across else tuning.NETWORK_ALONG_ROWS
+    if lanes.bisects(slicing):
+        limits = tuning.BISECTED_ACROSS_ROWS if slicing.across else tuning.BISECTED_ALONG_ROWS
     fills_lanes = slicing.count >= 4 or length <= 32
     # Planning tabulates the ranks for each q and count, which only many slices repay.
     quantiles = slicing.quantiles
@@ -34,12 +38,24 @@ def suits_brackets(slicing: Slicing, threads: int) -> bool:
     return long and slicing.quantiles <= tuning.FEW_QUANTILES
 
 
+def _suits_bins(slicing: Slicing, threads: int) -> bool:
+    """They read each slice on its own, and scan it again for each position."""
+    size, most = slicing.dtype.itemsize, tuning.FEW_QUANTILES if slicing.return_index else math.inf
+    is_long = slicing.length * (4 if slicing.count < threads else 1) >= tuning.BINNED_LENGTH[size]
+    is_apart = not slicing.slices.framed and (
+        not slicing.across or slicing.count <= tuning.ALONE_ACROSS
+    )
+    return is_long and is_apart and tuning.BINNED_QUANTILES[size] <= slicing.quantiles <= most
+
+
 def _plan(
     layout: Layout, selection: Selection, return_index: bool, threads: int
 ) -> Callable[..., bool]:
     slicing = slicing_of(*layout, selection, return_index)
     if suits_lanes(slicing):
         return lanes.plan(slicing)
+    if _suits_bins(slicing, threads):
+        return bins.plan(slicing, threads)
     if suits_brackets(slicing, threads):
         return brackets.Brackets(slicing)
     return rows.plan(slicing, threads)

@@ -31,26 +31,25 @@ from fastgrad._cpu.fast.select.quickselect import (
 )
 from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys, runs_of
+from fastgrad._cpu.fast.select.samples import Sampler
 from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector import Bytes, Floats, Integers, Pointer, Table
-from fastgrad._cpu.fast.vector.pointers import as_bytes, fetch_add, integers, opaque, retype, shift
+from fastgrad._cpu.fast.vector.pointers import as_bytes, fetch_add, integers, opaque, shift
 from fastgrad._cpu.fast.vector.simd import count_true, load, partition, splat, store, total
 from fastgrad._cpu.fast.vector.structs import Compiled, call
-from fastgrad._cpu.fast.walk import offsets, split
-from fastgrad._cpu.memory import LINE
+from fastgrad._cpu.fast.walk import split
 
 # The words that describe a bracket. The last two are its slice's, and kept in its first bracket.
 LOW, HIGH, UNDER_LOW, OVER_LOW, OVER_HIGH, POOLED, COUNT, IS_SPOILED, WORDS = range(9)
-AT_ONCE = 128  # entries of a sample that are read together
 
 
 class Areas(NamedTuple):
     """The areas of the scratch. Each kernel has its own sizes."""
 
-    staged: int  # or the places of a sample
+    staged: int
     keys: int
     spare: int
-    more: int = 0  # the mask of a sample, or keys that are split in two
+    more: int = 0  # keys that are split in two
     search: int = 0
 
 
@@ -73,56 +72,23 @@ def _pool(job: Batch, which: int, nth: int) -> tuple[int, int]:
     return which * per_slice + start, job.starts[nth + 1] - start
 
 
-@inline
-def _take_sample(
-    job: Batch, sample: Pointer, mask: Bytes, x: Pointer, where: Bytes, seed: int, places: Integers
-) -> int:
-    """Each read misses the cache. With their places known first, many wait at once."""
-    slices = job.runs.slices
-    gap, rest = split(slices.within.size, job.samples)
-    for first in range(0, job.samples, AT_ONCE):
-        n = min(AT_ONCE, job.samples - first)
-        start = first * gap + first * rest // job.samples
-        for i in range(n):
-            seed = seed * 6364136223846793005 + 1442695040888963407
-            at = start + i * gap + ((seed >> 33 & 2**30 - 1) * gap >> 30)
-            places[2 * i], places[2 * i + 1], _ = offsets(slices.within, at)
-        for i in range(n):
-            sample[first + i] = shift(x, places[2 * opaque(i)])[0]
-        for i in range(n if slices.masked else 0):
-            mask[first + i] = where[places[2 * opaque(i) + 1]]
-    return seed
-
-
 @kernel
 def draw(
     start: int,
     stop: int,
     scratch: Pointer,
     job: Batch,
-    data: Inputs,
-    first: int,
+    samples: Pointer,
+    pitch: int,
+    counts: Integers,
     brackets: Integers,
-    seed: int,
-    terms: Floats,
-    like: Pointer,
 ) -> int:
-    """Set the brackets of each slice, from one random entry in each of its `samples` parts.
-
-    `like` gives only the format of the entries.
-    """
-    runs, slices, results, areas = job.runs, job.runs.slices, job.runs.finishing.job, job.areas
-    keys, spare = shift(scratch, areas.keys), shift(scratch, areas.spare)
-    sample, mask = retype(spare, like), as_bytes(scratch) + areas.more
-    search, places = shift(integers(scratch), areas.search), shift(integers(scratch), areas.staged)
-    ends, gap = 2 * results.quantiles, slices.within.size // job.samples
+    """Set the brackets of each slice, from its sample."""
+    runs, results, spare = job.runs, job.runs.finishing.job, shift(scratch, job.areas.spare)
+    search = shift(integers(scratch), job.areas.search)
+    ends, gap = 2 * results.quantiles, runs.slices.within.size // job.samples
     for unit in range(start, stop):
-        in_x, in_where, _ = offsets(slices.kept, first + unit)
-        x, where = retype(data.x + in_x, like), data.where + in_where
-        seed = _take_sample(job, sample, mask, x, where, seed, places)
-        count = read_keys(runs, keys, as_bytes(sample), mask, job.samples, keys.largest)
-        if job.refine.given:
-            count = call(job.refine, keys, keys, job.samples, slices, terms, first + unit)
+        keys, count = samples + unit * pitch, counts[unit]
         likely = max(count * gap, 1)  # entries in the whole slice
         for nth in range(results.quantiles):
             rank, _, _ = ranks(likely, results.q[opaque(nth)], results.method)
@@ -130,13 +96,13 @@ def draw(
             margin = job.margin[0] * (math.sqrt(max(count, 0) * q * (1 - q)) + 2)
             search[2 * nth] = min(max(np.int64(q * count - margin), 0), job.samples - 1)
             search[2 * nth + 1] = min(max(np.int64(q * count + margin), 0), job.samples - 1)
-        call(runs.quickselect, keys, spare, job.samples, search, ends, runs.rounds, keys)
+        call(runs.quickselect, keys, spare, job.samples, search, ends, runs.pivoting, keys)
         found = found_keys(search, ends)
         for nth in range(results.quantiles):
             bracket = brackets + (unit * results.quantiles + opaque(nth)) * WORDS
             bracket[LOW] = found[2 * nth] if search[2 * nth] > 0 else ~keys.largest
             bracket[HIGH] = found[2 * nth + 1] if search[2 * nth + 1] < count - 1 else keys.largest
-            bracket[IS_SPOILED] = 1 if count == SPOILED else 0
+            bracket[IS_SPOILED] = 1 if count < 0 else 0
     return 0
 
 
@@ -243,7 +209,7 @@ def settle(
         if upper >= before and lower < before + pooled and pooled:
             search[0], search[1] = max(lower - before, 0), min(upper - before, pooled - 1)
             pool = pools + at * size
-            call(runs.quickselect, pool, spare, pooled, search, 2, runs.rounds, pool)
+            call(runs.quickselect, pool, spare, pooled, search, 2, runs.pivoting, pool)
         for end in range(2):
             rank = upper if end else lower
             if rank < before:
@@ -282,9 +248,10 @@ class Attempt:
             return Launch(body, job, units, work, scratch)
 
         sample, keys, pool = (count * size + SLACK for count in (samples, chunks.length, capacity))
-        body = draw.compile(scratch=f"i{size}", like=f"u{slicing.dtype.itemsize}")
-        areas = Areas(16 * AT_ONCE, sample, sample, samples, search_bytes(2 * quantiles))
-        self.draw = launch(body, slices, slices * samples * LINE, areas)
+        self.sampler = Sampler(slicing, runs, slices, samples, refine)
+        body = draw.compile(scratch=f"i{size}", samples=f"i{size}")
+        areas = Areas(0, 0, sample, 0, search_bytes(2 * quantiles))
+        self._draw = launch(body, slices, slices * sample * tuning.SELECT_WORK, areas)
 
         body = sift.compile(scratch=f"i{size}", several=quantiles > 2)
         work, areas = slicing.work // slicing.count * slices, Areas(chunks.bytes, keys, keys, keys)
@@ -293,13 +260,18 @@ class Attempt:
         work, areas = self.pool_bytes * tuning.SELECT_WORK, Areas(0, 0, pool, 0, search_bytes(2))
         self.settle = launch(settle.compile(), slices * quantiles, work, areas)
 
+    def draw(self, data: Any, first: int, seed: int, terms: Any) -> np.ndarray:
+        brackets = np.zeros((*self.shape, WORDS), np.int64)
+        samples, counts = self.sampler(data, first, seed, terms)
+        self._draw(samples, samples.shape[1], counts, brackets)
+        return brackets
+
     def __call__(
         self, data: Any, first: int, seed: int, terms: Any
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        brackets = np.zeros((*self.shape, WORDS), np.int64)
+        brackets = self.draw(data, first, seed, terms)
         ends = np.zeros((*self.shape, 2, 2), np.int64)
         pools = np.empty(self.pool_bytes + SLACK, np.uint8)
-        self.draw(data, first, brackets, seed, terms, 0)
         self.sift(data, first, brackets, pools, terms)
         if self.settle(brackets, pools, ends, self.key_size):
             return None

@@ -10,6 +10,7 @@ from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out, odd_lines
+from fastgrad._cpu.fast.select.bisect import ROWS_AT_ONCE, bisect_column
 from fastgrad._cpu.fast.select.encode import encode_column, encoder
 from fastgrad._cpu.fast.select.finish import Finishing, finishing, write_line
 from fastgrad._cpu.fast.select.load import (
@@ -96,6 +97,7 @@ class Panels(NamedTuple):
     columns: Columns
     longest: int
     ranks: Table  # by quantile and count: the lower and the upper rank
+    bisect: Annotated[Any, bisect_column]  # if given, in place of a sort
     locate: Annotated[Any, locate_in_column]
     finishing: Finishing
 
@@ -134,6 +136,9 @@ def pick_lanes(
     for nth in range(columns.quantiles):
         table = job.ranks + nth * (job.longest + 1) * 2
         to = shift(scratch, areas.picked) + (4 * nth * width + lane)
+        if job.bisect.given:
+            call(job.bisect, column, n + -n % ROWS_AT_ONCE, table, to, width)
+            continue
         lower, upper, lower_rank, upper_rank = pick(column, count, least, most, table)
         store(to, lower)
         store(to + width, upper)
@@ -193,12 +198,15 @@ def columns_of(slicing: Slicing, width: int, height: int, lines: int) -> tuple[C
     return job, scratch
 
 
-def panels(slicing: Slicing, width: int, table: np.ndarray, height: int) -> tuple[Panels, int]:
+def panels(
+    slicing: Slicing, width: int, table: np.ndarray, height: int, bisects: bool = False
+) -> tuple[Panels, int]:
     key, picked = f"i{lane_size(slicing)}", 4 * slicing.quantiles * width * lane_size(slicing)
     columns, scratch = columns_of(slicing, width, height, picked)
     locate = locate_in_column.compile(scratch=key) if slicing.return_index else None
     finish = finishing(slicing.selection, slicing.dtype, slicing.count, key)
-    return Panels(columns, slicing.length, table, locate, finish), scratch
+    bisect = bisect_column.compile(column=key, picked=key) if bisects else None
+    return Panels(columns, slicing.length, table, bisect, locate, finish), scratch
 
 
 class Lanes(NamedTuple):
@@ -278,11 +286,20 @@ def panel_width(slicing: Slicing, key_size: int) -> int:
     return min(max(width // 32 * 32, 32), -(-slicing.count // lanes) * lanes)
 
 
+def bisects(slicing: Slicing) -> bool:
+    """Counting costs as much again for each `q`, where a sort serves them all."""
+    is_one_pair = slicing.real is None and slicing.quantiles == 1
+    return is_one_pair and slicing.length >= tuning.BISECTED_LENGTH[lane_size(slicing)]
+
+
 def plan(slicing: Slicing) -> Launch:
     width = panel_width(slicing, lane_size(slicing))
     table = rank_table(slicing.selection, slicing.length)
-    steps, height = program(slicing.length, int(table.max()) + 1)
-    sorting, scratch = panels(slicing, width, table, height)
+    if bisects(slicing):
+        steps, height = np.empty(0, np.int64), slicing.length + ROWS_AT_ONCE
+    else:
+        steps, height = program(slicing.length, int(table.max()) + 1)
+    sorting, scratch = panels(slicing, width, table, height, bisects(slicing))
     results = walk(slicing.results), (*last_axis(slicing.results), 0)[1]
     job = Job(lanes_of(slicing, sorting.columns, steps, height), sorting, *results)
     body = select_lanes.compile(scratch=f"i{lane_size(slicing)}", return_index=slicing.return_index)

@@ -29,7 +29,9 @@ def sort_column(column: Pointer, steps: Table, count: int) -> int:
         step = steps + i * 5
         kind, a, b, stride = step[0], column + step[1] * lanes, column + step[2] * lanes, step[3]
         span = step[4] * lanes
-        if kind == CLEAN16:
+        if kind == CLEAN16 and stride == VECTOR_BYTES:  # which then needs no register for a row
+            _clean16(a, a + 8 * lanes, VECTOR_BYTES)
+        elif kind == CLEAN16:
             for on in range(0, span, lanes):
                 _clean16(a + on, b + on, stride)
         elif kind == SORT16:

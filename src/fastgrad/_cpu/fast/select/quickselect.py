@@ -1,13 +1,17 @@
 """Finding the keys at several ranks, by partitioning vectors back and forth between two buffers."""
 
+from typing import Any
+
 import numpy as np
 
 from fastgrad._cpu.fast.compiler import inline, kernel
+from fastgrad._cpu.fast.select.aim import Pivoting, keep_between, range_round
 from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, simd
 from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, opaque, prefetch, retype
 
 SLACK = 8 * VECTOR_BYTES  # how far past its last key each buffer is read
 _sort2, _sort4, _sort8 = map(simd.sorter, (2, 4, 8))
+_REACH = 3  # ranks of a sample on each side of one, which tell how dense the values are
 _FRAME = 8  # words in a postponed segment
 
 
@@ -88,15 +92,29 @@ def _aim(first: int, last: int, n: int, samples: int) -> int:
 
 
 @inline
-def _pivot(sample: Pointer, keys: Pointer, n: int, least: int, most: int, random: int) -> int:
-    """Choose a pivot for seeking the ranks from `least` to `most`."""
+def _sort_sample(sample: Pointer, keys: Pointer, n: int, random: int) -> int:
+    """Return how many vectors it has."""
     if n > 32 * keys.lanes:
         _draw(sample, keys, n, 4, random)
         _sort4(sample)
-        return _at_rank(sample, 4, _aim(least, most, n, 4 * keys.lanes))
+        return 4
     _draw(sample, keys, n, 2, random)
     _sort2(sample)
-    return _at_rank(sample, 2, _aim(least, most, n, 2 * keys.lanes))
+    return 2
+
+
+@inline
+def _near(sample: Pointer, vectors: int, rank: int, n: int) -> tuple[Any, bool]:
+    """Return what `range_round` needs of the sample, and whether it is free of ties there."""
+    size = vectors * sample.lanes
+    own = np.int64(rank / n * size)
+    first = min(max(own - _REACH, 0), size - 2 * _REACH - 1)
+    low = high = _at_rank(sample, vectors, first)
+    is_smooth = True
+    for nth in range(1, 2 * _REACH + 1):
+        key = _at_rank(sample, vectors, first + nth)
+        is_smooth, high = is_smooth & (high < key < sample.largest), key
+    return (low, _at_rank(sample, vectors, own), high, 2 * _REACH * n / size), is_smooth
 
 
 @inline
@@ -118,7 +136,7 @@ def quickselect(
     n: int,
     search: Integers,
     wanted: int,
-    rounds: int,
+    job: Pivoting,
     upcoming: Bytes,
 ) -> int:
     """Fill in `search` for its `wanted` ranks, which come in any order. Both buffers change.
@@ -130,25 +148,41 @@ def quickselect(
     sample, lanes = retype(stack + _FRAME * wanted, keys), keys.lanes
     for i in range(wanted):
         order[opaque(i)] = i
-    # A segment: its keys lie from `start` to `stop`, are from `low` to `high`, and hold the ranks
-    # that `order` lists from `first` to `last`. The parity of `depth` says which buffer it is in.
+    # A segment has the ranks from `start` to `stop`, and keys from `low` to `high`. `order` lists
+    # those wanted from `first` to `last`. It lies `at` a place in the buffer of `depth`'s parity.
     start, stop, low, high = 0, n, ~keys.largest, keys.largest
-    first, last, depth, postponed, random = 0, wanted, 0, 0, n
+    first, last, depth, postponed, random, at = 0, wanted, 0, 0, n, 0
+    aimed = job.aimed
     while True:
         source, target = (spare, keys) if depth & 1 else (keys, spare)
-        segment, length = source + start, stop - start
+        segment, length = source + at, stop - start
         if low < high and length > 8 * lanes:
-            if depth < rounds:
+            if depth < job.rounds:
                 least, most = stop, start
                 for i in range(first, last):
                     rank = ranks[order[opaque(i)]]
                     least, most = min(least, rank), max(most, rank)
                 random = random * 6364136223846793005 + 1442695040888963407
-                pivot = _pivot(sample, segment, length, least - start, most - start, random)
+                vectors = _sort_sample(sample, segment, length, random)
+                aim = _aim(least - start, most - start, length, vectors * lanes)
+                pivot, is_smooth = _at_rank(sample, vectors, aim), False
+                if aimed <= length < 2**30 and most - least <= 1:
+                    near, is_smooth = _near(sample, vectors, least - start, length)
+                    aimed = aimed if is_smooth else max(aimed, length >> 2)  # ties seldom go away
+                if is_smooth:
+                    a, b = range_round(job, segment, length, least - start, near, upcoming)
+                    a, b = min(max(a, low), high), min(max(b, low), high)
+                    under, kept = keep_between(target + at, segment, length, a, b)
+                    upcoming += length * keys.itemsize
+                    if start + under <= least and most < start + under + kept:
+                        start, stop, low, high = start + under, start + under + kept, a, b
+                        depth += 1
+                        continue
+                    pivot = a if least < start + under else b
             else:
                 pivot = (low >> 1) + (high >> 1) + 1
             pivot = min(max(pivot, low + 1), high)
-            middle = start + split_keys(target + start, segment, length, pivot, upcoming)
+            middle = start + split_keys(target + at, segment, length, pivot, upcoming)
             upcoming += length * (keys.itemsize >> 1)
             depth += 1
             cut = first
@@ -157,12 +191,12 @@ def quickselect(
                 order[i], order[cut] = order[cut], item
                 cut += ranks[item] < middle
             if cut == first:
-                start, low = middle, pivot
+                at, start, low = at + middle - start, middle, pivot
                 continue
             if cut < last:
                 frame = stack + _FRAME * postponed
                 frame[0], frame[1], frame[2], frame[3] = middle, stop, pivot, high
-                frame[4], frame[5], frame[6] = cut, last, depth
+                frame[4], frame[5], frame[6], frame[7] = cut, last, depth, at + middle - start
                 postponed += 1
             stop, high, last = middle, pivot - 1, cut
             continue
@@ -171,12 +205,12 @@ def quickselect(
         for i in range(first, last):
             item, under = order[i], start
             key = _at_rank(sample, vectors, ranks[item] - start) if vectors else low
-            for at in range(0, vectors * lanes, lanes):
-                under += simd.count_true(simd.load(sample + at) < key)
+            for lane in range(0, vectors * lanes, lanes):
+                under += simd.count_true(simd.load(sample + lane) < key)
             found[item], smaller[item] = key, under
         if not postponed:
             return 0
         postponed -= 1
         frame = stack + _FRAME * postponed
         start, stop, low, high = frame[0], frame[1], frame[2], frame[3]
-        first, last, depth = frame[4], frame[5], frame[6]
+        first, last, depth, at = frame[4], frame[5], frame[6], frame[7]

@@ -52,7 +52,7 @@ def select_in_run(
         for nth in range(results.quantiles):
             lower, upper, _ = ranks(count[0], results.q[nth], results.method)
             search[2 * nth], search[2 * nth + 1] = lower, upper
-        call(runs.quickselect, keys, spare, n, search, ends, runs.rounds, ahead)
+        call(runs.quickselect, keys, spare, n, search, ends, runs.pivoting, ahead)
     if index.address and count[0] > 0:
         step, table = job.locating, shift(integers(scratch), areas.table)
         call(step.locate, step.job, source, mask, n, search, index, which, keys, table)

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Any, NamedTuple
 
+from fastgrad._core.dtypes import kind
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Outputs
 from fastgrad._cpu.fast.compiler import inline
+from fastgrad._cpu.fast.select.aim import Pivoting
 from fastgrad._cpu.fast.select.encode import encode_run, encoder
 from fastgrad._cpu.fast.select.finish import Finishing, finishing, write_line
 from fastgrad._cpu.fast.select.quickselect import quickselect
@@ -19,7 +21,7 @@ class Runs(NamedTuple):
     slices: Slices
     code: Code
     encode: Annotated[Any, encode_run]
-    rounds: int
+    pivoting: Pivoting
     quickselect: Annotated[Any, quickselect]
     finishing: Finishing
 
@@ -33,7 +35,10 @@ def runs_of(slicing: Slicing) -> Runs:
     key = f"i{key_size(slicing)}"
     encode, select = encoder(encode_run, slicing, key), quickselect.compile(keys=key, spare=key)
     finish = finishing(slicing.selection, slicing.keyed, slicing.count, "i8")
-    return Runs(slicing.slices, slicing.code, encode, tuning.QUICKSELECT_ROUNDS, select, finish)
+    floating, is_narrow = kind(slicing.keyed) == "f", slicing.keyed.itemsize < key_size(slicing)
+    aimed = 2**62 if floating and is_narrow else tuning.AIMED_BYTES // key_size(slicing)
+    pivoting = Pivoting(tuning.QUICKSELECT_ROUNDS, max(aimed, 128), floating)
+    return Runs(slicing.slices, slicing.code, encode, pivoting, select, finish)
 
 
 @inline

@@ -8,6 +8,7 @@ from fastgrad._cpu.fast.vector.pointers import PointerType
 Pointer: TypeAlias = Annotated[Any, PointerType]
 Bytes: TypeAlias = Annotated[Any, PointerType("u1")]
 Integers: TypeAlias = Annotated[Any, PointerType("i8")]
+Counters: TypeAlias = Annotated[Any, PointerType("i4")]
 Table: TypeAlias = Annotated[Any, PointerType("i8", frozen=True)]
 Floats: TypeAlias = Annotated[Any, PointerType("f8")]
 Vector: TypeAlias = Any

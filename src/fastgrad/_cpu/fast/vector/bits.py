@@ -37,3 +37,9 @@ def nth_bit(word: Any, nth: Any) -> Definition:
 def bit_length(word: Any) -> Definition:
     """The word is read as an unsigned number."""
     return types.int64, lambda b, word: b.sub(I64(64), b.ctlz(word, ir.IntType(1)(0)))
+
+
+@primitive(types.Integer)
+def lowest_bit(word: Any) -> Definition:
+    """Return its place, or 64 if there is none."""
+    return types.int64, lambda b, word: b.cttz(word, ir.IntType(1)(0))

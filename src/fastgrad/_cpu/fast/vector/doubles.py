@@ -199,17 +199,18 @@ def _as_key(b: Builder, real: Value, size: int) -> Value:
     return b.select(negative, b.sub(bits.type(-(2 ** (8 * size - 1))), bits), bits)
 
 
-@primitive(PointerType, WideType)
-def key_of(like: PointerType, numbers: WideType) -> Definition:
+@variadic
+def key_of(like: PointerType, numbers: Any) -> Definition:
     """Return the key of the nearest float. A NaN gives the largest key."""
-    size = like.itemsize
+    size, is_wide = like.itemsize, isinstance(numbers, WideType)
 
     def emit(b: Builder, p: Value, value: Value) -> Value:
         real = b.fptrunc(value, alike(_REALS[size], value))
         key = _as_key(b, real, size)
-        return b.select(b.fcmp_unordered("uno", real, real), key.type(2 ** (8 * size - 1) - 1), key)
+        key = b.select(b.fcmp_unordered("uno", real, real), key.type(2 ** (8 * size - 1) - 1), key)
+        return key if is_wide else b.sext(key, I64)
 
-    return VectorType(size), emit
+    return VectorType(size) if is_wide else types.int64, emit
 
 
 @primitive(PointerType, VectorType)

@@ -247,6 +247,12 @@ def true_lanes(mask: VectorType) -> Definition:
     return types.int64, _bitmask
 
 
+@primitive(VectorType, types.Integer, of=operator.rshift)
+def _shift_down(vector: VectorType, bits: Any) -> Definition:
+    """Lanes are read as unsigned numbers."""
+    return vector, lambda b, value, bits: b.lshr(value, _spread(b, bits, vector))
+
+
 @primitive(VectorType, VectorType)
 def smaller(vector: VectorType, other: VectorType) -> Definition:
     return vector, _smaller
@@ -314,17 +320,24 @@ def network(comparators: Sequence[tuple[int, int]]) -> Any:
 
     Half of the vectors lie `step` bytes apart from `first` on, and half from `second` on.
     """
-    half = (max(map(max, comparators)) + 1) // 2
+    last_use = {row: nth for nth, pair in enumerate(comparators) for row in pair}
+    half = len(last_use) // 2
 
     @primitive(PointerType, PointerType, types.Integer)
     def run(first: PointerType, second: PointerType, step: Any) -> Definition:
+        vector = _vector_of(first).llvm
+
         def emit(b: Builder, p: Value, q: Value, step: Value) -> None:
             places = [b.gep(base, [b.mul(step, I64(i))]) for base in (p, q) for i in range(half)]
-            rows = [read(b, place, _vector_of(first).llvm, _ZERO) for place in places]
-            for i, j in comparators:
-                rows[i], rows[j] = _smaller(b, rows[i], rows[j]), _larger(b, rows[i], rows[j])
-            for place, row in zip(places, rows, strict=True):
-                _write(b, place, row)
+            rows: dict[int, Value] = {}
+            for nth, (i, j) in enumerate(
+                comparators
+            ):  # late reads and early writes spare registers
+                x, y = (rows.get(k) or read(b, places[k], vector, _ZERO) for k in (i, j))
+                rows[i], rows[j] = _smaller(b, x, y), _larger(b, x, y)
+                for k in (i, j):
+                    if last_use[k] == nth:
+                        _write(b, places[k], rows[k])
 
         return types.none, emit
 
