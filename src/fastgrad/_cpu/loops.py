@@ -18,8 +18,9 @@ from fastgrad._runtime.rebinding import rebound
 
 # `fastmath` is given, or a user's own function would pass its setting down.
 EXACT = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-# A helper that becomes part of each loop that calls it.
-helper = register_jitable(forceinline=True, **EXACT)
+# A helper that becomes part of each loop that calls it. Neither allocates, but with `_nrt` Numba
+# may still count references for each element.
+helper = register_jitable(forceinline=True, _nrt=False, **EXACT)
 
 for _step in (
     *(order.times, order.ranks, order.rank_for, order.interpolate),
@@ -65,11 +66,11 @@ def as_array(numbers: tuple[Any, ...]) -> np.ndarray:
     return np.array(numbers, np.int64)
 
 
-def _numba_type(argument: Any) -> Any:
-    """An array's type takes any strides and alignment."""
+def _numba_type(argument: Any, layout: str) -> Any:
+    """An array's type takes any alignment."""
     if isinstance(argument, np.ndarray):
         element = numba.from_dtype(argument.dtype)
-        return numba.types.Array(element, argument.ndim, "A", aligned=False)
+        return numba.types.Array(element, argument.ndim, layout, aligned=False)
     return numba.typeof(argument)
 
 
@@ -78,11 +79,18 @@ def _quietly(loop: Any, *arguments: Any) -> int:
         return loop(*arguments)
 
 
-def _compile(loop: Any, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., int]:
+def _compile(
+    loop: Any, arguments: tuple[Any, ...], parallel: bool, layout: str
+) -> Callable[..., int]:
     if not _COMPILES:
         return functools.partial(_quietly, loop)
-    signature = tuple(map(_numba_type, arguments))
-    options = {"parallel": parallel, "nogil": True, **EXACT}
+    signature = tuple(_numba_type(argument, layout) for argument in arguments)
+    options = {
+        "parallel": parallel,
+        "nogil": True,
+        "_nrt": parallel,
+        **EXACT,
+    }  # a reduction needs it
     return compile_loop(loop.py_func, signature, **options)
 
 
@@ -101,17 +109,17 @@ def threads_for_loop(work: int) -> int:
     return threads_for(work) if work >= limits.PARALLEL_LOOP_WORK and _COMPILES else 1
 
 
-def run(loop: Any, work: int, *arguments: Any) -> int:
+def run(loop: Any, work: int, *arguments: Any, layout: str = "A") -> int:
     """Call a loop that touches `work` bytes. Without `parallel`, its source serves one thread.
 
     The dtypes of the first two arguments must decide the types of the rest. Numba's own dispatch
-    would take longer than a small call.
+    would take longer than a small call. A loop whose arrays are always contiguous says "C".
     """
     parallel = work >= limits.PARALLEL_LOOP_WORK and _COMPILES and threads_for(work) > 1
     key = loop, parallel, arguments[0].dtype, arguments[1].dtype
     if (compiled := _variants.get(key)) is None:
-        compiled = _variants[key] = _compile(loop, arguments, parallel)
+        compiled = _variants[key] = _compile(loop, arguments, parallel, layout)
     if not parallel:
         return compiled(*arguments)
     result = run_parallel(_timed, compiled, work, arguments)
-    return run(loop, 0, *arguments) if result is None else result
+    return run(loop, 0, *arguments, layout=layout) if result is None else result

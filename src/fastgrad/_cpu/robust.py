@@ -20,6 +20,7 @@ from fastgrad._cpu.slices import kept_entries
 from fastgrad._inputs.frames import by_strips
 from fastgrad._math.statistics import ROBUST
 
+_RUN = 2**12
 _WORK = 32  # bytes that a copy moves while a statistic passes over one
 
 
@@ -41,8 +42,23 @@ def map_entries(
     outer, n, inner = x.shape
     for row in prange(outer * n):
         o, j = divmod(np.int64(row), n)
+        to, line, first = out[o, j], x[o, j], max(o * inner, 0)  # which needs no check for a sign
         for k in range(inner):
-            out[o, j, k] = step(x[o, j, k], j, o * inner + k, (rows, counts, index, recipe))
+            to[k] = step(line[k], j, first + k, (rows, counts, index, recipe))
+    return 0
+
+
+@njit(parallel=True)
+def map_along_rows(
+    out: np.ndarray, x: np.ndarray, rows: Any, counts: Any, index: Any, recipe: Recipe
+) -> int:
+    """This is `map_entries` for an `x` of (slices, n), so that its loop too runs along memory."""
+    runs = -(-x.shape[1] // _RUN)
+    for run_number in prange(len(x) * runs):
+        i, nth = divmod(np.int64(run_number), runs)
+        to, line = out[i, nth * _RUN : (nth + 1) * _RUN], x[i, nth * _RUN : (nth + 1) * _RUN]
+        for j in range(len(to)):
+            to[j] = step(line[j], nth * _RUN + j, i, (rows, counts, index, recipe))
     return 0
 
 
@@ -95,4 +111,6 @@ def run_summarise(
 
 
 def run_map(loop: Any, out: np.ndarray, x: np.ndarray, function: Any, terms: Terms) -> None:
-    run(with_step(loop, function), 2 * out.nbytes, out, x, *terms)
+    if loop is map_entries and x.shape[2] == 1:
+        loop, out, x = map_along_rows, out[..., 0], x[..., 0]
+    run(with_step(loop, function), 2 * out.nbytes, out, x, *terms, layout="C")

@@ -237,6 +237,10 @@ def sigma_clipped_stats_grad(slices: Slices, terms: Terms, statistic: Statistic)
     """After the three gradients come the two bounds, whose places the mean and the std take."""
     backend, numbers = slices.backend, terms.numbers
     kept = slices.mapped(within, terms._replace(numbers=numbers[3:, ...]))
+    if not (slices.given[1] or slices.given[2]):
+        kept.select(counts=terms.counts)
+        backend.divide(numbers[0, ...], numbers[0, ...], terms.counts)
+        return kept.mapped(mean_share, terms, kept.x).x
     out = terms.counts, None, numbers[3, ...], None, numbers[4, ...]
     backend.summarise(out, kept.x, None, Selection((1,), dtype=kept.x.dtype), statistic, Recipe())
     if slices.given[1]:
@@ -244,6 +248,12 @@ def sigma_clipped_stats_grad(slices: Slices, terms: Terms, statistic: Statistic)
     else:
         backend.copy(terms.index[:1, ...], backend.constant(-1, INT64))
     return kept.mapped(clipped_share, terms, kept.x).x
+
+
+def mean_share(value: float, j: int, i: int, terms: Any) -> float:
+    """This is `clipped_share` for the mean alone, whose gradient has been divided by the count."""
+    share = terms[0][0, i]
+    return share if value == value else 0.0
 
 
 def clipped_share(value: float, j: int, i: int, terms: Any) -> float:
