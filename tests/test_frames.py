@@ -41,6 +41,7 @@ KINDS = {
 def any_size(monkeypatch):
     monkeypatch.setattr(containers, "LEAST_FRAME", 1)
     monkeypatch.setattr(strips, "LEAST_STRIP", 200)
+    monkeypatch.setattr(strips, "LEAST_PIECE", 1)
 
 
 def check(frames, **options):

@@ -13,8 +13,9 @@ from fastgrad._inputs.origins import is_masked
 from fastgrad._inputs.sentinels import unequal
 from fastgrad._inputs.units import Unit
 
-LEAST_FRAME = 2**8  # elements. Smaller ones take less to stack than to keep track of.
-LEAST_STRIP, MOST_STRIP = 2**16, 2**22  # bytes
+LEAST_FRAME = 2**10  # elements. Smaller ones take less to stack than to keep track of.
+LEAST_STRIP, MOST_STRIP = 2**19, 2**22  # bytes
+LEAST_PIECE = 2**12  # bytes of each frame in a strip, which are worth a step of Python
 
 
 class Frame(NamedTuple):
@@ -52,7 +53,7 @@ class Frames:
 def _strips(x: Frames) -> Iterator[Key]:
     """Parts of a frame that follow each other in C order."""
     shape, size = x.shape[1:], min(max(x.nbytes // 64, LEAST_STRIP), MOST_STRIP)
-    elements = max(size // (len(x.frames) * x.dtype.itemsize), 1)
+    elements = max(max(size // len(x.frames), LEAST_PIECE) // x.dtype.itemsize, 1)
     axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= elements)
     step = elements // math.prod(shape[axis + 1 :])
     for outer in np.ndindex(shape[:axis]):
