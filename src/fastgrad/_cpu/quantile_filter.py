@@ -83,24 +83,43 @@ def quantile_filter(
 
 @njit(parallel=True)
 def quantile_filter_grad(
-    x_grad: np.ndarray, out_grad: np.ndarray, index: np.ndarray, weight: np.ndarray, parts: int
+    x_grad: np.ndarray,
+    out_grad: np.ndarray,
+    index: np.ndarray,
+    weight: np.ndarray,
+    reach: np.ndarray,
+    parts: int,
 ) -> int:
-    """Each thread reads every term and adds its own, in order. Returns how many were bad."""
-    n, bad = len(x_grad), 0
+    """Each thread adds the terms for its part of `x_grad`, in order. Returns how many were bad.
+
+    Windows are local. So a thread reads only those blocks of terms whose `reach` meets its part.
+    """
+    n, blocks, bad = len(x_grad), len(reach), 0
+    for block in prange(blocks):
+        least, most = n, -1
+        for i in range(n * block // blocks, n * (block + 1) // blocks if blocks > 1 else 0):
+            lower, upper = index[i, 0], index[i, 1]
+            least = min(least, n if lower < 0 else lower, n if upper < 0 else upper)
+            most = max(most, lower, upper)
+        reach[block, 0], reach[block, 1] = (least, most) if blocks > 1 and most < n else (0, n)
     for part in prange(parts):
         start, stop = n * part // parts, n * (part + 1) // parts
         for j in range(start, stop):
             x_grad[j] = 0
-        for i in range(n):
-            lower, upper = index[i, 0], index[i, 1]
-            bad += (lower >= n) | (upper >= n)
-            if start <= lower < stop and weight[i] != 1:
-                x_grad[lower] += np.float64(out_grad[i]) * (1 - weight[i])
-            if start <= upper < stop and weight[i] != 0:
-                x_grad[upper] += np.float64(out_grad[i]) * weight[i]
+        for block in range(blocks):
+            if reach[block, 1] < start or stop <= reach[block, 0]:
+                continue
+            for i in range(n * block // blocks, n * (block + 1) // blocks):
+                lower, upper = index[i, 0], index[i, 1]
+                bad += (lower >= n) | (upper >= n)
+                if start <= lower < stop and weight[i] != 1:
+                    x_grad[lower] += np.float64(out_grad[i]) * (1 - weight[i])
+                if start <= upper < stop and weight[i] != 0:
+                    x_grad[upper] += np.float64(out_grad[i]) * weight[i]
     return bad
 
 
+_BLOCKS_A_PART = 32
 _WORK = 32  # bytes that a copy moves while one cell is found and passed over
 
 
@@ -131,5 +150,7 @@ def select_windows_grad(
     x_grad: np.ndarray, out_grad: np.ndarray, index: np.ndarray, weight: np.ndarray
 ) -> bool:
     terms = numbers(out_grad).reshape(-1), as_int64(index).reshape(-1, 2), weight.reshape(-1)
-    parts = min(threads_for_loop(x_grad.nbytes), 4)  # more would only read the index more often
-    return not run(quantile_filter_grad, x_grad.nbytes, x_grad.reshape(-1), *terms, parts)
+    work = x_grad.size * 32
+    parts = threads_for_loop(work)
+    reach = np.empty((1 if parts <= 2 else _BLOCKS_A_PART * parts, 2), INT64)  # two read it all
+    return not run(quantile_filter_grad, work, x_grad.reshape(-1), *terms, reach, parts)
