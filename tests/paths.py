@@ -14,7 +14,7 @@ SELECTIONS = {
         "BINNED_LENGTH": ALWAYS,
         "BINNED_QUANTILES": ALWAYS,
         "BIN_BITS": 4,
-        "BINNED_BATCH": 999,
+        "BINNED_SLICES": 3,
         "CHUNK": 37,
         "ALONE_ACROSS": 99,
     },
@@ -33,11 +33,5 @@ MOVERS = {
         "STRIP_BYTES": 8,
         "PREFETCHED_RUN": 0,
     },
-    "by destination": {
-        "SHARED_WORK": 0,
-        "OVERWRITE_BLOCK_BYTES": 0,
-        "SEGMENTS_BLOCK_BYTES": 0,
-        "SEGMENTS_BYTES": 0,
-        "SEGMENTS_TILE_BYTES": 256,
-    },
+    "by destination": {"SHARED_WORK": 0, "OVERWRITE_BLOCK_BYTES": 0},
 }

@@ -192,7 +192,7 @@ def test_vector_reductions(dtype, reduce):
 )
 def test_scatters_by_destination(tune, threads, monkeypatch, dtype, reduce):
     tune(**MOVERS["by destination"], STREAM_BYTES=0)
-    if dtype != "f2":  # whose x is first widened, and then added to in place
+    if reduce is None:
         monkeypatch.delattr(strips, "plan")
     make = Maker(dtype)
     numbers = {None: make.bits, "add": make.inexact}.get(reduce, make.ordered)

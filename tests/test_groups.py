@@ -130,7 +130,7 @@ def test_one_huge_group_is_shared_among_threads(pretend_threads, monkeypatch):
     fastgrad.group_nanmedian(x, labels // 2)
     assert min(launch.units for launch in launches if launch.work >= x.nbytes // 2) > 1
     (tiny,) = [launch for launch in launches if launch.body.name == "select_long_groups"]
-    assert 0 not in tiny.job.tiles.groups
+    assert tiny.job.tiles.longest < np.count_nonzero(labels // 2 == 0)
 
 
 @pytest.mark.parametrize("columns", [(), (9,)])

@@ -13,7 +13,11 @@ from tests.paths import THREADS
 from tests.table import QUANTILE_ERRORS, weighted_samples
 
 host = Host()
-PATHS = {"narrow": {"PANEL_BYTES": 2**9}, "shared": {"SHARED_LENGTH": 0, "WEIGHED_PARTS": 5}}
+PATHS = {
+    "narrow": {"PANEL_BYTES": 2**9, "NARROWED_QUANTILES": 99},
+    "sorted": {"NARROWED_QUANTILES": 0},
+    "shared": {"SHARED_LENGTH": 0, "WEIGHED_BITS": 3},
+}
 CDF = {"method": "inverted_cdf"}
 Q = [0, 0.001, 0.25, 0.5, 0.7, 1]
 

@@ -14,6 +14,7 @@ from fastgrad._inputs.sources import check_where
 from fastgrad._inputs.units import split_unit
 
 MERGED_BYTES = 2**24
+WORTH_A_TASK = 2**22  # bytes. Rechunking into smaller chunks costs more than their selection.
 
 
 def as_dask(value: Any, name: str) -> da.Array:
@@ -87,6 +88,11 @@ def chunk_bytes(x: da.Array) -> int:
     return math.prod(n for n in x.chunksize if not math.isnan(n)) * x.itemsize
 
 
+def _even_cuts(n: int, longest: int) -> list[int]:
+    count = -(-n // longest)
+    return [n * (nth + 1) // count - n * nth // count for nth in range(count)]
+
+
 def joined(x: da.Array, wanted: dict[int, Shape], allowed: int = 0) -> da.Array:
     """Lengthen the chunks on some axes, and shorten them on the others to keep about their size.
 
@@ -98,16 +104,16 @@ def joined(x: da.Array, wanted: dict[int, Shape], allowed: int = 0) -> da.Array:
     growth = math.prod(max(wanted[axis]) / max(x.chunksize[axis], 1) for axis in wanted)
     growth /= max(allowed / max(chunk_bytes(x), 1), 1)
     for axis in range(x.ndim):
-        if axis not in wanted and axis not in unsized_axes(x) and growth > 1:
-            longest = max(1, math.ceil(x.chunksize[axis] / growth))
+        if axis not in wanted and axis not in unsized_axes(x) and growth > 1.001:
+            longest = max(1, int(x.chunksize[axis] / growth))  # so that no other axis gets slivers
             growth *= longest / max(x.chunksize[axis], 1)
-            cuts = [min(longest, n - at) for n in chunks[axis] for at in range(0, n, longest)]
+            cuts = [cut for n in chunks[axis] for cut in _even_cuts(n, longest)]
             chunks[axis] = tuple(cuts) or (0,)
     # On the way, Dask would merge chunks up to its own large size, and hold several such at once.
     return x.rechunk(tuple(chunks), block_size_limit=max(chunk_bytes(x), MERGED_BYTES))
 
 
-def with_whole_slices(x: da.Array, axes: Shape, allowed: int = 0) -> da.Array:
+def with_whole_slices(x: da.Array, axes: Shape, allowed: int = WORTH_A_TASK) -> da.Array:
     return joined(x, {axis: (x.shape[axis],) for axis in axes}, allowed)
 
 

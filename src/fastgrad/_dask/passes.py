@@ -17,6 +17,7 @@ from fastgrad._core.shapes import contiguous_strides, reduced_shape
 from fastgrad._cpu.fast.select import digits
 from fastgrad._cpu.fast.select.digits import KEY, POSITION, Digit
 from fastgrad._dask.arrays import axis_names
+from fastgrad._dask.searches import narrow
 from fastgrad._inputs.options import as_nodata, as_sentinels
 from fastgrad._inputs.sentinels import matchable, nans_among
 from fastgrad._inputs.sources import read_source
@@ -76,7 +77,7 @@ def _conclude(searches: np.ndarray, like: np.ndarray, bare: Source, request: Req
     out = allocate(backend, QUANTILE, searches.shape[:-1], x.dtype, request, masked)
     any_empty = digits.conclude(out.selected, searches, x.dtype, selection)
     found = deliver(backend, out, any_empty, "slice", way_to_floats(bare, request))
-    return *found, digits.counts_of(searches)
+    return *found, searches[..., digits.COUNT]
 
 
 def select_in_passes(
@@ -110,7 +111,7 @@ def select_in_passes(
             meta=np.empty((0,) * (x.ndim + 1), np.int64),
         )
         searches = da.blockwise(
-            functools.partial(digits.narrow, digit=digit, q=qs, method=request.method),
+            functools.partial(narrow, digit=digit, q=qs, method=request.method),
             [*kept, "next"],
             *(counts.sum(axes), [*kept, "bin"], *known),
             new_axes={"next": digits.search_words(len(qs))},

@@ -202,14 +202,17 @@ class Launch:
         each = rounds(self.units, first, threads)
         return sum(self._run(threads, start, stop - start, arrays) for start, stop in each) > 0
 
+    def pieces(self, threads: int, units: int) -> int:
+        """Count those in each thread's share."""
+        pieces = min(units, self.work // limits.PIECE_WORK) // threads
+        return max(1, min(pieces, limits.PIECES_PER_THREAD))
+
     def _run(self, threads: int, first: int, units: int, arrays: list[int]) -> bool:
         if threads > 1 and units > 1:
             threads = min(threads, units)
-            pieces = min(units, self.work // limits.PIECE_WORK) // threads
-            pieces = max(1, min(pieces, limits.PIECES_PER_THREAD))
             memory = np.empty(threads * (self.scratch + LINE) + 2 * LINE, np.uint8)
             space = (address(memory) + LINE - 1) & -LINE
-            task = self._task(first, units, threads, pieces, space, *arrays)
+            task = self._task(first, units, threads, self.pieces(threads, units), space, *arrays)
             if (flags := run_parallel(_parallel(), task)) is not None:
                 return flags != 0
         space = 0

@@ -24,11 +24,8 @@ BLOCK_STRIP_BYTES = 2**12
 SHARING_THREADS = 4  # with fewer, numbering costs as much as adding narrow blocks that are cached,
 SHARED_REACH = 2**23  # or single elements within so many bytes
 SHARED_WORK = 2**21  # from here on, sharing destinations is worth a pass to number them
-OVERWRITE_BLOCK_BYTES = 64  # from here on, plain writes go in the order of their destinations
-SEGMENTS_BLOCK_BYTES = 128  # and from here on reductions do,
-SEGMENTS_BYTES = 2**24  # into a result this large,
+OVERWRITE_BLOCK_BYTES = 64  # from here on, plain writes go in the order of their destinations,
 WIDE_BLOCK_BYTES = 2**15  # unless blocks are so wide that threads had better share their columns
-SEGMENTS_TILE_BYTES = 2**14
 
 # Sums
 SUM_COLUMNS = 2**11
@@ -47,9 +44,9 @@ PANEL_ROW_BYTES = 512
 GROUP_BYTES = 2**19  # neighbouring slices that are read together stay in cache up to this size
 BRACKET_LENGTH = 2**16  # across rows, or for few slices; otherwise four times as long
 FEW_QUANTILES = 16  # more get no brackets, and share one scan for their positions
-BINNED_QUANTILES = {1: 2, 2: 3, 4: 11, 8: 11}  # by the bytes in a value
+BINNED_QUANTILES = {1: 2, 2: 3, 4: 8, 8: 8}  # by the bytes in a value
 BINNED_LENGTH = {1: 2**15, 2: 2**17, 4: 2**20, 8: 2**19}  # or a quarter as long for few slices
-BINNED_BATCH = 2**22  # entries
+BINNED_SLICES = 16  # of narrow values, in a batch
 BIN_BITS = 14
 BRACKET_SIGMAS = 4.0
 ALONE_LENGTH = 2**20  # from here on, a robust statistic takes one slice at a time,
@@ -62,12 +59,14 @@ QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no 
 
 # Groups
 BATCH_ROWS = 2**10  # of the groups in one unit
-DEALT_LENGTH = 2**14  # from here on, a slice that has no neighbours in its lines is sorted by label
-HUGE_GROUP = 2**18  # a longer one that is much of its slice is shared by all threads
+DEALT_LENGTH = 2**19  # from here on, a slice that has no neighbours in its lines is sorted by label
+HUGE_GROUP = 2**18  # a longer one is shared by all threads,
+HUGE_SHARE = 8  # if its slice is not so many times as long
 
-# Weights. Changing these changes the order of additions.
+# Weights
 SHARED_LENGTH = 2**17  # from here on, all threads share a slice
-WEIGHED_PARTS = 64  # of such a slice, each with its own histogram
+NARROWED_QUANTILES = 2  # for more, a shorter slice is sorted
+WEIGHED_BITS = 12  # of the number of its bins
 
 # Windows
 NETWORK_CELLS = 176  # no window with more is worth building a network for
@@ -86,5 +85,6 @@ HISTOGRAM_SIDE = 192  # the least results along each side of a tile, for `histog
 LEAST_SIDE = 24  # and for `sliding` and `pivots`
 LEAST_LINE = 2**11  # and where it spans one axis,
 LINE_WINDOWS = 3  # in which case a tile is also so many windows long
+SHARED_TILE = 2**12  # results; a larger one is cut down if a thread would have none
 LEAP_CELLS = 2**13  # in a tile for each on an edge, beyond which the cursor can leap
 NARROW_WINDOW = 3  # cells across, up to which `sliding` is quicker than `pivots`

@@ -6,6 +6,8 @@ import numpy as np
 
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import BOOL
+from fastgrad._core.records import Shape
+from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed
@@ -19,35 +21,47 @@ _GROUP_COST = 8  # beside that of its rows
 
 
 class Grouped(NamedTuple):
-    """What the planners know of a call. `x` and `where` are `Sheets`."""
+    """What the planners know of a call, whose arrays are `Sheets`. The labels play no part."""
 
-    x: np.ndarray
-    where: np.ndarray | None
+    shape: Shape
+    x: Steps
+    where: Steps | None
+    dtype: np.dtype
     selection: Selection
     return_index: bool
     results: Steps
+    groups: int
     total: int  # results for each q
-    sizes: np.ndarray
-    starts: np.ndarray
-    order: np.ndarray | None
     is_sorted: bool = False  # x is one contiguous line, which has been dealt
 
     def slicing(self, longest: int) -> Slicing:
         """Describe the call as if each result had a contiguous slice of its own."""
-        size, mask = self.x.itemsize, None if self.where is None else (longest, 1)
-        layout = (self.total, longest), (longest * size, size), self.x.dtype, mask
+        size, mask = self.dtype.itemsize, None if self.where is None else (longest, 1)
+        layout = (self.total, longest), (longest * size, size), self.dtype, mask
         return slicing_of(*layout, self.selection._replace(axes=(1,)), self.return_index)
+
+    @property
+    def work(self) -> int:
+        layers, n, columns = self.shape
+        return layers * (n + self.groups) * columns * self.dtype.itemsize * tuning.SELECT_WORK
+
+
+class Lists(NamedTuple):
+    """What the labels decide: where each group starts among the sorted entries, and those."""
+
+    starts: Table
+    order: Table
 
 
 class Tiles(NamedTuple):
     units: int
-    groups: Table  # those that this launch takes
-    batches: Table  # where each starts among them
-    batch_count: int
+    groups: int
+    shortest: int  # a launch takes the groups whose sizes are within these
+    longest: int
+    batches: int
+    batch_cost: int
     columns: int
     width: int
-    starts: Table
-    order: Table
     results: Steps
     x: Steps
     where: Steps
@@ -58,23 +72,33 @@ class Tiles(NamedTuple):
 
 
 @inline
-def tile_at(tiles: Tiles, unit: int) -> tuple[int, int, int, int, int]:
-    """Return its range among `groups`, its layer, its first column and its number of columns.
+def _first_group(tiles: Tiles, lists: Lists, batch: int) -> int:
+    low, high = 0, tiles.groups
+    while low < high:
+        middle = (low + high) >> 1
+        is_before = lists.starts[middle] + middle * _GROUP_COST < batch * tiles.batch_cost
+        low, high = (middle + 1, high) if is_before else (low, middle)
+    return low
+
+
+@inline
+def tile_at(tiles: Tiles, lists: Lists, unit: int) -> tuple[int, int, int, int, int]:
+    """Return its range of groups, its layer, its first column and its number of columns.
 
     Batches go round fastest, so that the panels of a large group fall to different threads.
     """
-    rest, batch = split(unit, tiles.batch_count)
+    rest, batch = split(unit, tiles.batches)
     layer, panel = split(rest, -(-tiles.columns // tiles.width))
-    count = min(tiles.width, tiles.columns - panel * tiles.width)
-    return tiles.batches[batch], tiles.batches[batch + 1], layer, panel * tiles.width, count
+    first, last = _first_group(tiles, lists, batch), _first_group(tiles, lists, batch + 1)
+    column = panel * tiles.width
+    return first, last, layer, column, min(tiles.width, tiles.columns - column)
 
 
 @inline
 def load_group(
-    tiles: Tiles, data: Inputs, group: int, layer: int, column: int, count: int, to: Any
+    tiles: Tiles, data: Inputs, rows: Table, n: int, layer: int, column: int, count: int, to: Any
 ) -> None:
     """`to` holds the places for the values, for the mask, and for a tile on the way."""
-    rows, n = tiles.order + tiles.starts[group], tiles.starts[group + 1] - tiles.starts[group]
     source = data.x + (layer * tiles.x.layer + column * tiles.x.column)
     call(tiles.copy, tiles.values, to[0], source, rows, n, count, to[2])
     if tiles.masked:
@@ -89,35 +113,30 @@ def place_of(tiles: Tiles, group: int, layer: int, column: int) -> int:
 
 @inline
 def to_positions(
-    tiles: Tiles, results: Results, group: int, index: Integers, place: int, count: int
+    tiles: Tiles, results: Results, rows: Table, index: Integers, place: int, count: int
 ) -> None:
-    """Turn the positions within a group into those within its slice."""
-    rows, step = tiles.order + tiles.starts[group], 2 * tiles.results.column
+    """Turn the positions among a group's `rows` into those within its slice."""
     for nth in range(results.quantiles):
         pair = index + 2 * (nth * results.slices + place)
         for _ in range(count):
             if pair[0] >= 0:
                 pair[0], pair[1] = rows[pair[0]], rows[pair[1]]
-            pair += step
+            pair += 2 * tiles.results.column
 
 
-def tiles_of(
-    grouped: Grouped, groups: np.ndarray, rows: int, width: int, pitch: int, column_pitch: int
-) -> Tiles:
-    """Cut batches of about so many `rows`. The pitches are those of the copy, as for `listed`."""
-    x, where, (layers, _, columns) = grouped.x, grouped.where, grouped.x.shape
-    costs = np.cumsum(grouped.sizes[groups] + _GROUP_COST)
-    cuts = np.searchsorted(costs, np.arange(rows, costs[-1], rows), "right")
-    batches = np.unique(np.concatenate([[0], cuts, [len(groups)]]))
+def tiles_of(grouped: Grouped, sizes: range, width: int, pitch: int, column_pitch: int) -> Tiles:
+    """The pitches are those of the copy, as for `listed`."""
+    layers, n, columns = grouped.shape
 
-    def copier(array: np.ndarray | None, dtype: np.dtype) -> Any:
-        if array is None or grouped.is_sorted:
+    def copier(steps: Steps | None, dtype: np.dtype) -> Any:
+        if steps is None or grouped.is_sorted:
             return None
-        return listed(dtype, *array.strides[1:], width, pitch, column_pitch)  # type: ignore[call-arg]
+        return listed(dtype, steps.along, steps.column, width, pitch, column_pitch)
 
-    units = layers * -(-columns // width) * (len(batches) - 1)
-    cut = units, groups, batches, len(batches) - 1, columns, width
-    steps = grouped.results, Steps(*x.strides), Steps(*(() if where is None else where.strides))
+    batches = (n + grouped.groups * _GROUP_COST) // tuning.BATCH_ROWS + 1
+    units, taken = layers * -(-columns // width) * batches, (sizes.start, sizes.stop - 1)
+    cut = units, grouped.groups, *taken, batches, tuning.BATCH_ROWS, columns, width
+    steps = grouped.results, grouped.x, grouped.where or Steps()
     copy = None if grouped.is_sorted else copy_listed.compile()
-    copies = copy, copier(x, x.dtype), copier(where, BOOL), where is not None
-    return Tiles._make((*cut, grouped.starts, grouped.order, *steps, *copies))
+    copies = copy, copier(grouped.x, grouped.dtype), copier(grouped.where, BOOL)
+    return Tiles._make((*cut, *steps, *copies, grouped.where is not None))

@@ -227,20 +227,19 @@ def visit_blocks(
 
 
 @inline
-def list_owned(places: Pointer, index: Pointer, first: int, rows: int, low: int, high: int) -> int:
-    """List and count the numbers from `low` up to `high`, in one batch of a contiguous index.
+def list_owned(places: Pointer, index: Pointer, first: int, rows: int, low: int, high: int) -> Any:
+    """List a batch of the numbers from `low` up to `high`, in a contiguous index from `first` on.
 
-    Their rows, counted from `first`, make the second list.
+    Their rows, counted from `first`, make the second list. Returns their count, and where it ended.
     """
-    n, count, row = min(OWNED_BATCH, rows - first), 0, lane_numbers(places)
-    for i in range(first, first + n, index.lanes):
-        number = load(index + i)
+    n, count, row, i = min(2**30, rows - first), 0, lane_numbers(places), 0
+    while i < n and count < OWNED_BATCH:
+        number = load(index + first + i)
         owned = (number >= low) & (number < high) & (row < n)
         store(places + count, partition(number, owned))
         store(places + (LIST_LENGTH + count), partition(row, owned))
-        count += count_true(owned)
-        row += index.lanes
-    return count
+        count, row, i = count + count_true(owned), row + index.lanes, i + index.lanes
+    return count, first + i
 
 
 @kernel
@@ -260,16 +259,19 @@ def visit_owned(
     """The index is contiguous, numbered and checked: take the blocks from `low` up to `high`."""
     places, step, pitch = retype(scratch, index), job.picked[1], job.rows.values
     listed, ahead = places + LIST_LENGTH, LINES_AHEAD if width else job.ahead
-    for first in range(0, rows, OWNED_BATCH):
+    first = 0
+    while first < rows:
         batch = shift(values, first * pitch)
-        for i in range(list_owned(places, index, first, rows, low, high)):
+        count, first = list_owned(places, index, first, rows, low, high)
+        for i in range(count):
             target, row = shift(x, places[i] * step), shift(batch, listed[i] * pitch)
             later_block = as_bytes(x) + places[i + ahead] * step
+            later_row = as_bytes(batch) + listed[i + ahead] * pitch
             if width:
                 prefetch(later_block)
+                prefetch(later_row)
                 action.on_few(action, target, row, width)
             else:
-                later_row = as_bytes(batch) + listed[i + ahead] * pitch
                 act_on_block(action, target, row, columns, job.columns, later_block, later_row)
     return 0
 

@@ -31,7 +31,7 @@ class Histogram(Passes):
         self, x: np.ndarray, where: np.ndarray | None, selection: Selection, _: Any
     ) -> None:
         batch = _plan(layout_of(x, where), selection, threads_for(x.nbytes * tuning.SELECT_WORK))
-        (parts,), (present,) = batch.count(inputs_of(x, where), 0)
+        _, _, (parts,), (present,), _ = batch.count(inputs_of(x, where), 0)
         counts = np.diff(parts.sum(0, INT64 if x.size >= 2**31 else np.int32))
         counts[-1] -= x.size - present  # what is skipped has the largest key
         (bins,) = counts.nonzero()

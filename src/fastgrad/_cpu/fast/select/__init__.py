@@ -20,16 +20,19 @@ from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
 
+def repays_ranks(quantiles: int, slices: int, length: int) -> bool:
+    """Planning lanes tabulates the ranks for each `q` and count, which only many slices repay."""
+    return quantiles <= max(tuning.FEW_QUANTILES, slices // 8) and length * quantiles <= 2**18
+
+
 def suits_lanes(slicing: Slicing) -> bool:
     length, size = slicing.length, max(slicing.keyed.itemsize, 2)
     limits = tuning.NETWORK_ACROSS_ROWS if slicing.across else tuning.NETWORK_ALONG_ROWS
     if lanes.bisects(slicing):
         limits = tuning.BISECTED_ACROSS_ROWS if slicing.across else tuning.BISECTED_ALONG_ROWS
     fills_lanes = slicing.count >= 4 or length <= 32
-    # Planning tabulates the ranks for each q and count, which only many slices repay.
-    quantiles = slicing.quantiles
-    repays = quantiles <= max(tuning.FEW_QUANTILES, slicing.count // 8)
-    return length <= limits[size] and fills_lanes and repays and length * quantiles <= 2**18
+    repays = repays_ranks(slicing.quantiles, slicing.count, length)
+    return length <= limits[size] and fills_lanes and repays
 
 
 def suits_brackets(slicing: Slicing, threads: int) -> bool:
@@ -42,10 +45,9 @@ def _suits_bins(slicing: Slicing, threads: int) -> bool:
     """They read each slice on its own, and scan it again for each position."""
     size, most = slicing.dtype.itemsize, tuning.FEW_QUANTILES if slicing.return_index else math.inf
     is_long = slicing.length * (4 if slicing.count < threads else 1) >= tuning.BINNED_LENGTH[size]
-    is_apart = not slicing.slices.framed and (
-        not slicing.across or slicing.count <= tuning.ALONE_ACROSS
-    )
-    return is_long and is_apart and tuning.BINNED_QUANTILES[size] <= slicing.quantiles <= most
+    is_apart = not slicing.across or slicing.count <= tuning.ALONE_ACROSS
+    repays = tuning.BINNED_QUANTILES[size] <= slicing.quantiles <= most
+    return is_long and is_apart and repays and not slicing.slices.framed
 
 
 def _plan(

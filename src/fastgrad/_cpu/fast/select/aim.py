@@ -43,7 +43,7 @@ def _count_under(keys: Pointer, n: int, bound: int, upcoming: Bytes) -> int:
 
 
 @inline
-def _moved(job: Pivoting, like: Pointer, key: int, a: int, b: int, times: float) -> int:
+def _moved(job: Pivoting, like: Pointer, key: int, a: int, b: int, times: float) -> Any:
     """Move a key's value by so many `times` the distance from `a` to `b`."""
     if job.floating:
         return key_of(like, value_of(like, key) + (value_of(like, b) - value_of(like, a)) * times)

@@ -6,6 +6,7 @@ A second pass then collects the keys of the bins that hold a rank, and each gets
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ from fastgrad._cpu.fast.vector.pointers import (
     integers,
     opaque,
     prefetch,
+    retype,
     shift,
 )
 from fastgrad._cpu.fast.vector.simd import larger, load, smaller, splat, store
@@ -41,7 +43,7 @@ from fastgrad._cpu.memory import LINE
 _SAMPLE = 2**10
 # The words of a slice's scale. Its bins span the sample, less the widest gap between two keys,
 # which is often nearly all of the range: the tiny floats on both sides of zero, for one.
-_LOW, _HIGH, _GAP_LOW, _GAP_HIGH, _SHIFT, _WORDS = range(6)
+_LOW, _HIGH, _GAP_LOW, _GAP_HIGH, _SHIFT = range(5)
 
 
 class Areas(NamedTuple):
@@ -63,22 +65,48 @@ class Job(NamedTuple):
     areas: Areas
 
 
+class Work(NamedTuple):
+    """The arrays of one batch. Wide keys come a slice at a time, and alone have a scale."""
+
+    first: int  # slice
+    scale: Table
+    counts: Counters
+    present: Integers  # for each slice, how many keys it has
+    ends: Integers  # for each end of each pair, its bin or its key, and its rank within that
+
+
+class Pool(NamedTuple):
+    """The keys of the bins that are wanted, each of which has a slot from 1 on."""
+
+    slots: Counters
+    starts: Table
+    cursors: Integers  # a row for each part, as `cursors_for` makes them
+    pitch: int
+    keys: Bytes
+    spare: Bytes
+    order: Table  # of the ends, by bin,
+    firsts: Table  # and where those of each bin start
+
+
 @inline
-def _read_chunk(
-    job: Job, scratch: Pointer, data: Inputs, which: int, nth: int, scale: Table
-) -> Any:
+def number_keys(numbers: Pointer, keys: Pointer, n: int, scale: Table) -> None:
+    low, high = splat(keys, scale[_LOW]), splat(keys, scale[_HIGH])
+    gap_low, gap_high = splat(keys, scale[_GAP_LOW]), splat(keys, scale[_GAP_HIGH])
+    for i in range(0, n, keys.lanes):
+        key = smaller(larger(load(keys + i), low), high)
+        skipped = smaller(larger(key, gap_low), gap_high) - gap_low
+        store(numbers + i, key - low - skipped >> scale[_SHIFT])
+
+
+@inline
+def _read_chunk(job: Job, scratch: Pointer, data: Inputs, work: Work, nth: int, unit: int) -> Any:
     """Make its keys, and the numbers of their bins. Returns its length, its count, and its end."""
-    chunk = load_chunk(job.chunks, scratch, data, nth, (which, 1))
-    (source, mask), n = run_of(job.chunks, scratch, data, chunk, which), chunk[3]
+    chunk = load_chunk(job.chunks, scratch, data, unit, (work.first + nth, 1))
+    (source, mask), n = run_of(job.chunks, scratch, data, chunk, work.first + nth), chunk[3]
     keys, numbers = shift(scratch, job.areas.keys), shift(scratch, job.areas.numbers)
     count = read_keys(job.runs, keys, source, mask, n, job.filler)
     if keys.itemsize > 2:
-        low, high = splat(keys, scale[_LOW]), splat(keys, scale[_HIGH])
-        gap_low, gap_high = splat(keys, scale[_GAP_LOW]), splat(keys, scale[_GAP_HIGH])
-        for i in range(0, n, keys.lanes):
-            key = smaller(larger(load(keys + i), low), high)
-            skipped = smaller(larger(key, gap_low), gap_high) - gap_low
-            store(numbers + i, key - low - skipped >> scale[_SHIFT])
+        number_keys(numbers, keys, n, work.scale)
     return n, count, source + n * job.runs.slices.itemsize
 
 
@@ -103,32 +131,19 @@ def _chunks_of_part(job: Job, part: int) -> Any:
 
 
 @kernel
-def count_keys(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Job,
-    data: Inputs,
-    first: int,
-    scales: Table,
-    counts: Counters,
-    present: Integers,
-) -> int:
-    numbers = shift(scratch, job.areas.numbers)
+def count_keys(start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, work: Work) -> int:
     for unit in range(start, stop):
-        (nth, part), row, kept = split(unit, job.parts), counts + unit * (job.bins + 1), 0
+        (nth, part), row = split(unit, job.parts), work.counts + unit * (job.bins + 1)
+        kept = total = 0
         for i in range(job.bins + 1):
             row[i] = 0
         for chunk in _chunks_of_part(job, part):
-            n, count, upcoming = _read_chunk(
-                job, scratch, data, first + nth, chunk, scales + nth * _WORDS
-            )
+            n, count, upcoming = _read_chunk(job, scratch, data, work, nth, chunk)
             kept = SPOILS if count == SPOILED else kept + count
-            _tally(job, row + 1, numbers, n, upcoming)
-        total = 0
+            _tally(job, row + 1, shift(scratch, job.areas.numbers), n, upcoming)
         for i in range(job.bins + 1):
             row[i] = total = total + row[i]
-        fetch_add(present + nth, kept)
+        fetch_add(work.present + nth, kept)
     return 0
 
 
@@ -141,56 +156,33 @@ def _count_under(job: Job, counts: Counters, number: int) -> int:
 
 
 @kernel
-def find_bins(
-    start: int,
-    stop: int,
-    scratch: Bytes,
-    job: Job,
-    counts: Counters,
-    present: Integers,
-    ends: Integers,
-) -> int:
-    """Give each end of each pair its bin, and its rank within that."""
+def find_bins(start: int, stop: int, scratch: Bytes, job: Job, work: Work) -> int:
     results = job.runs.finishing.job
     for unit in range(start, stop):
         (nth, end), number = split(unit, 2 * results.quantiles), 0
-        own = counts + nth * job.parts * (job.bins + 1)
-        lower, upper, _ = ranks(max(present[nth], 1), results.q[end >> 1], results.method)
+        own, count = work.counts + nth * job.parts * (job.bins + 1), work.present[nth]
+        lower, upper, _ = ranks(max(count, 1), results.q[end >> 1], results.method)
         rank, step = upper if end & 1 else lower, job.bins >> 1
         while step:
             number += step * (_count_under(job, own, number + step) <= rank)
             step >>= 1
-        ends[2 * unit] = job.least + number
-        ends[2 * unit + 1] = rank - _count_under(job, own, number) if present[nth] > 0 else -1
+        work.ends[2 * unit] = job.least + number
+        work.ends[2 * unit + 1] = rank - _count_under(job, own, number) if count > 0 else -1
     return 0
 
 
 @kernel
 def collect_keys(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Job,
-    data: Inputs,
-    first: int,
-    scales: Table,
-    slots: Counters,
-    cursors: Integers,
-    pitch: int,
-    pool: Pointer,
+    start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, work: Work, pool: Pool
 ) -> int:
-    """A bin that is wanted has a slot in each part's row of `cursors`. Slot 0 has the pool's end."""
     keys, numbers = shift(scratch, job.areas.keys), shift(scratch, job.areas.numbers)
-    is_wanted = as_bytes(scratch) + job.areas.wanted
-    for unit in range(start, stop):
-        nth, part = split(unit, job.parts)
-        slot_of, own = slots + nth * job.bins, cursors + part * pitch
-        for number in range(job.bins):
-            is_wanted[number] = np.uint8(slot_of[number] > 0)
+    is_wanted, out = as_bytes(scratch) + job.areas.wanted, retype(pool.keys, scratch)
+    for number in range(job.bins):
+        is_wanted[number] = np.uint8(pool.slots[number] > 0)
+    for part in range(start, stop):
+        own = pool.cursors + part * pool.pitch
         for chunk in _chunks_of_part(job, part):
-            n, _, upcoming = _read_chunk(
-                job, scratch, data, first + nth, chunk, scales + nth * _WORDS
-            )
+            n, _, upcoming = _read_chunk(job, scratch, data, work, 0, chunk)
             for top in range(0, n, 64):
                 prefetch_bytes(upcoming + top * keys.itemsize, 64 * keys.itemsize)
                 word, count = 0, min(64, n - top)
@@ -198,48 +190,47 @@ def collect_keys(
                     word = 2 * word + is_wanted[numbers[top + i]]
                 while word:
                     i, word = top + count - 1 - lowest_bit(word), word & word - 1
-                    cursor = own + slot_of[numbers[i]]
-                    pool[min(cursor[0], own[0])] = keys[i]  # another thread may have changed x
+                    cursor = own + pool.slots[numbers[i]]
+                    out[min(cursor[0], own[0])] = keys[i]  # another thread may have changed x
                     cursor[0] += 1
     return 0
 
 
 @kernel
-def settle_bins(
-    start: int,
-    stop: int,
-    search: Integers,
-    job: Job,
-    pool: Pointer,
-    spare: Pointer,
-    starts: Table,
-    order: Table,
-    firsts: Table,
-    ends: Integers,
-) -> int:
-    """A unit is a bin. `order` lists its ends from `firsts[unit]` on, and each gets its key."""
-    runs = job.runs
+def settle_bins(start: int, stop: int, scratch: Pointer, job: Job, work: Work, pool: Pool) -> int:
+    """A unit is a bin, each of whose ends gets its key."""
+    runs, search = job.runs, integers(scratch)
     for unit in range(start, stop):
-        own, wanted = order + firsts[unit], firsts[unit + 1] - firsts[unit]
+        own, wanted = pool.order + pool.firsts[unit], pool.firsts[unit + 1] - pool.firsts[unit]
         for i in range(wanted):
-            search[i] = ends[2 * own[opaque(i)] + 1]
-        keys, n = pool + starts[unit], starts[unit + 1] - starts[unit]
-        call(runs.quickselect, keys, spare + starts[unit], n, search, wanted, runs.pivoting, keys)
+            search[i] = work.ends[2 * own[opaque(i)] + 1]
+        at, n = pool.starts[unit], pool.starts[unit + 1] - pool.starts[unit]
+        keys, spare = retype(pool.keys, scratch) + at, retype(pool.spare, scratch) + at
+        call(runs.quickselect, keys, spare, n, search, wanted, runs.pivoting, keys)
         for i in range(wanted):
-            end = ends + 2 * own[opaque(i)]
-            end[0], end[1] = (
-                found_keys(search, wanted)[i],
-                search[i] - smaller_counts(search, wanted)[i],
-            )
+            work.ends[2 * own[opaque(i)]] = found_keys(search, wanted)[i]
+            work.ends[2 * own[i] + 1] = search[i] - smaller_counts(search, wanted)[i]
     return 0
 
 
-def _scale_for(sample: np.ndarray, count: int) -> list[int]:
-    keys = np.sort(sample[:_SAMPLE])[: max(count, 2)]
-    widest = np.diff(keys.view(f"u{keys.itemsize}")).argmax()
+def scale_for(sample: np.ndarray, count: int, bits: int) -> np.ndarray:
+    """Spread the `count` least keys of a sample over `2**bits` bins."""
+    keys = np.sort(sample)[: max(count, 2)]
+    widest = int(np.diff(keys.view(f"u{keys.itemsize}")).argmax())
     low, high, gap_low, gap_high = keys[[0, -1, widest, widest + 1]].tolist()
     span = high - low - (gap_high - gap_low)
-    return [low, high, gap_low, gap_high, max(span.bit_length() - tuning.BIN_BITS, 0)]
+    return np.array([low, high, gap_low, gap_high, max(span.bit_length() - bits, 0)], np.int64)
+
+
+def cursors_for(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lay out a pool, from the size of each wanted bin in each part.
+
+    Returns where each bin starts, and a row for each part: the pool's end, and then its cursors.
+    """
+    starts = np.append(0, sizes.cumsum(dtype=np.int64))
+    cursors = np.full((sizes.shape[1], len(sizes) + 1 + LINE // 8), starts[-1])
+    cursors[:, 1 : len(sizes) + 1] = starts[:-1].reshape(sizes.shape).T
+    return starts[:: sizes.shape[1]].copy(), cursors
 
 
 class Batch:
@@ -261,60 +252,49 @@ class Batch:
         self.job = job = Job(runs, chunks, parts, bins, least, filler, areas)
         passing = job, slices * parts, slices * n * size * tuning.SELECT_WORK, scratch
         self._count = Launch(count_keys.compile(scratch=self.key), *passing)
-        self._find = Launch(
-            find_bins.compile(), job, slices * self.ends, slices * self.ends * parts * 256
-        )
+        ends = slices * self.ends
+        self._find = Launch(find_bins.compile(), job, ends, 4 * LINE * ends * parts)
         if self.sampler:
-            self._collect = Launch(collect_keys.compile(scratch=self.key, pool=self.key), *passing)
+            self._collect = Launch(collect_keys.compile(scratch=self.key), *passing)
 
-    def count(self, data: Any, first: int, scales: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of counts, and how many keys each slice has."""
+    def count(self, data: Any, first: int, scale: np.ndarray | None = None) -> Work:
         counts = np.empty((self.slices, self.job.parts, self.job.bins + 1), np.int32)
-        present = np.zeros(self.slices, np.int64)
-        self._count(data, first, scales, counts, present)
-        return counts, np.maximum(present, SPOILED)
+        ends = np.empty((self.slices * self.ends, 2), np.int64)
+        work = Work(first, scale, counts, np.zeros(self.slices, np.int64), ends)
+        self._count(data, tuple(work))
+        return work
 
-    def _settle(self, data: Any, first: int, scales: Any, counts: Any, ends: np.ndarray) -> None:
-        bins, (order,) = self.job.bins, np.nonzero(ends[:, 1] >= 0)
-        numbers = order // self.ends * bins + ends[order, 0]
-        order, numbers = order[by_bin := numbers.argsort()], numbers[by_bin]
-        firsts = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1)).astype(np.int64)
-        wanted, slots = numbers[firsts[:-1]], np.zeros(self.slices * bins, np.int32)
+    def _settle(self, data: Any, work: Work) -> None:
+        order, slots = work.ends[:, 0].argsort(), np.zeros(self.job.bins, np.int32)
+        numbers = work.ends[order, 0]
+        firsts = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))
+        wanted = numbers[firsts[:-1]]
         slots[wanted] = np.arange(1, len(wanted) + 1)
-        nth, number = np.divmod(wanted, bins)
-        sizes = counts[nth, :, number + 1] - counts[nth, :, number]
-        starts = np.append(0, sizes.cumsum(dtype=np.int64))
-        cursors = np.full((self.job.parts, len(wanted) + 9), starts[-1])
-        cursors[:, 1 : len(wanted) + 1] = starts[:-1].reshape(sizes.shape).T
-        pool, spare = np.empty((2, starts[-1] + SLACK), self.key)
-        self._collect(data, first, scales, slots, cursors, cursors.shape[1], pool)
-        body, work = settle_bins.compile(pool=self.key, spare=self.key), 8 * pool.nbytes
-        settle = Launch(body, self.job, len(wanted), work, search_bytes(self.ends))
-        settle(pool, spare, starts[:: self.job.parts].copy(), order.astype(np.int64), firsts, ends)
+        starts, cursors = cursors_for(work.counts[0, :, wanted + 1] - work.counts[0, :, wanted])
+        keys = np.empty((2, starts[-1] + SLACK), self.key)
+        pool = slots, starts, cursors, cursors.shape[1], *keys, order, firsts
+        self._collect(data, tuple(work), pool)
+        settling = settle_bins.compile(scratch=self.key), self.job, len(wanted), 4 * keys.nbytes
+        Launch(*settling, search_bytes(self.ends))(tuple(work), pool)
 
     def __call__(self, data: Any, first: int, out: Any) -> bool:
-        scales = None
+        scale = None
         if self.sampler:
-            scales = np.array([*map(_scale_for, *self.sampler(data, first, 0, None))], np.int64)
-        counts, present = self.count(data, first, scales)
-        ends = np.empty((self.slices * self.ends, 2), np.int64)
-        self._find(counts, present, ends)
-        if self.sampler and present.max() > 0:
-            self._settle(data, first, scales, counts, ends)
-        return self.conclude(present, ends, data, first, out)
+            (keys,), (count,) = self.sampler(data, first, 0, None)
+            scale = scale_for(keys[:_SAMPLE], count, tuning.BIN_BITS)
+        work = self.count(data, first, scale)
+        self._find(tuple(work))
+        if self.sampler and work.present[0] > 0:
+            self._settle(data, work)
+        return self.conclude(np.maximum(work.present, SPOILED), work.ends, data, first, out)
 
 
-def plan(slicing: Slicing, threads: int) -> Any:
-    batch = functools.cache(functools.partial(Batch, slicing, threads))
-    total, most = (
-        slicing.count,
-        max(1, min(tuning.BINNED_BATCH // slicing.length, 2 * threads + 16)),
-    )
+def plan(slicing: Slicing, threads: int) -> Callable[..., bool]:
+    batch, total = functools.cache(functools.partial(Batch, slicing, threads)), slicing.count
+    most = 1 if slicing.dtype.itemsize > 2 else max(tuning.BINNED_SLICES, threads)
 
     def run(data: Any, out: Any) -> bool:
-        flags = [
-            batch(min(most, total - first))(data, first, out) for first in range(0, total, most)
-        ]
-        return any(flags)
+        firsts = range(0, total, most)
+        return sum(batch(min(most, total - first))(data, first, out) for first in firsts) > 0
 
     return run

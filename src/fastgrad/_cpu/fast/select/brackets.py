@@ -17,18 +17,12 @@ from fastgrad._core.backend import SPOILED
 from fastgrad._core.records import CUT
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs
-from fastgrad._cpu.fast.compiler import Constant, inline, kernel, ranks
+from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
 from fastgrad._cpu.fast.move.blocks import copy_bytes
 from fastgrad._cpu.fast.select.conclude import Conclusion
 from fastgrad._cpu.fast.select.load import Chunks, chunks_of, group_size, load_chunk, run_of
-from fastgrad._cpu.fast.select.quickselect import (
-    SLACK,
-    found_keys,
-    search_bytes,
-    smaller_counts,
-    split_keys,
-)
+from fastgrad._cpu.fast.select.quickselect import SLACK, found_keys, search_bytes, smaller_counts
 from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys, runs_of
 from fastgrad._cpu.fast.select.samples import Sampler
@@ -49,7 +43,6 @@ class Areas(NamedTuple):
     staged: int
     keys: int
     spare: int
-    more: int = 0  # keys that are split in two
     search: int = 0
 
 
@@ -57,9 +50,8 @@ class Batch(NamedTuple):
     runs: Runs
     slices: int
     samples: int
-    margin: Floats  # in standard deviations
+    margin: float  # in standard deviations
     starts: Table  # of each quantile's pool among those of a slice, in keys, and then their end
-    middle: int  # the place of the middle q
     chunks: Chunks
     refine: Annotated[Any, keep_within]
     areas: Areas
@@ -93,7 +85,7 @@ def draw(
         for nth in range(results.quantiles):
             rank, _, _ = ranks(likely, results.q[opaque(nth)], results.method)
             q = rank / likely
-            margin = job.margin[0] * (math.sqrt(max(count, 0) * q * (1 - q)) + 2)
+            margin = job.margin * (math.sqrt(max(count, 0) * q * (1 - q)) + 2)
             search[2 * nth] = min(max(np.int64(q * count - margin), 0), job.samples - 1)
             search[2 * nth + 1] = min(max(np.int64(q * count + margin), 0), job.samples - 1)
         call(runs.quickselect, keys, spare, job.samples, search, ends, runs.pivoting, keys)
@@ -107,11 +99,8 @@ def draw(
 
 
 @inline
-def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer, under: int, over: int) -> int:
-    """Tally keys, and others known to be `under` and `over` the bracket; count those `between`.
-
-    What fills up the last vector is over the bracket too, or else is the largest key.
-    """
+def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer) -> int:
+    """Tally keys, and count those moved `between`. The largest key fills the last vector."""
     low, high = splat(keys, bracket[LOW]), splat(keys, bracket[HIGH])
     under_low = over_low = over_high = splat(keys, 0)
     pooled = 0
@@ -124,10 +113,10 @@ def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer, under: int
         inside = above & (vector < high)
         store(between + pooled, partition(vector, inside))
         pooled += count_true(inside)
-    over -= -n & (keys.lanes - 1)
-    fetch_add(bracket + UNDER_LOW, total(under_low) + under)
-    fetch_add(bracket + OVER_LOW, total(over_low) + over * (bracket[LOW] < keys.largest))
-    fetch_add(bracket + OVER_HIGH, total(over_high) + over * (bracket[HIGH] < keys.largest))
+    filled = -n & (keys.lanes - 1)
+    fetch_add(bracket + UNDER_LOW, total(under_low))
+    fetch_add(bracket + OVER_LOW, total(over_low) - filled * (bracket[LOW] < keys.largest))
+    fetch_add(bracket + OVER_HIGH, total(over_high) - filled * (bracket[HIGH] < keys.largest))
     return pooled
 
 
@@ -142,12 +131,11 @@ def sift(
     brackets: Integers,
     pools: Bytes,
     terms: Floats,
-    several: Constant,
 ) -> int:
     """A unit is one chunk of one group of slices."""
     runs, areas, quantiles = job.runs, job.areas, job.runs.finishing.job.quantiles
     keys, between = shift(scratch, areas.keys), shift(scratch, areas.spare)
-    halves, size, span = shift(scratch, areas.more), scratch.itemsize, (first, job.slices)
+    size, span = scratch.itemsize, (first, job.slices)
     for unit in range(start, stop):
         top, bottom, _, n = chunk = load_chunk(job.chunks, scratch, data, unit, span)
         for which in range(top, bottom):
@@ -159,20 +147,9 @@ def sift(
             if job.refine.given:
                 count = call(job.refine, keys, keys, n, runs.slices, terms, which)
             fetch_add(head + (IS_SPOILED if count == SPOILED else COUNT), abs(count))
-            # Split at the middle bracket, each of several has only half of the keys to look at.
-            halved, pivot, left = several != 0 and n > 2 * keys.lanes, 0, 0
-            if halved:
-                pivot = head[job.middle * WORDS + LOW]
-                left = split_keys(halves, keys, n, pivot, source + n * runs.slices.itemsize)
-                store(halves + n, splat(keys, keys.largest))
             for nth in range(quantiles):
                 bracket = head + nth * WORDS
-                part, under, over = keys, 0, 0
-                if halved and bracket[HIGH] < pivot:
-                    part, over = halves, n - left
-                elif halved and bracket[LOW] >= pivot:
-                    part, under = halves + left, left
-                pooled = _sift(part, n - under - over, bracket, between, under, over)
+                pooled = _sift(keys, n, bracket, between)
                 at = fetch_add(bracket + POOLED, pooled)
                 pool, capacity = _pool(job, which - first, nth)
                 if at + pooled <= capacity:
@@ -240,24 +217,23 @@ class Attempt:
         self.shape, self.key_size = (slices, quantiles), size
         self.starts = np.cumsum([0, *capacities], dtype=np.int64)
         self.pool_bytes = slices * sum(capacities) * size
-        middle, margin = int(np.argsort(slicing.selection.q)[quantiles // 2]), np.array([sigmas])
 
         def launch(body: Compiled, units: int, work: int, sizes: Areas) -> Launch:
             areas, scratch = lay_out(sizes)
-            job = Batch(runs, slices, samples, margin, self.starts, middle, chunks, refine, areas)
+            job = Batch(runs, slices, samples, float(sigmas), self.starts, chunks, refine, areas)
             return Launch(body, job, units, work, scratch)
 
         sample, keys, pool = (count * size + SLACK for count in (samples, chunks.length, capacity))
         self.sampler = Sampler(slicing, runs, slices, samples, refine)
         body = draw.compile(scratch=f"i{size}", samples=f"i{size}")
-        areas = Areas(0, 0, sample, 0, search_bytes(2 * quantiles))
+        areas = Areas(0, 0, sample, search_bytes(2 * quantiles))
         self._draw = launch(body, slices, slices * sample * tuning.SELECT_WORK, areas)
 
-        body = sift.compile(scratch=f"i{size}", several=quantiles > 2)
-        work, areas = slicing.work // slicing.count * slices, Areas(chunks.bytes, keys, keys, keys)
+        body = sift.compile(scratch=f"i{size}")
+        work, areas = slicing.work // slicing.count * slices, Areas(chunks.bytes, keys, keys)
         self.sift = launch(body, chunks.units(slices), work, areas)
 
-        work, areas = self.pool_bytes * tuning.SELECT_WORK, Areas(0, 0, pool, 0, search_bytes(2))
+        work, areas = self.pool_bytes * tuning.SELECT_WORK, Areas(0, 0, pool, search_bytes(2))
         self.settle = launch(settle.compile(), slices * quantiles, work, areas)
 
     def draw(self, data: Any, first: int, seed: int, terms: Any) -> np.ndarray:

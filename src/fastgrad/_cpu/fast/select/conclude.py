@@ -29,22 +29,20 @@ class Scan(NamedTuple):
     find: Annotated[Any, find]
 
 
+class Found(NamedTuple):
+    first: int  # slice
+    counts: Integers
+    ends: Integers
+    tallies: Integers  # for each end and chunk, the entries with that key
+
+
 @kernel
-def write(
-    start: int,
-    stop: int,
-    found: Integers,
-    runs: Runs,
-    first: int,
-    counts: Integers,
-    ends: Integers,
-    out: Outputs,
-) -> int:
+def write(start: int, stop: int, keys: Integers, runs: Runs, found: Found, out: Outputs) -> int:
     per_slice, flags = 2 * runs.finishing.job.quantiles, 0
     for unit in range(start, stop):
         for end in range(per_slice):
-            found[opaque(end)] = ends[2 * (unit * per_slice + end)]
-        flags |= write_results(runs, first + unit, counts + unit, found, out)
+            keys[opaque(end)] = found.ends[2 * (unit * per_slice + end)]
+        flags |= write_results(runs, found.first + unit, found.counts + unit, keys, out)
     return flags
 
 
@@ -56,18 +54,10 @@ def _read_chunk(job: Scan, data: Inputs, which: int, nth: int, scratch: Bytes) -
 
 
 @kernel
-def tally(
-    start: int,
-    stop: int,
-    scratch: Bytes,
-    job: Scan,
-    data: Inputs,
-    first: int,
-    ends: Integers,
-    tallies: Integers,
-) -> int:
+def tally(start: int, stop: int, scratch: Bytes, job: Scan, data: Inputs, found: Found) -> int:
     """Count the entries of one chunk of one slice that have each end's key."""
     per_slice, keys = 2 * job.runs.finishing.job.quantiles, scratch + job.keys_at
+    first, ends, tallies = found.first, found.ends, found.tallies
     for unit in range(start, stop):
         chunk, nth = split(unit, job.slices)
         source, mask, n = _read_chunk(job, data, first + nth, chunk, scratch)
@@ -82,18 +72,10 @@ def tally(
 
 @kernel
 def locate(
-    start: int,
-    stop: int,
-    scratch: Bytes,
-    job: Scan,
-    data: Inputs,
-    first: int,
-    ends: Integers,
-    tallies: Integers,
-    out: Outputs,
+    start: int, stop: int, scratch: Bytes, job: Scan, data: Inputs, found: Found, out: Outputs
 ) -> int:
     """Read again only the chunk that holds an end."""
-    keys = scratch + job.keys_at
+    keys, first, ends, tallies = scratch + job.keys_at, found.first, found.ends, found.tallies
     for unit in range(start, stop):
         nth, end = split(unit, 2 * job.runs.finishing.job.quantiles)
         key, skip, position = ends[2 * unit], ends[2 * unit + 1], -1
@@ -122,6 +104,6 @@ class Conclusion:
     def __call__(self, counts: Any, ends: Any, data: Any, first: int, out: Any) -> bool:
         if self.scans:
             tallies = np.empty((self.locate.units, self.locate.job.chunks.number), np.int64)
-            self.tally(data, first, ends, tallies)
-            self.locate(data, first, ends, tallies, out)
-        return self.write(first, counts, ends, out)
+            self.tally(data, found := (first, counts, ends, tallies))
+            self.locate(data, found, out)
+        return self.write((first, counts, ends), out)

@@ -55,7 +55,7 @@ def _fill(sample: Pointer, keys: Pointer, n: int, vectors: int) -> None:
 
 
 @inline
-def split_keys(out: Pointer, keys: Pointer, n: int, pivot: int, upcoming: Bytes) -> int:
+def _split_keys(out: Pointer, keys: Pointer, n: int, pivot: int, upcoming: Bytes) -> int:
     """Move keys under `pivot` to the front of `out` and the rest to its back; count the first.
 
     Each vector is stored whole at both ends. What does not belong lands in the gap between them.
@@ -182,7 +182,7 @@ def quickselect(
             else:
                 pivot = (low >> 1) + (high >> 1) + 1
             pivot = min(max(pivot, low + 1), high)
-            middle = start + split_keys(target + at, segment, length, pivot, upcoming)
+            middle = start + _split_keys(target + at, segment, length, pivot, upcoming)
             upcoming += length * (keys.itemsize >> 1)
             depth += 1
             cut = first

@@ -318,7 +318,8 @@ def within_radius(vector: VectorType, other: VectorType, squared: Any) -> Defini
 def network(comparators: Sequence[tuple[int, int]]) -> Any:
     """Make a primitive `(first, second, step)` that runs the comparators in vector registers.
 
-    Half of the vectors lie `step` bytes apart from `first` on, and half from `second` on.
+    Half of the vectors lie `step` bytes apart from `first` on, and half from `second` on. Each is
+    read as late and written as early as can be, which spares registers.
     """
     last_use = {row: nth for nth, pair in enumerate(comparators) for row in pair}
     half = len(last_use) // 2
@@ -330,9 +331,7 @@ def network(comparators: Sequence[tuple[int, int]]) -> Any:
         def emit(b: Builder, p: Value, q: Value, step: Value) -> None:
             places = [b.gep(base, [b.mul(step, I64(i))]) for base in (p, q) for i in range(half)]
             rows: dict[int, Value] = {}
-            for nth, (i, j) in enumerate(
-                comparators
-            ):  # late reads and early writes spare registers
+            for nth, (i, j) in enumerate(comparators):
                 x, y = (rows.get(k) or read(b, places[k], vector, _ZERO) for k in (i, j))
                 rows[i], rows[j] = _smaller(b, x, y), _larger(b, x, y)
                 for k in (i, j):

@@ -1,7 +1,7 @@
 """Weighted quantiles, by histograms of the weights.
 
-`narrow` gives each slice to a thread, and in `shared` all threads take one long slice. Many `q`
-are left to the plain loop, which sorts; and so is a bad weight, which it judges and reports.
+`narrow` gives each slice to a thread, and in `shared` all threads take one long slice. A bad weight
+is left to the plain loop, which judges and reports it.
 """
 
 from typing import Any
@@ -15,10 +15,10 @@ from fastgrad._cpu.elementwise import numbers
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import inputs_of
 from fastgrad._cpu.fast.select.slicing import Sheets, Steps
-from fastgrad._cpu.fast.weighted import narrow
+from fastgrad._cpu.fast.weighted import narrow, shared
 from fastgrad._cpu.fast.weighted.entries import WeightedLayout
-from fastgrad._cpu.fast.weighted.shared import LongSlice
 from fastgrad._inputs.frames import by_strips
+from fastgrad._runtime.pool import threads_for
 
 
 def _positions(
@@ -41,7 +41,7 @@ def _positions(
     for layer, column in np.ndindex(layers, columns):
         data = inputs_of(*[array if array is None else array[layer, :, column] for array in arrays])
         with np.errstate(all="ignore"):  # a guess at the unit may be far out
-            found = LongSlice(layout, selection, data).positions()
+            found = shared.positions(layout, selection, data, threads_for(64 * n))
         if found is None:
             return None
         positions[:, layer * results.layer + column * results.column] = found
@@ -56,7 +56,6 @@ def select_weighted(
     selection: Selection,
     weights: np.ndarray,
 ) -> bool:
-    is_few = len(selection.q) <= tuning.FEW_QUANTILES
-    if is_few and (positions := _positions(x, where, selection, weights)) is not None:
+    if (positions := _positions(x, where, selection, weights)) is not None:
         return plain.write_picks(out, x, selection, positions)
     return plain.select_weighted(out, x, where, selection, weights)

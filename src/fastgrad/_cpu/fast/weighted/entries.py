@@ -10,10 +10,10 @@ from fastgrad._core.records import Shape
 from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import lay_out
-from fastgrad._cpu.fast.move.blocks import Block, block, copy_block
+from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
 from fastgrad._cpu.fast.select.encode import SLACK, encode_run, encoder
 from fastgrad._cpu.fast.select.slicing import Steps, slicing_of
-from fastgrad._cpu.fast.vector import Bytes, Floats, Integers
+from fastgrad._cpu.fast.vector import Bytes, Floats, Integers, simd
 from fastgrad._cpu.fast.vector.doubles import (
     as_word,
     choose,
@@ -23,19 +23,6 @@ from fastgrad._cpu.fast.vector.doubles import (
     with_bits,
 )
 from fastgrad._cpu.fast.vector.pointers import floats, integers
-from fastgrad._cpu.fast.vector.simd import (
-    blend,
-    count_true,
-    lane_numbers,
-    larger,
-    largest,
-    load,
-    smaller,
-    smallest,
-    splat,
-    store,
-    total,
-)
 from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._math.keys import Code
 from fastgrad._math.weights import SLIGHT
@@ -85,12 +72,6 @@ class Entries(NamedTuple):
 
 
 @inline
-def distance(low: int, key: int) -> Any:
-    """Unsigned, since it can need all 64 bits."""
-    return np.uint64(key) - np.uint64(low)
-
-
-@inline
 def _copy(source: Copied, out: Bytes, array: Bytes, corner: Any, n: int, count: int) -> None:
     (layer, start, column), steps = corner, source.steps
     first = array + (layer * steps.layer + start * steps.along + column * steps.column)
@@ -106,6 +87,13 @@ def load_slices(
     if job.masked:
         _copy(job.where, scratch + job.areas.mask, data.where, corner, n, count)
     _copy(job.weights, scratch + job.areas.weights, data.weights, corner, n, count)
+
+
+@inline
+def prefetch_entries(job: Entries, data: Inputs, first: int, n: int) -> None:
+    """Ask for part of a single slice, as far as it is dense."""
+    prefetch_bytes(data.x + first * job.x.steps.along, n * job.itemsize)
+    prefetch_bytes(data.weights + first * job.weights.steps.along, n * 8)
 
 
 @inline
@@ -129,47 +117,49 @@ def read_entries(job: Entries, scratch: Bytes, nth: int, n: int) -> int:
         twin, skipped = integers(scratch + job.areas.twin), 0
         call(job.encode, twin, values, mask, n, 0, job.code)
     # Floats that are not negative sort as their bits do.
-    bits, least, most = integers(weights), splat(keys, ~LARGEST), splat(keys, LARGEST)
-    low, high, bad = most, least, splat(keys, 0)
+    bits, least, most = integers(weights), simd.splat(keys, ~LARGEST), simd.splat(keys, LARGEST)
+    low, high, bad = most, least, simd.splat(keys, 0)
     for i in range(0, n, keys.lanes):
-        key, given = load(keys + i), load(bits + i)
-        weight = given & ~((key == most) & (load(twin + i) == skipped))
+        key, given = simd.load(keys + i), simd.load(bits + i)
+        weight = given & ~((key == most) & (simd.load(twin + i) == skipped))
         # A NaN that spoils is not skipped, but looks as if it were.
-        checked = given & (lane_numbers(keys) < n - i) if count == SPOILED else weight
+        checked = given & (simd.lane_numbers(keys) < n - i) if count == SPOILED else weight
         bad |= ((checked < 0) & (checked > least)) | (checked >= _INFINITY)
-        store(bits + i, weight)
-        low = smaller(low, blend(weight > 0, key, most))
-        high = larger(high, blend(weight > 0, key, least))
+        simd.store(bits + i, weight)
+        low = simd.smaller(low, simd.blend(weight > 0, key, most))
+        high = simd.larger(high, simd.blend(weight > 0, key, least))
     ends = integers(scratch + job.areas.ends)
-    ends[0], ends[1] = smallest(low), largest(high)
-    return BAD * (count_true(bad) > 0) + SPOILS * (count == SPOILED)
+    ends[0], ends[1] = simd.smallest(low), simd.largest(high)
+    return BAD * (simd.count_true(bad) > 0) + SPOILS * (count == SPOILED)
 
 
 @inline
 def survey(weights: Floats, n: int) -> tuple[float, float, float, float]:
     """This is `weights.survey` on vectors. `read_entries` has filled the last with zeros."""
     bits = integers(weights)
-    sums, none = splat(weights, 0), splat(bits, _INFINITY)
-    least, most, is_fraction = none, splat(bits, 0), False
+    sums, none = simd.splat(weights, 0), simd.splat(bits, _INFINITY)
+    least, most, is_fraction = none, simd.splat(bits, 0), False
     for i in range(0, n, weights.lanes):
-        given = load(bits + i)
-        least, most = smaller(least, blend(given > 0, given, none)), larger(most, given)
+        given = simd.load(bits + i)
+        least = simd.smaller(least, simd.blend(given > 0, given, none))
+        most = simd.larger(most, given)
         numbers = with_bits(as_word(given))
         is_fraction |= some(whole_part(numbers) < numbers)
-        sums += load(weights + i)
-    return total(sums), with_bits(smallest(least)), with_bits(largest(most)), 1.0 * is_fraction
+        sums += simd.load(weights + i)
+    ends = with_bits(simd.smallest(least)), with_bits(simd.largest(most))
+    return simd.total(sums), ends[0], ends[1], 1.0 * is_fraction
 
 
 @inline
 def count_in_units(weights: Floats, n: int, unit: float) -> float:
     """This is `weights.count_in_units` on vectors."""
-    sums = splat(weights, 0)
+    sums = simd.splat(weights, 0)
     for i in range(0, n, weights.lanes):
-        given = with_bits(as_word(load(integers(weights) + i)))
+        given = with_bits(as_word(simd.load(integers(weights) + i)))
         count = whole_part(given / unit)
         store_doubles(weights + i, choose(count > 0, count, choose(given > 0, SLIGHT, 0.0)))
-        sums += load(weights + i)
-    return total(sums)
+        sums += simd.load(weights + i)
+    return simd.total(sums)
 
 
 def entries(

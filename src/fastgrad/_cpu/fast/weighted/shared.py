@@ -1,9 +1,8 @@
-"""Long slices, in passes that all threads share.
+"""Long slices, in two passes that all threads share, as `select.bins` makes them.
 
-One pass adds the weights into a histogram of each part. The next collects the few entries of the
-bin where a quantile lies. If they are too many, that bin gets a histogram of its own.
-
-The unit of the weights is guessed from a sample. The first pass is repeated if that was wrong.
+The first adds the weights into bins. The second collects the entries of each bin where a quantile
+lies, and those are sorted. The unit of the weights is guessed from a sample, and the first pass is
+repeated if that was wrong.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -16,222 +15,179 @@ from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.select.bins import cursors_for, number_keys, scale_for
+from fastgrad._cpu.fast.select.slicing import Steps
+from fastgrad._cpu.fast.sort import CELL, scratch_bytes, sort_cells
 from fastgrad._cpu.fast.vector import Bytes, Floats, Integers, Table
-from fastgrad._cpu.fast.vector.doubles import with_bits
-from fastgrad._cpu.fast.vector.pointers import floats, integers
-from fastgrad._cpu.fast.vector.simd import count_true, load
+from fastgrad._cpu.fast.vector.pointers import floats, integers, opaque
 from fastgrad._cpu.fast.vector.structs import call
-from fastgrad._cpu.fast.weighted.entries import (
-    BAD,
-    LARGEST,
-    SPOILS,
-    Entries,
-    WeightedLayout,
-    count_in_units,
-    distance,
-    entries,
-    keys_of,
-    load_slices,
-    read_entries,
-    survey,
-    weights_of,
-)
+from fastgrad._cpu.fast.weighted import entries
+from fastgrad._cpu.fast.weighted.entries import BAD, LARGEST, SPOILS, Entries, WeightedLayout
 from fastgrad._math.weights import EXACT_SUMS, SLIGHT, WEIGHTLESS, eased, finest_unit
 from fastgrad._runtime.plans import planner
 
-_BITS = 11
-_BINS = 2**_BITS + 2  # with one for what is under the window, and one for what is over it
-_CHUNK = 2**10
-_LOW, _HIGH, _SHIFT, _FIRST, _STOP, _ROOM, _UNIT = range(7)  # a window: its keys, then its parts
-_FLAGS, _FOUND, _LEAST, _MOST, _SURVEY = range(5)  # what a pass notes of each part
-_NOTES = _SURVEY + 4
+_CHUNK, _SAMPLE = 2**8, 2**10
+_NOTES = 5  # of a part: its flags, and then what `survey` finds
 
 
 class Parts(NamedTuple):
     entries: Entries
-    read: Annotated[Any, read_entries]
+    read: Annotated[Any, entries.read_entries]
     n: int
     parts: int
+    bins: int
+
+
+class Sums(NamedTuple):
+    unit: Floats
+    bins: Floats  # two for each bin of each part: of its weights, and of its entries with weight
+    notes: Floats
+
+
+class Pool(NamedTuple):
+    """The entries of the bins that are wanted, each of which has a slot from 1 on."""
+
+    slots: Table
+    cursors: Integers  # a row for each part, as `cursors_for` makes them
+    pitch: int
+    keys: Integers
+    weights: Floats
+    positions: Integers
+    items: Integers  # for the sort,
+    spare: Integers  # which leaves here each item's running share of the weight
 
 
 @inline
-def _add_to_bins(job: Parts, scratch: Bytes, n: int, window: Table, bins: Floats) -> None:
-    keys, weights = keys_of(job.entries, scratch), weights_of(job.entries, scratch, 0)
-    low, high, shift = window[_LOW], window[_HIGH], np.uint64(window[_SHIFT])
-    for i in range(n):  # on its own, this runs on vectors
-        inside = np.int64(distance(low, keys[i]) >> shift) + 1
-        keys[i] = 0 if keys[i] < low else _BINS - 1 if keys[i] > high else inside
-    for i in range(n):
-        bins[keys[i]] += weights[i]
-
-
-@inline
-def _collect(
-    job: Parts, scratch: Bytes, first: int, n: int, window: Table, pool: Integers, notes: Integers
-) -> None:
-    """Each entry in the pool is its key, its position and its weight."""
-    keys, weights = keys_of(job.entries, scratch), weights_of(job.entries, scratch, 0)
-    low, high = window[_LOW], window[_HIGH]
-    for start in range(0, n, keys.lanes):
-        if not count_true((load(keys + start) >= low) & (load(keys + start) <= high)):
-            continue
-        for i in range(start, min(start + keys.lanes, n)):
-            if low <= keys[i] <= high and weights[i] > 0:
-                entry = pool + 3 * min(notes[_FOUND], window[_ROOM] - 1)
-                entry[0], entry[1], floats(entry)[2] = keys[i], first + i, weights[i]
-                notes[_LEAST] = min(notes[_LEAST], keys[i])
-                notes[_MOST] = max(notes[_MOST], keys[i])
-                notes[_FOUND] += 1
+def _read_chunk(job: Parts, scratch: Bytes, data: Inputs, first: int, n: int, scale: Table) -> Any:
+    """Return its flags, its keys, the numbers of their bins, and their weights."""
+    entries.load_slices(job.entries, scratch, data, (0, first, 0), n, 1)
+    flags, keys = call(job.read, job.entries, scratch, 0, n), entries.keys_of(job.entries, scratch)
+    entries.prefetch_entries(job.entries, data, first + n, n)
+    numbers = integers(scratch + job.entries.areas.spare)
+    number_keys(numbers, keys, n, scale)
+    return flags, keys, numbers, entries.weights_of(job.entries, scratch, 0)
 
 
 @kernel
-def pass_over_parts(
-    start: int,
-    stop: int,
-    scratch: Bytes,
-    job: Parts,
-    data: Inputs,
-    window: Table,
-    out: Floats,
-    all_notes: Integers,
+def weigh_parts(
+    start: int, stop: int, scratch: Bytes, job: Parts, data: Inputs, scale: Table, sums: Sums
 ) -> int:
-    """`out` has a pool for each part, if the window gives them room, and else a histogram.
-
-    A histogram counts in units. A pool holds the weights as they were given.
-    """
-    notes, loaded = integers(scratch + job.entries.areas.spare), weights_of(job.entries, scratch, 0)
-    unit = with_bits(window[_UNIT])
-    for part in range(max(start, window[_FIRST]), min(stop, window[_STOP])):
-        notes[_FLAGS], notes[_FOUND], notes[_LEAST], notes[_MOST] = 0, 0, LARGEST, ~LARGEST
-        end, seen = job.n * (part + 1) // job.parts, floats(notes + _SURVEY)
-        seen[0], seen[1], seen[2], seen[3] = 0.0, np.inf, 0.0, 0.0
+    for part in range(start, stop):
+        bins, end, found = sums.bins + 2 * part * job.bins, job.n * (part + 1) // job.parts, 0
+        for i in range(2 * job.bins):
+            bins[i] = 0.0
+        total, least, most, fraction = 0.0, np.inf, 0.0, 0.0
         for first in range(job.n * part // job.parts, end, _CHUNK):
             n = min(_CHUNK, end - first)
-            load_slices(job.entries, scratch, data, (0, first, 0), n, 1)
-            notes[_FLAGS] |= call(job.read, job.entries, scratch, 0, n)
-            if window[_ROOM]:
-                pool = integers(out) + 3 * window[_ROOM] * (part - window[_FIRST])
-                _collect(job, scratch, first, n, window, pool, notes)
-            else:
-                given, least, most, fraction = survey(loaded, n)
-                seen[0], seen[1] = seen[0] + given, least if least < seen[1] else seen[1]
-                seen[2], seen[3] = most if most > seen[2] else seen[2], seen[3] + fraction
-                count_in_units(loaded, n, unit)
-                _add_to_bins(job, scratch, n, window, out + part * _BINS)
-        for i in range(_NOTES):
-            all_notes[part * _NOTES + i] = notes[i]
+            flags, _, numbers, weights = _read_chunk(job, scratch, data, first, n, scale)
+            seen = entries.survey(weights, n)
+            found, total, fraction = found | flags, total + seen[0], fraction + seen[3]
+            least, most = seen[1] if seen[1] < least else least, seen[2] if seen[2] > most else most
+            entries.count_in_units(weights, n, sums.unit[0])
+            for i in range(n):
+                own = bins + 2 * numbers[i]
+                own[0], own[1] = own[0] + weights[i], own[1] + (1.0 if weights[i] > 0 else 0.0)
+        own = sums.notes + part * _NOTES
+        own[0], own[1], own[2], own[3], own[4] = found, total, least, most, fraction
+    return 0
+
+
+@kernel
+def collect_entries(
+    start: int, stop: int, scratch: Bytes, job: Parts, data: Inputs, scale: Table, pool: Pool
+) -> int:
+    for part in range(start, stop):
+        own, end = pool.cursors + part * pool.pitch, job.n * (part + 1) // job.parts
+        for first in range(job.n * part // job.parts, end, _CHUNK):
+            n = min(_CHUNK, end - first)
+            _, keys, numbers, weights = _read_chunk(job, scratch, data, first, n, scale)
+            for i in range(n):
+                if pool.slots[numbers[i]] and weights[i] > 0:
+                    cursor = own + pool.slots[numbers[i]]
+                    at, cursor[0] = min(cursor[0], own[0]), cursor[0] + 1  # x may have changed
+                    pool.keys[at], pool.weights[at] = keys[i], weights[i]
+                    pool.positions[at] = first + i
+    return 0
+
+
+class Sorting(NamedTuple):
+    sort: Annotated[Any, sort_cells]
+    unit: float
+    total: float
+
+
+@kernel
+def sort_bins(
+    start: int, stop: int, scratch: Bytes, job: Sorting, pool: Pool, starts: Table, before: Floats
+) -> int:
+    for unit in range(start, stop):
+        first, n, weight = starts[unit], starts[unit + 1] - starts[unit], before[unit]
+        for i in range(first, first + n):
+            pool.items[i] = i
+        call(job.sort, pool.items + first, pool.spare + first, n, pool.keys, scratch)
+        for i in range(first, first + n):
+            count = np.floor(pool.weights[pool.items[opaque(i)] & CELL] / job.unit)
+            weight += count if count > 0 else SLIGHT
+            floats(pool.spare)[i] = weight / job.total
     return 0
 
 
 @planner
-def _plan(layout: WeightedLayout, selection: Selection) -> Launch:
-    n, parts = layout.shape[1], min(tuning.WEIGHED_PARTS, layout.shape[1])
-    reading, scratch = entries(layout, selection, _CHUNK, 1, 8 * _NOTES)
-    job, work = Parts(reading, read_entries.compile(), n, parts), 16 * n * tuning.SELECT_WORK
-    return Launch(pass_over_parts.compile(), job, parts, work, scratch)
+def _plan(layout: WeightedLayout, selection: Selection, threads: int) -> list[Launch]:
+    n, bins = layout.shape[1], 2**tuning.WEIGHED_BITS
+    reading, scratch = entries.entries(layout, selection, _CHUNK, 1, 8 * _CHUNK)
+    job = Parts(reading, entries.read_entries.compile(), n, threads * (1 + n // 2**28), bins)
+    bodies = weigh_parts.compile(), collect_entries.compile()
+    return [Launch(body, job, job.parts, 16 * n * tuning.SELECT_WORK, scratch) for body in bodies]
 
 
-def _reaching(weights: np.ndarray, before: float, total: float, q: float) -> tuple[int, float]:
-    """This is `narrow._reaching`, in NumPy."""
-    (heavy,) = weights.nonzero()
-    sums = before + np.cumsum(weights[heavy])
-    nth = int(np.searchsorted(sums / total, q))
-    return int(heavy[nth]), sums[nth - 1] if nth else before
+def _guess(layout: WeightedLayout, selection: Selection, data: Any) -> tuple[np.ndarray, float]:
+    """Take a scale and a unit from a sample, which is collected as one bin."""
+    n, step = layout.shape[1], -(-layout.shape[1] // _SAMPLE)
+    spaced = [steps and Steps(along=step * steps.along) for steps in layout[1:4]]
+    sampled = WeightedLayout._make([(1, n // step, 1), *spaced, *layout[4:]])
+    _, collect = _plan(sampled, selection, 1)
+    sample, cursors = np.full((3, _SAMPLE + 1), LARGEST, INT64), np.array([_SAMPLE, 0], INT64)
+    collect(data, np.zeros(5, INT64), (np.ones(1, INT64), cursors, 0, *sample))
+    unit = finest_unit(step * sample[1, : cursors[1]].view(FLOAT64).sum(), n)
+    return scale_for(sample[0], cursors[1], tuning.WEIGHED_BITS), unit
 
 
-class Window(NamedTuple):
-    """The keys from `low` to `high`."""
+def positions(layout: WeightedLayout, selection: Selection, data: Any, threads: int) -> Any:
+    """Return one for each `q`, or None to leave the slice to the plain loop."""
+    weigh, collect = _plan(layout, selection, threads)
+    (scale, unit), (*_, n, parts, bins) = _guess(layout, selection, data), weigh.job
+    sums, notes = np.empty((parts, bins, 2)), np.empty((parts, _NOTES))
 
-    low: int
-    high: int
+    def weight_under_bins(unit: float) -> np.ndarray:
+        weigh(data, scale, (np.array([unit]), sums, notes))
+        return np.append(0.0, sums.sum(0)[:, 0].cumsum())
 
-    @property
-    def shift(self) -> int:
-        return max((self.high - self.low).bit_length() - _BITS, 0)
+    under, (flags, totals, least, most, fraction) = weight_under_bins(unit), notes.T
+    flags, given = np.bitwise_or.reduce(flags.astype(INT64)), totals.sum()
+    if flags & BAD or given == np.inf:
+        return None
+    if flags & SPOILS or not given:
+        return SPOILED if flags else WEIGHTLESS
+    if under[-1] < EXACT_SUMS / 2 or not unit >= finest_unit(given, n):
+        under = weight_under_bins(unit := finest_unit(given, n))
+    if under[-1] >= EXACT_SUMS:
+        under = weight_under_bins(unit := 2 * unit)
 
-    def bin(self, nth: int) -> "Window":
-        if nth in (0, _BINS - 1):
-            return Window(self.high + 1, LARGEST) if nth else Window(~LARGEST, self.low - 1)
-        low = self.low + (nth - 1 << self.shift)
-        return Window(low, min(low + (1 << self.shift) - 1, self.high))
-
-
-class LongSlice:
-    """`data` is the `Inputs` of the slice."""
-
-    def __init__(self, layout: WeightedLayout, selection: Selection, data: Any) -> None:
-        self.layout, self.selection, self.data = layout, selection, data
-        self.launch = _plan(layout, selection)
-        self.n, self.parts, self.unit = self.launch.job.n, self.launch.job.parts, 1.0
-
-    def _pass(self, window: Window, parts: range, room: int, out: np.ndarray) -> np.ndarray:
-        notes = np.zeros((self.parts, _NOTES), INT64)
-        words = np.array([*window, window.shift, parts.start, parts.stop, room, 0], INT64)
-        words.view(FLOAT64)[_UNIT] = self.unit
-        self.launch(self.data, words, out, notes)
-        return notes[parts]
-
-    def _histograms(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """Return them, and the notes of each part."""
-        sums = np.zeros((self.parts, _BINS), FLOAT64)
-        return sums, self._pass(window, range(self.parts), 0, sums)
-
-    def _collected(self, window: Window, parts: range, room: int) -> np.ndarray | Window:
-        """Collect the entries with weight. With no room, return the window that they fill."""
-        pools = np.empty((len(parts), room, 3), INT64)
-        _, found, least, most, *_ = self._pass(window, parts, room, pools).T
-        if found.max() > room:
-            return Window(int(least.min()), int(most.max()))
-        return np.concatenate([pool[:n] for pool, n in zip(pools, found, strict=True)])
-
-    def _guess(self) -> tuple[Window, float]:
-        """Take a window and a unit from a sample. Little lies outside it, in all but odd data."""
-        layout, step = self.layout, max(self.n // _CHUNK, 1)
-        spaced: dict[str, Any] = {
-            name: steps._replace(along=step * steps.along)
-            for name in ("x", "where", "weights")
-            if (steps := getattr(layout, name))
-        }
-        sampled = layout._replace(shape=(1, self.n // step, 1), **spaced)
-        sample = LongSlice(sampled, self.selection, self.data)
-        found = sample._collected(Window(~LARGEST, LARGEST), range(sample.parts), 2 * _CHUNK)
-        keys, _, weights = np.asarray(found).T
-        window = Window(int(keys.min()), int(keys.max())) if len(keys) else Window(0, 0)
-        return window, finest_unit(step * weights.view(FLOAT64).sum(), self.n)
-
-    def _position(self, window: Window, sums: np.ndarray, total: float, q: float) -> int:
-        before, longest = 0.0, -(-self.n // self.parts)
-        while True:
-            nth, before = _reaching(sums.sum(0), before, total, q)
-            window = window.bin(nth)
-            found: np.ndarray | Window = window
-            if window.low < window.high:
-                found = self._collected(window, range(self.parts), longest // 16 + 1)
-            if isinstance(found, Window) and found.low == found.high:  # ties go by position
-                part, before = _reaching(sums[:, nth], before, total, q)
-                found = self._collected(found, range(part, part + 1), longest)
-            if not isinstance(found, Window):
-                _, positions, weights = found[np.argsort(found[:, 0], kind="stable")].T
-                counts = np.maximum(np.floor(weights.view(FLOAT64) / self.unit), SLIGHT)
-                return positions[_reaching(counts, before, total, q)[0]]
-            window, (sums, _) = found, self._histograms(found)
-            sums[:, [0, -1]] = 0
-
-    def positions(self) -> list[int] | None:
-        """Return a position for each `q`, or None if a weight may be bad."""
-        window, self.unit = self._guess()
-        sums, notes = self._histograms(window)
-        totals, least, most, fraction = notes[:, _SURVEY:].view(FLOAT64).T
-        flags, given = np.bitwise_or.reduce(notes[:, _FLAGS]), totals.sum()
-        if flags & BAD or given == np.inf:
-            return None
-        if flags & SPOILS or not given:
-            return [SPOILED if flags else WEIGHTLESS] * len(self.selection.q)
-        if sums.sum() < EXACT_SUMS / 2 or not self.unit >= finest_unit(given, self.n):
-            self.unit = finest_unit(given, self.n)
-            sums = self._histograms(window)[0]
-        if sums.sum() >= EXACT_SUMS:
-            self.unit *= 2
-            sums = self._histograms(window)[0]
-        shares = [eased(q, least.min(), most.max(), fraction.max()) for q in self.selection.q]
-        return [self._position(window, sums, sums.sum(), share) for share in shares]
+    q: Any = np.array(selection.q)
+    shares = eased(q, least.min(), most.max(), fraction.max())
+    first = under.searchsorted(0, "right")  # a q of 0 picks the first entry with weight
+    wanted = np.unique(np.maximum((under / under[-1]).searchsorted(shares), first) - 1)
+    starts, cursors = cursors_for(sums[:, wanted, 1].T.astype(INT64))
+    if not 0 < starts[-1] < CELL:
+        return None
+    slots, arrays = np.zeros(bins, INT64), np.empty((5, starts[-1] + 1), INT64)
+    slots[wanted] = np.arange(1, len(wanted) + 1)
+    collect(data, scale, pool := (slots, cursors, cursors.shape[1], *arrays))
+    job = Sorting(sort_cells.compile(), float(unit), float(under[-1]))
+    scratch = scratch_bytes(int(np.diff(starts).max()))
+    sort = Launch(sort_bins.compile(), job, len(wanted), 2 * arrays.nbytes, scratch)
+    sort(pool, starts, under[wanted])
+    _, _, places, items, reached = arrays[:, :-1]
+    found = items.take(reached.view(FLOAT64).searchsorted(shares), mode="clip") & CELL
+    return places[found].clip(0, n - 1)  # which matters only if x has changed

@@ -16,6 +16,7 @@ from fastgrad._cpu.fast.select.slicing import layout_of
 from fastgrad._cpu.fast.windows import histograms, networks, pivots, sliding
 from fastgrad._cpu.fast.windows.tiles import Filtering
 from fastgrad._runtime.plans import planner
+from fastgrad._runtime.pool import threads_for
 
 
 def _plan(filtering: Filtering) -> Launch:
@@ -36,5 +37,6 @@ _remembered = planner(_plan, remembered=16)  # a plan grows with its window
 def select_windows(
     out: Selected, x: np.ndarray, where: np.ndarray | None, windows: Windows, selection: Selection
 ) -> bool:
-    run = _remembered(Filtering(*layout_of(x, where), windows, selection, out.index is not None))
+    asked = windows, selection, out.index is not None, threads_for(64 * x.size)
+    run = _remembered(Filtering(*layout_of(x, where), *asked))
     return run(inputs_of(x, where), outputs_of(out))

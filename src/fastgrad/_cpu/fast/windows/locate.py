@@ -53,9 +53,8 @@ def locate_run(
     step: int,
     n: int,
     end: int,
-    is_both: int,
 ) -> int:
-    """Write the positions of the `keys` at one `end` of `n` pairs, or at both if they are one."""
+    """Write the positions of the `keys` of `n` pairs, from one `end` to the last."""
     starts, found = shift(integers(scratch), job.starts_at), shift(scratch, job.found_at)
     ranks, full = job.ranks + end, splat(scratch, job.size)
     for i in range(0, n, scratch.lanes):
@@ -70,5 +69,5 @@ def locate_run(
     for i in range(n):
         number = np.int64(found[opaque(i)])
         place = places[i * apart + offsets[max(number, 0)]] | number >> 63
-        pairs[2 * i * step + end] = pairs[2 * i * step + (end | is_both)] = place
+        pairs[2 * i * step + end] = pairs[2 * i * step + 1] = place
     return 0

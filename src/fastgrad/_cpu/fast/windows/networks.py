@@ -7,7 +7,7 @@ the shorter a program serves.
 import functools
 import itertools
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -179,23 +179,9 @@ def _locate(
     for nth in range(job.cells):
         cell = job.network.cells.outputs + OPERAND * (row * job.cells + opaque(nth))
         shift(words, job.areas.cell_starts)[nth] = cell[0] + starts[cell[1]]
-    is_one = np.int64(lower.address == upper.address)
-    for end in range(2 - is_one):
+    for end in range(1 if lower.address == upper.address else 2):
         keys = upper if end else lower
-        call(
-            job.locate,
-            job.located,
-            scratch,
-            keys,
-            counts,
-            gaps,
-            places,
-            pairs,
-            step,
-            n,
-            end,
-            is_one,
-        )
+        call(job.locate, job.located, scratch, keys, counts, gaps, places, pairs, step, n, end)
 
 
 @inline
@@ -357,10 +343,8 @@ def _share(window: Windows, selection: Selection, size: int, affordable: int, ch
     has_kernel = is_square and side in squares.SIDES and pair == [cells // 2] * 2
     square = squares.compiled_for(side, f"i{size}") if has_kernel else None
     grouping = (1, graph.group) if graph.deals else (graph.group, 1)
-    network, steps = (
-        Packed(Network(listing, counting, *sortings)),
-        sortings[0].program.length // graph.group,
-    )
+    network = Packed(Network(listing, counting, *sortings))
+    steps = sortings[0].program.length // graph.group
     return Shared(network, *grouping, run, pitch, buffers, steps, square)
 
 
@@ -403,7 +387,7 @@ def plan(filtering: Filtering, rival_steps: int) -> Launch | None:
     decodes = _keeps_bits(filtering) and lower == upper and size == filtering.dtype.itemsize
     decodes &= tiles.columns.out * phases == 1
     decode = decode_run.compile(out=key, keys=key) if decodes else None
-    locate = located = None
+    locate, located = None, cast(Any, None)
     if filtering.return_index:
         locate = locate_run.compile(scratch=key, keys=key, counts=key)
         offsets = outline_of(window)[0] @ np.array([tiles.plane_pitch, tiles.pitch, 1], np.int64)

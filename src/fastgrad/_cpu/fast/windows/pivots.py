@@ -17,12 +17,13 @@ from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
+from fastgrad._cpu.fast.sort import CELL
 from fastgrad._cpu.fast.vector import Integers, Pointer, Table, Vector
 from fastgrad._cpu.fast.vector.bits import bit_length, count_bits, nth_bit
 from fastgrad._cpu.fast.vector.pointers import integers, opaque, shift
 from fastgrad._cpu.fast.vector.simd import load, splat, store, true_lanes, within_radius
 from fastgrad._cpu.fast.vector.structs import call
-from fastgrad._cpu.fast.windows.ranking import CELL, WORD, WORD_BITS, Ranked, ranked_tiles
+from fastgrad._cpu.fast.windows.ranking import WORD, WORD_BITS, Ranked, ranked_tiles
 from fastgrad._cpu.fast.windows.tiles import (
     Filtering,
     cell_count,
@@ -246,9 +247,9 @@ def plan(filtering: Filtering) -> Launch:
     longest = max(lines, n + width - 1)
     place = 1 if longest <= _BYTE_SIDE else 2 if longest < 2**15 else 4
     lane = 2 if max(whole.size, cells >> WORD_BITS) < 2**15 - 1 else 4
-    sizes = Areas(size, lane * cells, *[place * cells] * 2, *[lane * n] * 3, 8 * n, 8 * n)
-    areas, scratch = lay_out(sizes)
-    radius = _squared_radius(window) if window.footprint else 0
+    sizes = [size, lane * cells, *[place * cells] * 2, *[lane * n] * 3, 8 * n, 8 * n]
+    areas, scratch = lay_out(Areas._make(sizes))
+    radius = (_squared_radius(window) or 0) if window.footprint else 0
     row_of_line = np.arange(depth * lines, dtype=np.int64) % lines
     search = Search(height, width, radius, tiles.pitch, row_of_line, ranked.job.areas.items, areas)
     formats = {"scratch": f"i{lane}", "rows": f"i{place}"}

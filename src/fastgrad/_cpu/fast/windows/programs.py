@@ -87,9 +87,8 @@ class Graph:
         """Join the cells of each window of the group, and return places `low` to `high` of each."""
         if self.group == 1:
             columns = np.flatnonzero(self._lines.any(0)).tolist()
-            parts = [
-                self.joined(join, np.flatnonzero(self._lines[:, j]).tolist(), j) for j in columns
-            ]
+            lines = [np.flatnonzero(self._lines[:, j]).tolist() for j in columns]
+            parts = [self.joined(join, *each) for each in zip(lines, columns, strict=True)]
             return [_tree(join, parts, evenly=False)[low : high + 1]]
         height = self._lines.size
 

@@ -13,12 +13,13 @@ from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel, ranks
 from fastgrad._cpu.fast.launch import Launch, lay_out
+from fastgrad._cpu.fast.sort import CELL
 from fastgrad._cpu.fast.vector import Bytes, Pointer, Table
 from fastgrad._cpu.fast.vector.bits import count_bits, nth_bit
 from fastgrad._cpu.fast.vector.pointers import as_bytes, integers, opaque, shift
 from fastgrad._cpu.fast.vector.simd import load, true_lanes
 from fastgrad._cpu.fast.vector.structs import call
-from fastgrad._cpu.fast.windows.ranking import CELL, WORD, Ranked, ranked_tiles
+from fastgrad._cpu.fast.windows.ranking import WORD, Ranked, ranked_tiles
 from fastgrad._cpu.fast.windows.tiles import (
     Filtering,
     cell_count,
@@ -133,16 +134,12 @@ def slide_windows(
     start: int, stop: int, scratch: Pointer, job: Job, data: Inputs, out: Outputs
 ) -> int:
     ranking, words, leaps, any_empty = job.ranked.job, integers(scratch), job.leaps != 0, 0
-    tiles, results, least = (
-        ranking.tiling.tiles,
-        ranking.tiling.finishing.job,
-        ranking.tiling.min_count,
-    )
+    tiles, results = ranking.tiling.tiles, ranking.tiling.finishing.job
     items, counts = shift(words, ranking.areas.items), shift(words, ranking.areas.counts)
     lower, upper = shift(words, ranking.areas.lower), shift(words, ranking.areas.upper)
     rank_of, stretches = shift(scratch, job.areas.ranks), shift(scratch, job.areas.stretches)
     members, nowhere = as_bytes(scratch) + job.areas.members, job.nowhere
-    q, ranked, low, high = results.q[0], 0, 0, 0
+    q, least, ranked, low, high = results.q[0], ranking.tiling.min_count, 0, 0, 0
     for unit in range(start, stop):
         present = call(job.ranked.rank, ranking, words, unit, data)
         has_gaps = present < cell_count(tiles, unit)

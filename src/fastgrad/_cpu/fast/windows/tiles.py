@@ -14,21 +14,14 @@ import numpy as np
 from fastgrad._core.backend import Selection
 from fastgrad._core.records import Shape, Windows
 from fastgrad._core.shapes import contiguous_strides
+from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import copy_bytes
 from fastgrad._cpu.fast.select.encode import read_vector, traits_of
 from fastgrad._cpu.fast.select.finish import Finishing, finishing
-from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, Table
-from fastgrad._cpu.fast.vector.pointers import (
-    VECTOR_BYTES,
-    as_bytes,
-    opaque,
-    prefetch,
-    retype,
-    shift,
-)
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer, Table, pointers
 from fastgrad._cpu.fast.vector.simd import blend, count_true, lane_numbers, load, splat, store
 from fastgrad._cpu.fast.walk import Walk, offsets, split, walk
 from fastgrad._math import positions
@@ -50,6 +43,7 @@ class Filtering(NamedTuple):
     windows: Windows
     selection: Selection
     return_index: bool
+    threads: int
     channels: int = 1  # neighbours along the last axis that belong to one position
 
     @property
@@ -78,8 +72,8 @@ class Filtering(NamedTuple):
         windows = self.windows._replace(size=cells.shape, before=before, footprint=text)
         strides, where = (s and (*s[:-2], s[-1]) for s in (self.strides, self.where_strides))
         shape = (*self.shape[:-2], self.shape[-2] * channels)
-        layout = shape, strides or (), self.dtype, where
-        return Filtering(*layout, windows, self.selection, self.return_index, channels)
+        merged = self._replace(shape=shape, strides=strides or (), where_strides=where)
+        return merged._replace(windows=windows, channels=channels)
 
 
 class Axis(NamedTuple):
@@ -182,15 +176,16 @@ def _stage(out: Pointer, line: Bytes, stride: int, start: int, n: int, tiles: Ti
     length = tiles.columns.length
     inside = min(max(-start, 0), n)
     beyond = max(min(length - start, n), inside)
-    first = retype(line + (start + inside) * stride, out)
+    first = pointers.retype(line + (start + inside) * stride, out)
     if stride == out.itemsize:
-        copy_bytes(as_bytes(out + inside), as_bytes(first), (beyond - inside) * stride)
+        to = pointers.as_bytes(out + inside)
+        copy_bytes(to, pointers.as_bytes(first), (beyond - inside) * stride)
     else:
         for i in range(beyond - inside):
-            out[inside + i] = shift(first, opaque(i) * stride)[0]
+            out[inside + i] = pointers.shift(first, pointers.opaque(i) * stride)[0]
     for nth in range(inside + n - beyond):
-        i = opaque(nth if nth < inside else beyond + nth - inside)
-        out[i] = retype(line + max(_column_at(tiles, start + i), 0) * stride, out)[0]
+        i = pointers.opaque(nth if nth < inside else beyond + nth - inside)
+        out[i] = pointers.retype(line + max(_column_at(tiles, start + i), 0) * stride, out)[0]
 
 
 @kernel
@@ -209,7 +204,7 @@ def load_tile(
     outer, plane, row, column = tile_at(tiles, unit)
     in_x, in_where, _ = offsets(tiles.outer, outer)
     (height, width), start = cell_extent(tiles, unit), column - columns.before
-    mask, filler = as_bytes(staged + tiles.pitch + lanes), splat(keys, keys.largest)
+    mask, filler = pointers.as_bytes(staged + tiles.pitch + lanes), splat(keys, keys.largest)
     has_cval, missing, outside = tiles.mode == CONSTANT, splat(keys, 0), 0
     for line in range(planes.size * height):
         depth, down = split(line, height)
@@ -227,7 +222,7 @@ def load_tile(
                 _stage(mask, kept, columns.where, start, width, tiles)
             ahead = values + (2 * rows.x + start * columns.x)
             for i in range(0, width, lanes):
-                prefetch(ahead + i * columns.x)
+                pointers.prefetch(ahead + i * columns.x)
                 key, skipped, _ = read_vector(keys, staged + i, mask + i, tiles.code, traits)
                 store(keys + first + i, blend(skipped, filler, key))
                 if traits.floating or traits.timed or traits.nodata or traits.masked:
@@ -235,7 +230,7 @@ def load_tile(
                 if flagged:
                     store(flags + first + i, skipped + 1)
         for nth in range(left + width - right):
-            i = first + opaque(nth if nth < left else right + nth - left)
+            i = first + pointers.opaque(nth if nth < left else right + nth - left)
             keys[i], flags[i], outside = tiles.cval if has_cval else keys.largest, int(has_cval), 1
     return 1 if count_true(missing) or (outside and not has_cval) else 0
 
@@ -247,7 +242,7 @@ def place_cells(tiles: Tiles, unit: int, places: Integers) -> int:
     corner, columns = offsets(tiles.outer, outer)[2], tiles.columns
     in_line, far_outside = places + tiles.planes.size * tiles.plane_pitch, -(2**61)
     for i in range(width):
-        at = column - columns.before + opaque(i)
+        at = column - columns.before + pointers.opaque(i)
         at = at if 0 <= at < columns.length else _column_at(tiles, at)
         in_line[i] = at * columns.out if at >= 0 else far_outside
     for line in range(tiles.planes.size * height):
@@ -278,21 +273,21 @@ class Tiling(NamedTuple):
     @property
     def cells(self) -> int:
         """Count those of a tile, with room for the last vector."""
-        return self.tiles.planes.size * self.tiles.plane_pitch + VECTOR_BYTES
+        return self.tiles.planes.size * self.tiles.plane_pitch + pointers.VECTOR_BYTES
 
     @property
     def place_bytes(self) -> int:
         return 8 * (self.cells + self.tiles.pitch) if self.place else 0
 
     def staged_bytes(self, itemsize: int) -> int:
-        return (self.tiles.pitch + VECTOR_BYTES) * (itemsize + 1)
+        return (self.tiles.pitch + pointers.VECTOR_BYTES) * (itemsize + 1)
 
 
 def tiling(
     filtering: Filtering, axes: Sequence[int | None], rows: int, columns: int, key_size: int
 ) -> Tiling:
     """Plan tiles of at most so many results. The last two `axes` are the rows and columns."""
-    shape, strides, dtype, where_strides, windows, selection, return_index, channels = filtering
+    shape, strides, dtype, where_strides, windows, selection, return_index, _, channels = filtering
     steps = strides, where_strides or (0,) * len(shape), contiguous_strides(shape, 1)
 
     def axis(a: int | None, most: int) -> Axis:
@@ -303,6 +298,12 @@ def tiling(
         return Axis(shape[a], *window, -(-shape[a] // count), count, *own)
 
     down, across = axis(axes[-2], rows), axis(axes[-1], columns)
+    wanted = filtering.threads * down.length * across.length / math.prod(shape)  # in each plane
+    while down.tiles * across.tiles < wanted and down.tile * across.tile > tuning.SHARED_TILE:
+        if down.tile > across.tile:
+            down = axis(axes[-2], down.tile - 1)
+        else:
+            across = axis(axes[-1], across.tile - 1)
     leading = [axis(a, 1) for a in axes[:-2] if a is not None]
     results, depth = walk([(a.length, a.out) for a in leading]), math.prod(a.size for a in leading)
     planes = Planes(results, depth, len(leading), np.array(leading[::-1], np.int64))

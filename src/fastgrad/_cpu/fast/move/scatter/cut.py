@@ -146,12 +146,9 @@ class Sample:
         spread = _upto(min(self.rows, _SAMPLE)) * (int(0.618 * self.rows) | 1) % self.rows
         self.positions = np.sort(numbers.squeeze().flat[spread])  # `flat` takes 32 axes
 
-    def crowding(self, threads: int, bits: int = 0) -> int:
-        """Estimate how many threads' worth of terms the hottest destination gets: a power of two.
-
-        Each `2**bits` neighbours count as one.
-        """
-        crowd, n, positions = 1, len(self.positions), self.positions >> bits
+    def crowding(self, threads: int) -> int:
+        """Estimate the hottest destination's terms, in threads' worth and as a power of two."""
+        crowd, n, positions = 1, len(self.positions), self.positions
         while 3 * crowd < 2 * threads:
             span = 3 * n * crowd // (2 * threads)
             if not (positions[span:] == positions[: n - span]).any():

@@ -1,0 +1,154 @@
+"""A stable counting sort by label. Each thread counts a part of the labels, and deals it out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgrad._core.backend import Groups
+from fastgrad._core.dtypes import INT32, INT64, number_format, word_format
+from fastgrad._cpu.fast.compiler import Constant, inline, kernel
+from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
+from fastgrad._cpu.fast.vector import Bytes, Integers, Pointer
+from fastgrad._cpu.fast.vector.pointers import prefetch, shift
+from fastgrad._cpu.memory import LINE, empty
+from fastgrad._runtime.plans import planner
+from fastgrad._runtime.pool import threads_for
+
+_BATCH, _LABELS_AHEAD, _STRETCH = 256, 256, 2**10
+
+
+class Parts(NamedTuple):
+    n: int
+    parts: int
+    groups: int  # what is skipped goes to one more
+    pitch: int  # between the counters of two parts
+
+
+@inline
+def _bucket(job: Parts, labels: Pointer, i: int) -> int:
+    label: Any = np.int64(labels[i])
+    return label if np.uint64(label) < np.uint64(job.groups) else job.groups
+
+
+@kernel
+def count_labels(
+    start: int, stop: int, scratch: Bytes, job: Parts, labels: Pointer, counts: Pointer
+) -> int:
+    """Return 1 if a label is too large."""
+    largest, signs = -1, np.int64(0)
+    for part in range(start, stop):
+        own = counts + part * job.pitch
+        for bucket in range(job.groups + 1):
+            own[bucket] = 0
+        for i in range(job.n * part // job.parts, job.n * (part + 1) // job.parts):
+            prefetch(labels + i + _LABELS_AHEAD)
+            bucket = _bucket(job, labels, i)
+            own[bucket] += 1
+            largest, signs = max(largest, labels[i]), signs | np.int64(labels[i])
+    return 1 if largest >= job.groups or (signs < 0 and not labels.signed) else 0
+
+
+@kernel
+def add_counts(
+    start: int, stop: int, scratch: Bytes, job: Parts, counts: Pointer, sizes: Integers
+) -> int:
+    """Add each part's counts to those of the next. A unit is a stretch of groups."""
+    for unit in range(start, stop):
+        first = unit * _STRETCH
+        own, n = counts + first, min(_STRETCH, job.groups + 1 - first)
+        for _ in range(job.parts - 1):
+            own += job.pitch
+            for i in range(n):
+                own[i] += own[i - job.pitch]
+        for i in range(n):
+            sizes[first + i] = own[i]
+    return 0
+
+
+@kernel
+def deal(
+    start: int,
+    stop: int,
+    cursors: Pointer,
+    job: Parts,
+    labels: Pointer,
+    counts: Pointer,
+    starts: Integers,
+    out: Pointer,
+    source: Pointer,
+    stride: int,
+    positions: Constant,
+) -> int:
+    """Return 1 if another thread has changed the labels since they were counted.
+
+    Each step takes a batch, so that no read of a cursor waits to learn where an entry went.
+    """
+    changed, places, groups = False, cursors + job.pitch, job.groups
+    for part in range(start, stop):
+        through, last = counts + part * job.pitch, job.n * (part + 1) // job.parts
+        for bucket in range(groups + 1):
+            cursors[bucket] = starts[bucket] + (through[bucket - job.pitch] if part else 0)
+        for first in range(job.n * part // job.parts, last, _BATCH):
+            n = min(_BATCH, last - first)
+            for i in range(n):
+                prefetch(labels + first + i + _LABELS_AHEAD)
+                places[i] = bucket = _bucket(job, labels, first + i)
+                prefetch(cursors + bucket)
+            for i in range(n):
+                bucket = places[i]
+                places[i], cursors[bucket] = cursors[bucket], cursors[bucket] + 1
+                prefetch(shift(out + places[i], 16))
+            for i in range(first, first + n):
+                at = min(places[i - first], job.n - 1)
+                if positions:
+                    out[at] = i
+                else:
+                    out[at] = shift(source, i * stride)[0]
+        for bucket in range(groups + 1):
+            changed |= cursors[bucket] != starts[bucket] + through[bucket]
+    return 1 if changed else 0
+
+
+@planner
+def _plan(job: Parts, labels: np.dtype, counts: np.dtype, size: int | None) -> tuple[Launch, ...]:
+    """Plan the counting, or else the dealing of entries of this `size`: 0 for their positions."""
+    formats = {"labels": number_format(labels), "counts": number_format(counts)}
+    work, counters = job.n * (labels.itemsize + 8), job.pitch * counts.itemsize
+    if size is None:
+        adding = add_counts.compile(counts=formats["counts"]), job, job.groups // _STRETCH + 1
+        counting = Launch(count_labels.compile(**formats), job, job.parts, work)
+        return counting, Launch(*adding, job.parts * counters)
+    words = dict.fromkeys(("out", "source"), word_format(size) if size else "i8")
+    body = deal.compile(**formats, **words, cursors=formats["counts"], positions=not size)
+    return (Launch(body, job, job.parts, work, counters + 8 * _BATCH),)
+
+
+class Buckets:
+    """Group `g` lies from `starts[g]` to `starts[g + 1]` in whatever has been dealt."""
+
+    def __init__(self, groups: Groups) -> None:
+        self.groups, n, buckets = groups, len(groups.labels), groups.number + 1
+        parts = max(1, min(threads_for(n * (groups.labels.itemsize + 8)), n // buckets))
+        self.job = Parts(n, parts, groups.number, buckets + LINE)
+        self.counts = np.empty((parts, self.job.pitch), INT32 if n < 2**30 else INT64)
+        count, add = _plan(self.job, groups.labels.dtype, self.counts.dtype, None)
+        if count(groups.labels, self.counts):
+            raise groups.too_large(int(groups.labels.max()))
+        sizes, self.starts = np.empty(buckets, INT64), np.zeros(buckets, INT64)
+        add(self.counts, sizes)
+        self.sizes = sizes[:-1]
+        np.cumsum(self.sizes, out=self.starts[1:])
+
+    def _deal(self, out: np.ndarray, source: Any, stride: int, size: int) -> np.ndarray:
+        (launch,) = _plan(self.job, self.groups.labels.dtype, self.counts.dtype, size)
+        if launch(self.groups.labels, self.counts, self.starts, out, source, stride):
+            raise self.groups.too_large(-1)
+        return out
+
+    def order(self) -> np.ndarray:
+        """Return each entry's position, with room to read ahead."""
+        return self._deal(empty((self.job.n + ROWS_AHEAD,), INT64), 0, 0, 0)
+
+    def sorted(self, line: np.ndarray) -> np.ndarray:
+        return self._deal(empty(line.shape, line.dtype), line, line.strides[0], line.itemsize)
