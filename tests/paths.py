@@ -16,7 +16,7 @@ SELECTIONS = {
         "BIN_BITS": 4,
         "BINNED_SLICES": 3,
         "CHUNK": 37,
-        "ALONE_ACROSS": 99,
+        "ALONE_ROW_BYTES": 999,
     },
     "bisection": {**NO_NETWORK, "QUICKSELECT_ROUNDS": 0},
     "brackets": {**NO_NETWORK, "BRACKET_LENGTH": 0, "CHUNK": 37, "BATCH_BYTES": 4096},

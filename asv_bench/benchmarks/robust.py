@@ -62,10 +62,15 @@ def _trimmed_mean(x: np.ndarray, axis: int) -> dict[str, Call]:
 def _sigma_clipped_stats(x: np.ndarray, axis: int | None) -> dict[str, Call]:
     from astropy.stats import sigma_clipped_stats
 
-    return _agreeing(
+    calls = _agreeing(
         lambda: fastgrad.sigma_clipped_stats(x, axis),
         astropy=lambda: sigma_clipped_stats(x, axis=axis),
     )
+    if axis == 0:  # reducers gives the mean alone, and only of a stack
+        combine = importlib.import_module("reducers").sigclip_combine
+        calls["reducers"] = lambda: combine(x, combine="mean", clip_cen="mean")
+        assert np.allclose(calls["reducers"](), calls["fastgrad"]().mean, 1e-4, 0)
+    return calls
 
 
 def _job(calls: Any, shape: Shape, axis: int | None, dtype: str = "f4") -> Job:

@@ -62,16 +62,17 @@ def _is_in(family: Any, x: np.ndarray) -> bool:
 
 
 def _medians(x: np.ndarray) -> None:
+    medians.nanmedian(np.zeros((400, 192), x.dtype), 1)  # slices of middling length
     for axis in (0, 1, None):
         for function in (medians.median, medians.nanmedian):
             function(x, axis)
             median, index = function(x, axis, return_index=True)
-        for q in (0.1, [0.1, 0.5, 0.9]):
+        for q in (0.1, [0.1, 0.5, 0.9], np.linspace(0, 1, 17)):
             medians.quantile(x, q, axis)
             medians.nanquantile(x, q, axis)
             found = medians.nanquantile(x, q, axis, return_index=True)
         weights = np.ones(x.shape)
-        medians.nanquantile(x, 0.5, axis, method="inverted_cdf", weights=weights)
+        medians.nanquantile(x, [0.1, 0.5, 0.9], axis, method="inverted_cdf", weights=weights)
         if _is_in(SUMMABLE, median):
             medians.nanmedian_grad(median, index, x.shape, axis)
             medians.nanquantile_grad(found[0], found[1], found[2], x.shape, axis)
@@ -91,10 +92,12 @@ def _groups(x: np.ndarray) -> None:
 def _windows(x: np.ndarray) -> None:
     for size in (1, 3, 5, 7, 15):
         filters.median_filter(x, size)
+    filters.median_filter(x, footprint=np.hypot(*np.indices((15, 15)) - 7) <= 7)
     for window in (2, 5, 301):
         filters.move_median(x, window)
         filters.move_quantile(x, 0.1, window, axis=0)
     filters.move_median(x, 5, return_index=True)
+    filters.move_median(x, 301, return_index=True)
     found = filters.median_filter(x, 3, return_index=True)
     if _is_in(FLOATS, x):
         filters.quantile_filter_grad(found[0], found[1], found[2])
@@ -107,7 +110,8 @@ def _robust(x: np.ndarray) -> None:
         if _is_in(FLOATS, x):
             robust.nanmad_grad(mad, x, axis)
             robust.trimmed_mean_grad(mean, x, 0.1, axis)
-            robust.sigma_clipped_stats_grad(clipped[:3], x, clipped.lower, clipped.upper, axis)
+            for grads in clipped[:3], (clipped.mean, None, None):
+                robust.sigma_clipped_stats_grad(grads, x, clipped.lower, clipped.upper, axis)
 
 
 def _indices(x: np.ndarray) -> list[np.ndarray]:

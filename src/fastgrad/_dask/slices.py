@@ -41,8 +41,8 @@ from fastgrad._ops.results import result_specs
 from fastgrad._runtime.setup import load
 from fastgrad._runtime.threads import serial
 
-_WORTH_COUNTING = 256  # entries of one slice in a chunk; fewer take less room than their counts
-_FEW_QUANTILES = 16  # each is counted for on its own
+_WORTH_COUNTING = 2**14  # entries of one slice in a chunk; fewer need many passes of narrow digits
+_FEW_QUANTILES = 5  # each is counted for on its own
 _SMALL_BYTES = 2**24  # an array this small is not worth reading twice
 _MOST_ROUNDS = 16  # in passes. Each is in the graph, and reads x, even once nothing is dropped.
 

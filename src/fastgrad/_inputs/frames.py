@@ -13,7 +13,7 @@ from fastgrad._inputs.origins import is_masked
 from fastgrad._inputs.sentinels import unequal
 from fastgrad._inputs.units import Unit
 
-LEAST_FRAME = 2**10  # elements. Smaller ones take less to stack than to keep track of.
+LEAST_FRAME = 2**11  # elements. Smaller ones take less to stack than to keep track of.
 LEAST_STRIP, MOST_STRIP = 2**19, 2**22  # bytes
 LEAST_PIECE = 2**12  # bytes of each frame in a strip, which are worth a step of Python
 
@@ -101,6 +101,8 @@ def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _as_frame(array: Any, own: Any, unit: Any) -> Frame:
+    if type(array) is np.ndarray and not own:  # a sequence may hold thousands
+        return Frame(array)
     has_mask = is_masked(array) and array.mask is not np.ma.nomask
     convert = functools.partial(own.convert, to=unit) if own and own.unit != unit.unit else None
     return Frame(np.asarray(array), array.mask if has_mask else None, convert)
@@ -118,4 +120,5 @@ def as_frames(
         return None
     own = nodata if len(dtypes) > 1 or len(nodata) > 1 else ()
     dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(*dtypes)
-    return Frames(frames, dtype, any(map(is_masked, arrays)), own)
+    one_of_each_type = {type(array): array for array in arrays}.values()
+    return Frames(frames, dtype, any(map(is_masked, one_of_each_type)), own)

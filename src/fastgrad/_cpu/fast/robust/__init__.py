@@ -66,10 +66,9 @@ def _in_passes(
     recipe: Recipe,
 ) -> Any:
     slicing = slicing_of(x.shape, x.strides, x.dtype, None, selection, False)
-    few = not slicing.across or slicing.count <= tuning.ALONE_ACROSS
     # A digest pays over several rounds, and knows nothing of the entries outside its bounds.
     counted, clipped = x.itemsize <= 2, recipe.maxiters and RANKS not in statistic.needs
-    if not (slicing.length >= tuning.ALONE_LENGTH and few and (counted or clipped)):
+    if not (slicing.length >= tuning.ALONE_LENGTH and slicing.are_apart and (counted or clipped)):
         return passes.LongSlices(x, where, selection, statistic).summarise(statistic, recipe)
     sample = histograms.Histogram if counted else digests.DigestedSlice
     whole = selection._replace(axes=tuple(range(len(selection.axes))))

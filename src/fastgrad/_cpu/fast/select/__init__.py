@@ -32,22 +32,23 @@ def suits_lanes(slicing: Slicing) -> bool:
         limits = tuning.BISECTED_ACROSS_ROWS if slicing.across else tuning.BISECTED_ALONG_ROWS
     fills_lanes = slicing.count >= 4 or length <= 32
     repays = repays_ranks(slicing.quantiles, slicing.count, length)
-    return length <= limits[size] and fills_lanes and repays
+    longest = min(limits[size] * min(slicing.quantiles, 4), tuning.LONGEST_NETWORK)
+    return length <= longest and fills_lanes and repays
 
 
 def suits_brackets(slicing: Slicing, threads: int) -> bool:
     least = tuning.BRACKET_LENGTH * (1 if slicing.across or slicing.count < threads else 4)
     long = slicing.length >= least and not slicing.slices.framed
-    return long and slicing.quantiles <= tuning.FEW_QUANTILES
+    return long and slicing.quantiles <= tuning.BRACKETED_QUANTILES
 
 
 def _suits_bins(slicing: Slicing, threads: int) -> bool:
     """They read each slice on its own, and scan it again for each position."""
     size, most = slicing.dtype.itemsize, tuning.FEW_QUANTILES if slicing.return_index else math.inf
-    is_long = slicing.length * (4 if slicing.count < threads else 1) >= tuning.BINNED_LENGTH[size]
-    is_apart = not slicing.across or slicing.count <= tuning.ALONE_ACROSS
+    is_urgent = slicing.count < threads or slicing.quantiles > tuning.BRACKETED_QUANTILES
+    is_long = slicing.length * (4 if is_urgent else 1) >= tuning.BINNED_LENGTH[size]
     repays = tuning.BINNED_QUANTILES[size] <= slicing.quantiles <= most
-    return is_long and is_apart and repays and not slicing.slices.framed
+    return is_long and slicing.are_apart and repays and not slicing.slices.framed
 
 
 def _plan(

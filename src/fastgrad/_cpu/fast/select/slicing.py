@@ -76,6 +76,11 @@ class Slicing(NamedTuple):
         return 0 < abs(self.slices.between.x) < abs(self.slices.along.x)
 
     @property
+    def are_apart(self) -> bool:
+        """Say whether reading one slice at a time wastes little."""
+        return not self.across or self.count * self.dtype.itemsize <= tuning.ALONE_ROW_BYTES
+
+    @property
     def filler_can_tie(self) -> bool:
         """Say whether a skipped entry can get the key of one that is not."""
         skips = self.slices.masked or self.selection.nodata is not None or is_time(self.dtype)

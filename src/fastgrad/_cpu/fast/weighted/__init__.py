@@ -35,13 +35,14 @@ def _positions(
     results = sheets.result_steps(1)
     (layers, n, columns), arrays = x.shape, (x, where, weights)
     positions = np.empty((len(selection.q), layers * columns), INT64)
-    if n < tuning.SHARED_LENGTH:
+    threads = threads_for(64 * x.size)
+    if n < tuning.SHARED_LENGTH * (1 if layers * columns < threads else 2):
         launch = narrow.plan(layout, selection, results)
         return None if launch(inputs_of(*arrays), positions) else positions
     for layer, column in np.ndindex(layers, columns):
         data = inputs_of(*[array if array is None else array[layer, :, column] for array in arrays])
         with np.errstate(all="ignore"):  # a guess at the unit may be far out
-            found = shared.positions(layout, selection, data, threads_for(64 * n))
+            found = shared.positions(layout, selection, data, threads)
         if found is None:
             return None
         positions[:, layer * results.layer + column * results.column] = found

@@ -304,10 +304,15 @@ class Shared(NamedTuple):
     square: Compiled | None
 
 
-def _shortest(footprint: np.ndarray, pair: list[int], lanes: int, affordable: int) -> Graph | None:
+class Limits(NamedTuple):
+    steps: int  # for a vector of windows
+    dealt: int  # cells
+
+
+def _shortest(footprint: np.ndarray, pair: list[int], lanes: int, limits: Limits) -> Graph | None:
     """Return the graph with the fewest steps for a window, if it is worth running."""
     cells, graphs = int(footprint.sum()), [Graph(footprint)]
-    is_row = footprint.shape == (1, 1, cells) and cells <= tuning.LONGEST_DEALT
+    is_row = footprint.shape == (1, 1, cells) and cells <= limits.dealt
     if cells >= 4 and (is_row or footprint.shape == (1, cells, 1)):
         graphs.append(Graph(footprint, min(1 << cells.bit_length() - 1, tuning.LARGEST_GROUP)))
 
@@ -316,16 +321,16 @@ def _shortest(footprint: np.ndarray, pair: list[int], lanes: int, affordable: in
         return len(graph.needed(graph.ranks(pair))) / graph.group + dealing
 
     best = min(graphs, key=steps)
-    return best if steps(best) <= affordable else None
+    return best if steps(best) <= limits.steps else None
 
 
 @functools.partial(planner, remembered=32)
-def _share(window: Windows, selection: Selection, size: int, affordable: int, channels: int) -> Any:
+def _share(window: Windows, selection: Selection, size: int, limits: Limits, channels: int) -> Any:
     """`window` has a tile's three axes, and a key has `size` bytes."""
     footprint, (_, side, width) = window.cells, window.size
     cells = int(footprint.sum())
     pair = _pairs(selection, cells, cells)
-    if (graph := _shortest(footprint, pair, VECTOR_BYTES // size, affordable)) is None:
+    if (graph := _shortest(footprint, pair, VECTOR_BYTES // size, limits)) is None:
         return None
     run = min(max(tuning.NETWORK_WORK_BYTES // (2 * cells), 256), 4096) // LINE * LINE // size
     run = max(run, width // LINE * LINE)  # a step also covers the columns that windows reach
@@ -361,8 +366,10 @@ def plan(filtering: Filtering, rival_steps: int) -> Launch | None:
     axes = _tile_axes(filtering, lanes)
     window = filtering.window_over(axes)
     affordable = rival_steps * lanes - tuning.LOCATING_STEPS * cells * filtering.return_index
+    repays = math.prod(filtering.shape) >= cells * tuning.DEALT_ELEMENTS
+    limits = Limits(affordable, tuning.DEALT_A_LANE * lanes if repays else tuning.LONGEST_DEALT)
     fits = cells * window.size[2] * size <= tuning.BATCH_BYTES
-    shared = _share(window, selection, size, affordable, filtering.channels) if fits else None
+    shared = _share(window, selection, size, limits, filtering.channels) if fits else None
     if shared is None:
         return None
 
