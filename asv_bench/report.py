@@ -22,6 +22,7 @@ from . import chart, race
 from .benchmarks import (
     busy,
     compiled,
+    cores,
     groups,
     jobs,
     loops,
@@ -33,6 +34,7 @@ from .benchmarks import (
     selection,
     small,
     start,
+    steps,
     sweeps,
     windows,
 )
@@ -251,6 +253,33 @@ def groups_and_weights() -> str:
     return leads(groups.JOBS.values())
 
 
+def many_quantiles() -> str:
+    return leads(selection.LADDERS.values())
+
+
+def thresholds() -> str:
+    keep_freed_memory()
+    found = {name: steps.measure(name) for name in steps.SWEEPS}
+    rows = [
+        [name, "{:,} to {:,}".format(*each.between), figure(each.worst), figure(each.lead)]
+        for name, each in found.items()
+        if each.worst > 2 or each.lead < 1
+    ]
+    return (
+        f"Of {len(found)} sweeps, {len(found) - len(rows)} have no step over 2 and no loss. "
+        f"These are the others.\n\n{table(['sweep', 'step', 'cost', 'least speed-up'], rows)}"
+    )
+
+
+def many_cores() -> str:
+    keep_freed_memory()
+    rows = []
+    for name, build in cores.CALLS.items():
+        alone = cores.seconds_alone(call := build())
+        rows.append([name, figure(alone * 1e3), f"{alone / cores.modelled_seconds(call):.1f}"])
+    return table(["call", "ms on one thread", f"modelled speed-up on {cores.CORES} cores"], rows)
+
+
 def whole_jobs() -> str:
     rows, speedups = [], {}
     for name, job in jobs.JOBS.items():
@@ -287,6 +316,7 @@ def machine() -> str:
     packages += [
         "astropy",
         "dask",
+        "fastpercentile",
         "flox",
         "pandas",
         "polars",
@@ -332,9 +362,9 @@ def filters() -> str:
             ratios.setdefault(name, []).append(figure(more / less))
     growth = table(["float32", *windows.DATA], [[name, *each] for name, each in ratios.items()])
 
-    steps = windows.training_steps()
-    ours, theirs = best_times(steps).values()
-    memory = peak_bytes(steps["fastgrad"]) / (4 * 512 * 512)
+    training = windows.training_steps()
+    ours, theirs = best_times(training).values()
+    memory = peak_bytes(training["fastgrad"]) / (4 * 512 * 512)
     return (
         f"{race_table}\n\n{growth}\n\n"
         f"Forward and backward at 7 x 7, on a (512, 512) tensor, take {figure(ours * 1e3)} ms and "
@@ -403,6 +433,9 @@ SECTIONS = {
         robust_statistics,
         groups_and_weights,
         sequences,
+        many_quantiles,
+        thresholds,
+        many_cores,
     )
 }
 

@@ -1,11 +1,14 @@
 """The medians, the quantiles and their gradients."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from .contest import Contest, Shape, Workload, noise, scaled, suite
+import fastgrad
+
+from .contest import Call, Contest, Job, Shape, Workload, noise, scaled, suite, with_peers
 
 Axis = int | tuple[int, ...] | None
 # The shapes that people reduce. The length that is scaled up for a GPU is given by its axis.
@@ -141,3 +144,34 @@ Median = suite(WORKLOADS, "median")
 NanQuantile = suite(WORKLOADS, "nanquantile")
 Quantile = suite(WORKLOADS, "quantile")
 NanQuantileGrad = suite(WORKLOADS, "nanquantile_grad")
+
+
+def _ladder(n: int, dtype: str, count: int) -> dict[str, Call]:
+    """Many `q` of one long slice."""
+
+    def by_one_sort(_: Any) -> np.ndarray:
+        ranks, ordered = q * (n - 1), np.sort(x)
+        a, b = (ordered[ranks.astype(int) + end].astype("f8") for end in (0, 1))
+        return a + (b - a) * (ranks % 1)
+
+    x, q = readings((n,), dtype, 0), np.arange(1, count + 1) / (count + 1)
+    peers = {"numpy": by_one_sort, "fastpercentile": lambda fp: fp.percentile(x, 100 * q)}
+    return with_peers(lambda: fastgrad.quantile(x, q), **peers)
+
+
+LADDERS = {
+    name: Job(name, functools.partial(_ladder, n, dtype, count))
+    for n, dtype in ((2**24, "u1"), (2**24, "u2"), (2**23, "f4"), (2**23, "f8"))
+    for count in (4, 99)
+    for name in [f"{count} `q` of ({n},), {dtype}"]
+}
+
+
+class Ladders:
+    params, param_names, timeout = (list(LADDERS),), ("job",), 300
+
+    def setup(self, job: str) -> None:
+        self.call = LADDERS[job].build()["fastgrad"]
+
+    def time_call(self, job: str) -> None:
+        self.call()

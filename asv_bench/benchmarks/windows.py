@@ -20,6 +20,10 @@ def image(shape: Shape, dtype: str) -> np.ndarray:
     return (x * (np.iinfo(dtype).max if dtype[0] == "u" else 1)).astype(dtype)
 
 
+def disk(k: int) -> np.ndarray:
+    return np.hypot(*np.indices((k, k)) - k // 2) <= k / 2
+
+
 def _filter(shape: Shape, k: int, dtype: str) -> dict[str, Call]:
     x = image(shape, dtype)
     peers = {"diplib": lambda dip: dip.MedianFilter(x, dip.Kernel([k] * x.ndim, "rectangular"))}
@@ -94,11 +98,12 @@ def growth(data: str) -> dict[str, tuple[Call, Call]]:
     filtered = functools.partial(functools.partial, fastgrad.median_filter, x)
     moved = functools.partial(functools.partial, fastgrad.move_median, signal)
 
-    def disk(k: int) -> np.ndarray:
-        return np.hypot(*np.indices((k, k)) - k // 2) <= k / 2
-
     return {
         "101 x 101 over 15 x 15": (filtered(15), filtered(101)),
+        **{
+            f"positions over values, {k} x {k}": (filtered(k), filtered(k, return_index=True))
+            for k in (3, 5)
+        },
         "window 100,001 over 301": (moved(301, 1), moved(100_001, 1)),
         **{f"disk over square, {k}": (filtered(k), filtered(None, disk(k))) for k in (5, 9, 31)},
     }
