@@ -20,11 +20,13 @@ from tests.table import BY_NAME, noisy
 @pytest.fixture(params=["whole slices", "passes"])
 def strategy(request, monkeypatch):
     monkeypatch.setattr(slices, "_WORTH_COUNTING", 0 if request.param == "passes" else 2**60)
+    monkeypatch.setattr(slices, "_FEW_QUANTILES", 16)
     monkeypatch.setattr(slices, "_SMALL_BYTES", 0)
 
 
 @pytest.fixture
 def nothing_is_small(monkeypatch):
+    monkeypatch.setattr(slices, "_WORTH_COUNTING", 256)
     monkeypatch.setattr(slices, "_SMALL_BYTES", 0)
 
 
@@ -218,6 +220,7 @@ def test_packed_chunks_are_never_truncated(monkeypatch):
     x = declared_as("i2", np.arange(1001) / 8)
     assert fastgrad.nanmedian(x, mode="min").compute() == 62.5
     monkeypatch.setattr(slices, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(slices, "_WORTH_COUNTING", 0)
     with pytest.raises(TypeError, match=r'pass x.astype\("float64"\)'):
         fastgrad.nanmedian(x).compute()
     assert fastgrad.nanmedian(x.astype("float64")).compute() == 62.5

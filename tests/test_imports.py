@@ -72,7 +72,7 @@ def test_imports_run_down_the_layers():
 
 def test_the_plain_loops_do_not_need_the_tuned_engine():
     importers = {a for a, b in EDGES if "fast" in b.parts and "fast" not in a.parts}
-    assert importers == {Path("_dask/passes.py"), Path("_dask/samples.py")}
+    assert importers == {Path(f"_dask/{name}.py") for name in ("passes", "samples", "searches")}
 
 
 def test_a_library_is_imported_only_with_its_module():

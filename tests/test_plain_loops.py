@@ -52,6 +52,7 @@ def test_each_operation_and_gradient_has_a_loop_and_a_twin(operation):
 
 def test_each_robust_loop_has_a_twin():
     names = decorated("_cpu/robust.py", "njit(parallel=True)")
+    names.remove("map_along_rows")  # which is `map_entries` in another order
     assert names == decorated("_cuda/robust.py", "cuda.jit") != []
 
 

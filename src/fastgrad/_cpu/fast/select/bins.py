@@ -244,7 +244,7 @@ class Batch:
         filler = 2 ** (8 * slicing.dtype.itemsize - 1) - 1
         bins, least = (2**tuning.BIN_BITS, 0) if self.sampler else (2 * filler + 2, ~filler)
         chunks, parts = chunks_of(slicing), threads // math.gcd(threads, slices)
-        parts = max(min(parts, n // bins), n // 2**30 + 1)  # so that a count fits
+        parts = max(min(parts, n // bins), n // 2**28 + 1)  # so that a count fits, and for Ctrl-C
         keys = chunks.length * size + SLACK
         areas, scratch = lay_out(Areas(chunks.bytes, keys, keys, bins))
         areas = areas if self.sampler else areas._replace(numbers=areas.keys)

@@ -136,7 +136,7 @@ def sort_bins(
 def _plan(layout: WeightedLayout, selection: Selection, threads: int) -> list[Launch]:
     n, bins = layout.shape[1], 2**tuning.WEIGHED_BITS
     reading, scratch = entries.entries(layout, selection, _CHUNK, 1, 8 * _CHUNK)
-    job = Parts(reading, entries.read_entries.compile(), n, threads * (1 + n // 2**28), bins)
+    job = Parts(reading, entries.read_entries.compile(), n, threads * (1 + n // 2**27), bins)
     bodies = weigh_parts.compile(), collect_entries.compile()
     return [Launch(body, job, job.parts, 16 * n * tuning.SELECT_WORK, scratch) for body in bodies]
 

@@ -35,6 +35,7 @@ from fastgrad._cpu.fast.windows.tiles import (
 from fastgrad._runtime.plans import planner
 
 _BYTE_SIDE = 256  # the rows and columns of a tile this large fit a byte
+_LONGEST_SIDE = 2**10  # Ctrl-C has to wait for a tile
 
 
 class Areas(NamedTuple):
@@ -230,7 +231,7 @@ def suits(filtering: Filtering) -> bool:
 def _side(k: int, least: int) -> int:
     """Choose the results along one side of a tile. Ranking its margin is the cost of too few."""
     fitting = _BYTE_SIDE + 1 - k
-    return min(k + least, fitting) if 2 * fitting > k else k
+    return min(k + least, fitting) if 2 * fitting > k else min(k, _LONGEST_SIDE)
 
 
 def plan(filtering: Filtering) -> Launch:
