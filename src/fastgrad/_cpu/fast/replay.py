@@ -169,9 +169,8 @@ def _launch_each(table: _Table, threads: int, *arrays: np.ndarray) -> bool:
 
 @functools.cache
 def _runner(kind: Any, count: int) -> Callable[..., int]:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[kind] * count)(
-        replay.compile().address
-    )
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[kind] * count)
+    return prototype(replay.compile().address)
 
 
 class Plan:
@@ -213,10 +212,8 @@ class Plan:
         head = np.array(table.words, np.int64), len(table.words), len(steps)
         tail = _SPACE.view(np.int64), Compiled("run_alone", run_alone.compile().address, _RunAlone)
         on_arrays, on_addresses = (Packed(Program(*head, n, *tail)) for n in (count, 0))
-        self._held, self._program = (
-            (on_arrays, on_addresses, table),
-            ctypes.c_int64(on_arrays.address),
-        )
+        self._held = on_arrays, on_addresses, table
+        self._program = ctypes.c_int64(on_arrays.address)
         self._replay = _runner(ctypes.py_object, count)
         self.run_at = functools.partial(_runner(ctypes.c_int64, count), on_addresses.address)
 

@@ -157,9 +157,7 @@ def _launch(
     *outer, kept = [SumAxis(1), *(axis for axis in axes if axis.out)]
     summed = [axis for axis in axes if not axis.out]
     run, along_runs = SumAxis(*last_axis(summed)), not axes[-1].out
-    width = (
-        min(tuning.SUM_COLUMNS, tuning.SUM_PART // run.length) if along_runs else tuning.SUM_COLUMNS
-    )
+    width = min(tuning.SUM_COLUMNS, tuning.SUM_PART // run.length if along_runs else 2**62)
     strips, fold = tiling(outer, (1,), kept, 1, width), 1
     if not along_runs and run.source == kept.length * kept.source and strips.across == 1:
         fold = max(1, min(_WIDE // kept.length, run.length // 64))
@@ -187,10 +185,8 @@ def sum_in_order(
         first, place, _ = offsets(job.kept, unit)
         result, i = widen(like, 0), 0
         while i < n:
-            run, length = (
-                shift(source, first + offsets(job.summed, i)[0]),
-                run_length(job.summed, i, n),
-            )
+            run = shift(source, first + offsets(job.summed, i)[0])
+            length = run_length(job.summed, i, n)
             for j in range(length):
                 result += widen(like, shift(run, opaque(j) * step)[0])
             i += length
@@ -236,11 +232,8 @@ def _plan(
         (n, step, dim[2]) for n, step, dim in zip(lengths, steps, dims, strict=True)
     ]
     second = merge([(parts, 8 * results, 0), *second])
-    return (
-        _launch(first, (format, wide, wide), size, parts, 8 * results),
-        _launch(second, (wide, wide, format), 8, 1, 0),
-        8 * results * parts,
-    )
+    partial = _launch(first, (format, wide, wide), size, parts, 8 * results)
+    return partial, _launch(second, (wide, wide, format), 8, 1, 0), 8 * results * parts
 
 
 def sum_axes(out: np.ndarray, source: np.ndarray) -> None:

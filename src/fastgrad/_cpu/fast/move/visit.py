@@ -220,9 +220,8 @@ def visit_blocks(
             row = shift(values, (first + i) * pitch)
             later_block = as_bytes(x) + places[i + job.ahead]
             later_row = as_bytes(row) + job.ahead * pitch
-            act_on_block(
-                action, shift(x, places[i]), row, columns, job.columns, later_block, later_row
-            )
+            target = shift(x, places[i])
+            act_on_block(action, target, row, columns, job.columns, later_block, later_row)
     return 0
 
 

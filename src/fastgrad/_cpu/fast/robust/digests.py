@@ -130,7 +130,7 @@ class DigestedSlice(LongSlices):
         bottom, _, top = brackets = attempt.draw(data, 0, 0, terms)[0]
         keys = np.empty(attempt.starts[-1], f"i{self.real.itemsize}")
         bottom[LOW], top[HIGH] = np.iinfo(keys.dtype).min, np.iinfo(keys.dtype).max
-        attempt.sift(data, 0, brackets, keys, terms)
+        attempt.sift(data, (0, brackets, keys, terms))
         if any(brackets[:, POOLED] > np.diff(attempt.starts)):
             return None
         pools = zip(brackets, np.split(keys, attempt.starts[1:-1]), strict=True)

@@ -189,11 +189,9 @@ def plan(
     small = search_bytes(2), 8 * TERMS, 8 * WORDS, 8 * line_count(statistic) * chunks.group
     areas, scratch = lay_out(Areas(chunks.bytes, keys, keys, keys, *small))
     deviates = DEVIATIONS in statistic.needs or recipe.by_mad
-    steps = (
-        keep_within.compile(out=key, keys=key),
-        deviate.compile(out=key, keys=key) if deviates else None,
-        tallier(statistic, key) if statistic.needs != (DEVIATIONS,) else None,
-    )
+    deviations = deviate.compile(out=key, keys=key) if deviates else None
+    tally = tallier(statistic, key) if statistic.needs != (DEVIATIONS,) else None
+    steps = keep_within.compile(out=key, keys=key), deviations, tally
     write = writing(slicing, statistic, chunks.group, results)
     job = Rows(runs_of(slicing), areas, chunks, *steps, unit_for(n), recipe, write)
     body = summarise_rows.compile(scratch=key, chosen=OfRow(_FORMULAS[statistic.name]))

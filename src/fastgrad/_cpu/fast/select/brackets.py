@@ -57,6 +57,13 @@ class Batch(NamedTuple):
     areas: Areas
 
 
+class Work(NamedTuple):
+    first: int  # slice
+    brackets: Integers
+    pools: Bytes
+    terms: Floats
+
+
 @inline
 def _pool(job: Batch, which: int, nth: int) -> tuple[int, int]:
     """Return where it starts in the batch's pools, and how many keys it can hold."""
@@ -121,31 +128,21 @@ def _sift(keys: Pointer, n: int, bracket: Integers, between: Pointer) -> int:
 
 
 @kernel
-def sift(
-    start: int,
-    stop: int,
-    scratch: Pointer,
-    job: Batch,
-    data: Inputs,
-    first: int,
-    brackets: Integers,
-    pools: Bytes,
-    terms: Floats,
-) -> int:
+def sift(start: int, stop: int, scratch: Pointer, job: Batch, data: Inputs, work: Work) -> int:
     """A unit is one chunk of one group of slices."""
     runs, areas, quantiles = job.runs, job.areas, job.runs.finishing.job.quantiles
     keys, between = shift(scratch, areas.keys), shift(scratch, areas.spare)
-    size, span = scratch.itemsize, (first, job.slices)
+    first, size, span = work.first, scratch.itemsize, (work.first, job.slices)
     for unit in range(start, stop):
         top, bottom, _, n = chunk = load_chunk(job.chunks, scratch, data, unit, span)
         for which in range(top, bottom):
-            head = brackets + (which - first) * quantiles * WORDS
+            head = work.brackets + (which - first) * quantiles * WORDS
             if head[IS_SPOILED]:
                 continue
             source, mask = run_of(job.chunks, scratch, data, chunk, which)
             count = read_keys(runs, keys, source, mask, n, keys.largest)
             if job.refine.given:
-                count = call(job.refine, keys, keys, n, runs.slices, terms, which)
+                count = call(job.refine, keys, keys, n, runs.slices, work.terms, which)
             fetch_add(head + (IS_SPOILED if count == SPOILED else COUNT), abs(count))
             for nth in range(quantiles):
                 bracket = head + nth * WORDS
@@ -153,27 +150,18 @@ def sift(
                 at = fetch_add(bracket + POOLED, pooled)
                 pool, capacity = _pool(job, which - first, nth)
                 if at + pooled <= capacity:
-                    copy_bytes(pools + (pool + at) * size, as_bytes(between), pooled * size)
+                    copy_bytes(work.pools + (pool + at) * size, as_bytes(between), pooled * size)
     return 0
 
 
 @kernel
-def settle(
-    start: int,
-    stop: int,
-    scratch: Bytes,
-    job: Batch,
-    brackets: Integers,
-    pools: Bytes,
-    ends: Integers,
-    size: int,
-) -> int:
+def settle(start: int, stop: int, scratch: Pointer, job: Batch, work: Work, ends: Integers) -> int:
     """Give each end of each pair its key, and its rank among equal keys. Returns 1 on a miss."""
     runs, results, n = job.runs, job.runs.finishing.job, job.runs.slices.within.size
-    spare, search = scratch + job.areas.spare, integers(scratch + job.areas.search)
+    spare, search = shift(scratch, job.areas.spare), shift(integers(scratch), job.areas.search)
     for unit in range(start, stop):
         which, nth = split(unit, results.quantiles)
-        bracket, pair = brackets + unit * WORDS, ends + unit * 4
+        bracket, pair = work.brackets + unit * WORDS, ends + unit * 4
         head = bracket - nth * WORDS
         if head[IS_SPOILED] or not head[COUNT]:
             pair[1] = pair[3] = -1
@@ -185,7 +173,7 @@ def settle(
             return 1
         if upper >= before and lower < before + pooled and pooled:
             search[0], search[1] = max(lower - before, 0), min(upper - before, pooled - 1)
-            pool = pools + at * size
+            pool = work.pools + at * scratch.itemsize
             call(runs.quickselect, pool, spare, pooled, search, 2, runs.pivoting, pool)
         for end in range(2):
             rank = upper if end else lower
@@ -214,7 +202,7 @@ class Attempt:
         n, quantiles, size = slicing.length, slicing.quantiles, key_size(slicing)
         samples, capacity = _samples(n), max(capacities)
         chunks = chunks_of(slicing, min(group_size(slicing, tuning.CHUNK), slices))
-        self.shape, self.key_size = (slices, quantiles), size
+        self.shape = slices, quantiles
         self.starts = np.cumsum([0, *capacities], dtype=np.int64)
         self.pool_bytes = slices * sum(capacities) * size
 
@@ -234,7 +222,7 @@ class Attempt:
         self.sift = launch(body, chunks.units(slices), work, areas)
 
         work, areas = self.pool_bytes * tuning.SELECT_WORK, Areas(0, 0, pool, search_bytes(2))
-        self.settle = launch(settle.compile(), slices * quantiles, work, areas)
+        self.settle = launch(settle.compile(scratch=f"i{size}"), slices * quantiles, work, areas)
 
     def draw(self, data: Any, first: int, seed: int, terms: Any) -> np.ndarray:
         brackets = np.zeros((*self.shape, WORDS), np.int64)
@@ -248,8 +236,8 @@ class Attempt:
         brackets = self.draw(data, first, seed, terms)
         ends = np.zeros((*self.shape, 2, 2), np.int64)
         pools = np.empty(self.pool_bytes + SLACK, np.uint8)
-        self.sift(data, first, brackets, pools, terms)
-        if self.settle(brackets, pools, ends, self.key_size):
+        self.sift(data, work := (first, brackets, pools, terms))
+        if self.settle(work, ends):
             return None
         return np.where(brackets[:, 0, IS_SPOILED], SPOILED, brackets[:, 0, COUNT]), ends
 
@@ -278,11 +266,8 @@ class Brackets:
         pools = sum(self._capacities(self.sigmas)) * key_size(slicing)
         group = group_size(slicing, tuning.CHUNK)
         self.batch = max(1, tuning.BATCH_BYTES // pools // group) * group
-        self.attempt = functools.cache(
-            lambda slices, sigmas: Attempt(
-                slicing, self.runs, refine, slices, sigmas, self._capacities(sigmas)
-            )
-        )
+        attempt = functools.partial(Attempt, slicing, self.runs, refine)
+        self.attempt = functools.cache(lambda n, width: attempt(n, width, self._capacities(width)))
         self.conclude = functools.cache(functools.partial(Conclusion, slicing, self.runs))
 
     def _capacities(self, sigmas: float) -> list[int]:

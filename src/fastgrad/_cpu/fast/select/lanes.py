@@ -180,9 +180,8 @@ def _ranks_up_to(q: float, method: int, longest: int) -> np.ndarray:
 def rank_table(selection: Selection, longest: int) -> np.ndarray:
     """Return the pair of ranks for each `q` and each count."""
     rounded = 1 << longest.bit_length()  # so that a new length seldom needs new ranks
-    return np.array(
-        [_ranks_up_to(q, selection.method, rounded)[: longest + 1] for q in selection.q]
-    )
+    tables = [_ranks_up_to(q, selection.method, rounded) for q in selection.q]
+    return np.array([table[: longest + 1] for table in tables])
 
 
 def columns_of(slicing: Slicing, width: int, height: int, lines: int) -> tuple[Columns, int]:

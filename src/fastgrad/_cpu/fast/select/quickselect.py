@@ -49,9 +49,8 @@ def _draw(sample: Pointer, keys: Pointer, n: int, vectors: int, random: int) -> 
 def _fill(sample: Pointer, keys: Pointer, n: int, vectors: int) -> None:
     for i in range(0, vectors * keys.lanes, keys.lanes):
         real = simd.lane_numbers(keys) < n - i
-        simd.store(
-            sample + i, simd.blend(real, simd.load(keys + i), simd.splat(keys, keys.largest))
-        )
+        filler = simd.splat(keys, keys.largest)
+        simd.store(sample + i, simd.blend(real, simd.load(keys + i), filler))
 
 
 @inline
@@ -151,8 +150,7 @@ def quickselect(
     # A segment has the ranks from `start` to `stop`, and keys from `low` to `high`. `order` lists
     # those wanted from `first` to `last`. It lies `at` a place in the buffer of `depth`'s parity.
     start, stop, low, high = 0, n, ~keys.largest, keys.largest
-    first, last, depth, postponed, random, at = 0, wanted, 0, 0, n, 0
-    aimed = job.aimed
+    first, last, depth, postponed, random, at, aimed = 0, wanted, 0, 0, n, 0, job.aimed
     while True:
         source, target = (spare, keys) if depth & 1 else (keys, spare)
         segment, length = source + at, stop - start

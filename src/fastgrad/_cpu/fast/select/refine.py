@@ -59,10 +59,8 @@ def keep_within(
     for i in range(0, n, keys.lanes):
         key = simd.load(keys + i)
         outside = (key < first) | (key > last)
-        most, key = (
-            simd.larger(most, simd.blend(outside, most, key)),
-            simd.blend(outside, filler, key),
-        )
+        most = simd.larger(most, simd.blend(outside, most, key))
+        key = simd.blend(outside, filler, key)
         least = simd.smaller(least, key)
         simd.store(out + i, key)
         counts -= ~outside

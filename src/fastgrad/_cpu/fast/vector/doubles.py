@@ -149,9 +149,8 @@ def some(flag: Any) -> Definition:
     return types.boolean, lambda b, value: b.icmp_unsigned("!=", b.bitcast(value, bits), bits(0))
 
 
-STEPS = {
-    step.__name__: step for step in (choose, root, whole_part, bits_of, with_bits, as_float, some)
-} | {"times": operator.mul}
+_NAMED = choose, root, whole_part, bits_of, with_bits, as_float, some
+STEPS = {step.__name__: step for step in _NAMED} | {"times": operator.mul}
 
 
 @variadic

@@ -178,9 +178,8 @@ def pointer_to(address: Any) -> Definition:
 def prefetch(pointer: PointerType) -> Definition:
     """Ask for a cache line. Any address will do: a prefetch never faults."""
     to_read, keep, data = I32(0), I32(3), I32(1)
-    return types.none, lambda b, p: b.llvm(
-        "llvm.prefetch.p0", ir.VoidType(), p, to_read, keep, data
-    )
+    name = "llvm.prefetch.p0"
+    return types.none, lambda b, p: b.llvm(name, ir.VoidType(), p, to_read, keep, data)
 
 
 @primitive()

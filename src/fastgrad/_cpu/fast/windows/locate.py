@@ -65,9 +65,8 @@ def locate_run(
             store(found + i, _find(job, starts, scratch + i, key, rank, True) | (count < 1))
         else:
             store(found + i, _find(job, starts, scratch + i, key, rank, False))
-    offsets, apart = job.offsets, job.apart
     for i in range(n):
         number = np.int64(found[opaque(i)])
-        place = places[i * apart + offsets[max(number, 0)]] | number >> 63
+        place = places[i * job.apart + job.offsets[max(number, 0)]] | number >> 63
         pairs[2 * i * step + end] = pairs[2 * i * step + 1] = place
     return 0

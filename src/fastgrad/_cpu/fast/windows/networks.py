@@ -25,6 +25,7 @@ from fastgrad._cpu.fast.vector.pointers import VECTOR_BYTES, integers, opaque, s
 from fastgrad._cpu.fast.vector.structs import Compiled, Packed, call
 from fastgrad._cpu.fast.windows import squares
 from fastgrad._cpu.fast.windows.locate import Cells, locate_run
+from fastgrad._cpu.fast.windows.outlines import outline_of
 from fastgrad._cpu.fast.windows.programs import (
     OPERAND,
     Graph,
@@ -33,14 +34,7 @@ from fastgrad._cpu.fast.windows.programs import (
     program_for,
     run_program,
 )
-from fastgrad._cpu.fast.windows.tiles import (
-    Filtering,
-    Tiling,
-    extent,
-    first_result,
-    outline_of,
-    tiling,
-)
+from fastgrad._cpu.fast.windows.tiles import Filtering, Tiling, extent, first_result, tiling
 from fastgrad._cpu.memory import LINE
 from fastgrad._math.keys import Code
 from fastgrad._math.order import interpolates, ranks
@@ -133,10 +127,8 @@ def _count(job: Job, scratch: Pointer, at: int, rows: int, n: int) -> int:
         totals = operand(scratch, outputs + opaque(row) * OPERAND, starts)
         counts = shift(scratch, job.areas.counts + row * job.pitch)
         for i in range(0, n, counts.lanes):
-            count, real = (
-                simd.load(totals + i),
-                simd.lane_numbers(counts) < min(n - i, counts.lanes),
-            )
+            count = simd.load(totals + i)
+            real = simd.lane_numbers(counts) < min(n - i, counts.lanes)
             enough = real & (count >= job.tiling.min_count)
             simd.store(counts + i, count & enough)
             least = simd.smaller(least, simd.blend(enough, count, full))
@@ -152,10 +144,9 @@ def _pick(
         lower = upper = count = simd.load(counts + i)
         for each in range(least, job.cells + 1):
             pair, these = pairs + 2 * OPERAND * (opaque(each) - least), count == each
-            lower = simd.blend(these, simd.load(operand(scratch, pair, starts) + i), lower)
-            upper = simd.blend(
-                these, simd.load(operand(scratch, pair + OPERAND, starts) + i), upper
-            )
+            low, high = operand(scratch, pair, starts), operand(scratch, pair + OPERAND, starts)
+            lower = simd.blend(these, simd.load(low + i), lower)
+            upper = simd.blend(these, simd.load(high + i), upper)
         simd.store(shift(scratch, job.areas.lower) + i, lower)
         simd.store(shift(scratch, job.areas.upper) + i, upper)
 
@@ -387,9 +378,7 @@ def plan(filtering: Filtering, rival_steps: int) -> Launch | None:
         firsts = areas.dealt_keys, areas.dealt_flags
     else:
         lines = itertools.product(range(depth), range(height + group - 1))
-        starts = np.array(
-            [(p * tiles.plane_pitch + r * tiles.pitch) * size for p, r in lines], "i8"
-        )
+        starts = size * np.array([p * tiles.plane_pitch + r * tiles.pitch for p, r in lines], "i8")
         firsts = areas.keys, areas.flags
     decodes = _keeps_bits(filtering) and lower == upper and size == filtering.dtype.itemsize
     decodes &= tiles.columns.out * phases == 1

@@ -23,15 +23,9 @@ from fastgrad._cpu.fast.vector.bits import bit_length, count_bits, nth_bit
 from fastgrad._cpu.fast.vector.pointers import integers, opaque, shift
 from fastgrad._cpu.fast.vector.simd import load, splat, store, true_lanes, within_radius
 from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.windows.outlines import outline_of
 from fastgrad._cpu.fast.windows.ranking import WORD, WORD_BITS, Ranked, ranked_tiles
-from fastgrad._cpu.fast.windows.tiles import (
-    Filtering,
-    cell_count,
-    extent,
-    first_result,
-    outline_of,
-    tiling,
-)
+from fastgrad._cpu.fast.windows.tiles import Filtering, cell_count, extent, first_result, tiling
 from fastgrad._runtime.plans import planner
 
 _BYTE_SIDE = 256  # the rows and columns of a tile this large fit a byte

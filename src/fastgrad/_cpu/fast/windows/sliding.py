@@ -19,15 +19,9 @@ from fastgrad._cpu.fast.vector.bits import count_bits, nth_bit
 from fastgrad._cpu.fast.vector.pointers import as_bytes, integers, opaque, shift
 from fastgrad._cpu.fast.vector.simd import load, true_lanes
 from fastgrad._cpu.fast.vector.structs import call
+from fastgrad._cpu.fast.windows.outlines import outline_of
 from fastgrad._cpu.fast.windows.ranking import WORD, Ranked, ranked_tiles
-from fastgrad._cpu.fast.windows.tiles import (
-    Filtering,
-    cell_count,
-    extent,
-    first_result,
-    outline_of,
-    tiling,
-)
+from fastgrad._cpu.fast.windows.tiles import Filtering, cell_count, extent, first_result, tiling
 
 MEMBER = 255
 LEAP_BITS = 12  # the cursor can pass 2 to this power of ranks, if their members are counted

@@ -45,11 +45,9 @@ def scatter(out: np.ndarray, initial: np.ndarray | None, updates: Updates) -> bo
         steps = broadcast_strides(values.shape, steps, len(lookup.shape))
 
     work = out.itemsize * (3 * math.prod(lookup.shape) + out.size * (initial is not None))
-    threads, sample = threads_for(work), None
+    threads, sample, strides = threads_for(work), None, (out.strides, index.strides, steps)
     if work >= tuning.SHARED_WORK and index.size:
-        axes = cut.sort_axes(
-            lookup, (out.strides, index.strides, steps), out.itemsize, values.itemsize
-        )
+        axes = cut.sort_axes(lookup, strides, out.itemsize, values.itemsize)
         rows = axes.row_list
         rows = rows if rows and ordered.pays(rows, action, start_from) else None
         if rows or cut.leave_threads_idle(axes, out.itemsize, threads):

@@ -66,9 +66,8 @@ def scatter_strips(
         if job.staged or job.start_from != IN_PLACE:
             source = out if job.start_from == IN_PLACE else initial
             source += 0 if job.start_from == CONSTANT else owned
-            copy_block(
-                job.read, scratch if job.staged else out + owned, source, bottom - top, width
-            )
+            target = scratch if job.staged else out + owned
+            copy_block(job.read, target, source, bottom - top, width)
         x = scratch if job.staged else out + in_out
         rows, columns = (width, run) if job.strips_are_rows else (run, width)
         for turn in range(job.turns.size):
@@ -122,9 +121,8 @@ def plan(
     read: Any = None
     if staged or start_from != IN_PLACE:
         moves = start_from != CONSTANT
-        read = block(
-            (depth, work_pitch, pitch * moves), (width, work_step, free.x * moves), dtypes[0]
-        )
+        down, across = (depth, work_pitch, pitch * moves), (width, work_step, free.x * moves)
+        read = block(down, across, dtypes[0])
     write_back: Any = (
         block((depth, pitch, work_pitch), (width, free.x, size), dtypes[0]) if staged else None
     )
