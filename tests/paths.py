@@ -33,5 +33,11 @@ MOVERS = {
         "STRIP_BYTES": 8,
         "PREFETCHED_RUN": 0,
     },
-    "by destination": {"SHARED_WORK": 0, "OVERWRITE_BLOCK_BYTES": 0},
+    "by destination": {
+        "SHARED_WORK": 0,
+        "OVERWRITE_BLOCK_BYTES": 0,
+        "SORTED_BLOCK_BYTES": 0,
+        "SORTED_BYTES": 0,
+        "SORTED_TILE_BYTES": 256,
+    },
 }

@@ -27,6 +27,7 @@ def threads(request, tune, pretend_threads):
         tune(**THREADS)
     if request.param == "64 threads":
         pretend_threads(64)
+    return request.param
 
 
 @pytest.mark.parametrize("path", SELECTIONS)
@@ -192,7 +193,8 @@ def test_vector_reductions(dtype, reduce):
 )
 def test_scatters_by_destination(tune, threads, monkeypatch, dtype, reduce):
     tune(**MOVERS["by destination"], STREAM_BYTES=0)
-    if reduce is None:
+    # To 64 threads every tile is hot, and half floats are widened first and added in place.
+    if reduce is None or (threads != "64 threads" and dtype != "f2"):
         monkeypatch.delattr(strips, "plan")
     make = Maker(dtype)
     numbers = {None: make.bits, "add": make.inexact}.get(reduce, make.ordered)

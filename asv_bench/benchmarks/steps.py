@@ -324,6 +324,16 @@ def _of_moves() -> Iterator[Sweep]:
         lambda w: _scattered(10**5, w, 10**5, None),
     )
     yield Sweep(
+        "width of added rows",
+        _round(t.SORTED_BLOCK_BYTES // 4),
+        lambda w: _scattered(2 * 10**5, w, 2 * 10**5),
+    )
+    yield Sweep(
+        "blocks that rows are added to",
+        _round(t.SORTED_BYTES // 256),
+        lambda n: _scattered(n, 64, 10**5),
+    )
+    yield Sweep(
         "width of wide written rows",
         _round(t.WIDE_BLOCK_BYTES // 4),
         lambda w: _scattered(500, w, 500, None),

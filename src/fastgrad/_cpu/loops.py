@@ -85,12 +85,8 @@ def _compile(
     if not _COMPILES:
         return functools.partial(_quietly, loop)
     signature = tuple(_numba_type(argument, layout) for argument in arguments)
-    options = {
-        "parallel": parallel,
-        "nogil": True,
-        "_nrt": parallel,
-        **EXACT,
-    }  # a reduction needs it
+    # A parallel reduction needs `_nrt`.
+    options = {"parallel": parallel, "nogil": True, "_nrt": parallel, **EXACT}
     return compile_loop(loop.py_func, signature, **options)
 
 

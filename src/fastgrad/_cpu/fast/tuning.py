@@ -25,6 +25,9 @@ SHARING_THREADS = 4  # with fewer, numbering costs as much as adding narrow bloc
 SHARED_REACH = 2**23  # or single elements within so many bytes
 SHARED_WORK = 2**23  # from here on, sharing destinations is worth a pass to number them
 OVERWRITE_BLOCK_BYTES = 64  # from here on, plain writes go in the order of their destinations,
+SORTED_BLOCK_BYTES = 128  # and from here on reductions do,
+SORTED_BYTES = 2**24  # into a result this large,
+SORTED_TILE_BYTES = 2**14  # a tile at a time;
 WIDE_BLOCK_BYTES = 2**15  # unless blocks are so wide that threads had better share their columns
 
 # Sums

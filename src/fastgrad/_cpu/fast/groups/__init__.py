@@ -11,8 +11,8 @@ import numpy as np
 from fastgrad._core.backend import Groups, Selected, Selection
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import inputs_of, outputs_of
+from fastgrad._cpu.fast.buckets import Buckets
 from fastgrad._cpu.fast.groups import kernels
-from fastgrad._cpu.fast.groups.buckets import Buckets
 from fastgrad._cpu.fast.groups.tiles import Grouped
 from fastgrad._cpu.fast.select import repays_ranks, select
 from fastgrad._cpu.fast.select.slicing import FEW_COLUMNS, Sheets, Steps

@@ -9,6 +9,7 @@ from fastgrad._core.dtypes import BOOL
 from fastgrad._core.records import Shape
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs
+from fastgrad._cpu.fast.buckets import first_bucket
 from fastgrad._cpu.fast.compiler import inline
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed
 from fastgrad._cpu.fast.select.finish import Results
@@ -59,7 +60,7 @@ class Tiles(NamedTuple):
     shortest: int  # a launch takes the groups whose sizes are within these
     longest: int
     batches: int
-    batch_cost: int
+    batch_rows: int
     columns: int
     width: int
     results: Steps
@@ -72,16 +73,6 @@ class Tiles(NamedTuple):
 
 
 @inline
-def _first_group(tiles: Tiles, lists: Lists, batch: int) -> int:
-    low, high = 0, tiles.groups
-    while low < high:
-        middle = (low + high) >> 1
-        is_before = lists.starts[middle] + middle * _GROUP_COST < batch * tiles.batch_cost
-        low, high = (middle + 1, high) if is_before else (low, middle)
-    return low
-
-
-@inline
 def tile_at(tiles: Tiles, lists: Lists, unit: int) -> tuple[int, int, int, int, int]:
     """Return its range of groups, its layer, its first column and its number of columns.
 
@@ -89,7 +80,8 @@ def tile_at(tiles: Tiles, lists: Lists, unit: int) -> tuple[int, int, int, int, 
     """
     rest, batch = split(unit, tiles.batches)
     layer, panel = split(rest, -(-tiles.columns // tiles.width))
-    first, last = _first_group(tiles, lists, batch), _first_group(tiles, lists, batch + 1)
+    first = first_bucket(lists.starts, tiles.groups, _GROUP_COST, batch * tiles.batch_rows)
+    last = first_bucket(lists.starts, tiles.groups, _GROUP_COST, (batch + 1) * tiles.batch_rows)
     column = panel * tiles.width
     return first, last, layer, column, min(tiles.width, tiles.columns - column)
 

@@ -3,7 +3,7 @@
 Each unit owns its destinations and meets their terms in C order. So there are no atomics, and the
 bits do not depend on the number of threads.
 
-`strips` takes any scatter. Where rows of values are written over the blocks of a large new result,
+`strips` takes any scatter. Where rows of values go to the blocks of a large new result,
 `ordered` works in the order of the result, and so writes it only once.
 """
 
@@ -53,8 +53,7 @@ def scatter(out: np.ndarray, initial: np.ndarray | None, updates: Updates) -> bo
         if rows or cut.leave_threads_idle(axes, out.itemsize, threads):
             if (numbers := number_blocks(index, lookup.bounds)) is None:
                 return False
-            if rows:
-                ordered.overwrite((out, initial, numbers, values), rows, threads)
+            if rows and ordered.scatter((out, initial, numbers, values), rows, threads, action):
                 return True
             index, sample = numbers, cut.Sample(numbers, axes.depth.length)
 

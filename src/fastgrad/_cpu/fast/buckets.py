@@ -23,11 +23,13 @@ class Parts(NamedTuple):
     parts: int
     groups: int  # what is skipped goes to one more
     pitch: int  # between the counters of two parts
+    bits: int  # the low ones of a label, which tell its place in its group
+    work: int
 
 
 @inline
 def _bucket(job: Parts, labels: Pointer, i: int) -> int:
-    label: Any = np.int64(labels[i])
+    label: Any = np.int64(labels[i]) >> job.bits
     return label if np.uint64(label) < np.uint64(job.groups) else job.groups
 
 
@@ -46,7 +48,7 @@ def count_labels(
             bucket = _bucket(job, labels, i)
             own[bucket] += 1
             largest, signs = max(largest, labels[i]), signs | np.int64(labels[i])
-    return 1 if largest >= job.groups or (signs < 0 and not labels.signed) else 0
+    return 1 if largest >= job.groups << job.bits or (signs < 0 and not labels.signed) else 0
 
 
 @kernel
@@ -102,7 +104,7 @@ def deal(
             for i in range(first, first + n):
                 at = min(places[i - first], job.n - 1)
                 if positions:
-                    out[at] = i
+                    out[at] = i << job.bits | np.int64(labels[i]) & (1 << job.bits) - 1
                 else:
                     out[at] = shift(source, i * stride)[0]
         for bucket in range(groups + 1):
@@ -111,28 +113,40 @@ def deal(
 
 
 @planner
-def _plan(job: Parts, labels: np.dtype, counts: np.dtype, size: int | None) -> tuple[Launch, ...]:
-    """Plan the counting, or else the dealing of entries of this `size`: 0 for their positions."""
-    formats = {"labels": number_format(labels), "counts": number_format(counts)}
-    work, counters = job.n * (labels.itemsize + 8), job.pitch * counts.itemsize
-    if size is None:
-        adding = add_counts.compile(counts=formats["counts"]), job, job.groups // _STRETCH + 1
-        counting = Launch(count_labels.compile(**formats), job, job.parts, work)
-        return counting, Launch(*adding, job.parts * counters)
+def _plan_counts(job: Parts, labels: str, counts: str) -> tuple[Launch, Launch]:
+    count = Launch(count_labels.compile(labels=labels, counts=counts), job, job.parts, job.work)
+    units, work = job.groups // _STRETCH + 1, 4 * job.parts * job.pitch
+    return count, Launch(add_counts.compile(counts=counts), job, units, work)
+
+
+@planner
+def _plan_deal(job: Parts, labels: str, counts: str, size: int) -> Launch:
+    """The entries have this `size`, or with 0 they are their own positions."""
     words = dict.fromkeys(("out", "source"), word_format(size) if size else "i8")
-    body = deal.compile(**formats, **words, cursors=formats["counts"], positions=not size)
-    return (Launch(body, job, job.parts, work, counters + 8 * _BATCH),)
+    body = deal.compile(labels=labels, counts=counts, **words, cursors=counts, positions=not size)
+    return Launch(body, job, job.parts, job.work, int(counts[1]) * job.pitch + 8 * _BATCH)
+
+
+@inline
+def first_bucket(starts: Integers, number: int, cost: int, work: int) -> int:
+    """Find the first with so much `work` before it, where an entry is 1 and a bucket `cost`."""
+    low, high = 0, number
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if starts[middle] + middle * cost < work else (low, middle)
+    return low
 
 
 class Buckets:
     """Group `g` lies from `starts[g]` to `starts[g + 1]` in whatever has been dealt."""
 
-    def __init__(self, groups: Groups) -> None:
+    def __init__(self, groups: Groups, bits: int = 0) -> None:
         self.groups, n, buckets = groups, len(groups.labels), groups.number + 1
-        parts = max(1, min(threads_for(n * (groups.labels.itemsize + 8)), n // buckets))
-        self.job = Parts(n, parts, groups.number, buckets + LINE)
+        parts = max(1, min(threads_for(16 * n), n // buckets))
+        self.job = Parts(n, parts, groups.number, buckets + LINE, bits, 16 * n)
         self.counts = np.empty((parts, self.job.pitch), INT32 if n < 2**30 else INT64)
-        count, add = _plan(self.job, groups.labels.dtype, self.counts.dtype, None)
+        self.formats = number_format(groups.labels.dtype), number_format(self.counts.dtype)
+        count, add = _plan_counts(self.job, *self.formats)
         if count(groups.labels, self.counts):
             raise groups.too_large(int(groups.labels.max()))
         sizes, self.starts = np.empty(buckets, INT64), np.zeros(buckets, INT64)
@@ -141,13 +155,13 @@ class Buckets:
         np.cumsum(self.sizes, out=self.starts[1:])
 
     def _deal(self, out: np.ndarray, source: Any, stride: int, size: int) -> np.ndarray:
-        (launch,) = _plan(self.job, self.groups.labels.dtype, self.counts.dtype, size)
+        launch = _plan_deal(self.job, *self.formats, size)
         if launch(self.groups.labels, self.counts, self.starts, out, source, stride):
             raise self.groups.too_large(-1)
         return out
 
     def order(self) -> np.ndarray:
-        """Return each entry's position, with room to read ahead."""
+        """Return each entry's position, above the low `bits` of its label. One may read ahead."""
         return self._deal(empty((self.job.n + ROWS_AHEAD,), INT64), 0, 0, 0)
 
     def sorted(self, line: np.ndarray) -> np.ndarray:
