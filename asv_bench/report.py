@@ -31,6 +31,7 @@ from .benchmarks import (
     modules,
     pipelines,
     robust,
+    segments,
     selection,
     small,
     start,
@@ -253,6 +254,10 @@ def groups_and_weights() -> str:
     return leads(groups.JOBS.values())
 
 
+def segments_and_top() -> str:
+    return leads(segments.JOBS.values())
+
+
 def many_quantiles() -> str:
     return leads(selection.LADDERS.values())
 
@@ -318,6 +323,7 @@ def machine() -> str:
         "dask",
         "fastpercentile",
         "flox",
+        "numpy_groupies",
         "pandas",
         "polars",
         "scipy",
@@ -432,6 +438,7 @@ SECTIONS = {
         filters,
         robust_statistics,
         groups_and_weights,
+        segments_and_top,
         sequences,
         many_quantiles,
         thresholds,

@@ -11,16 +11,15 @@ from torch import Tensor
 import fastgrad
 
 NODES, EDGES, FEATURES, CLASSES = 600, 9000, 8, 4
-Aggregate = Callable[[Tensor, Tensor], Tensor]
+Aggregate = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
-def median(messages: Tensor, target: Tensor) -> Tensor:
-    return fastgrad.group_nanmedian(messages, target, 0, num_groups=NODES, fill_value=0)
+def median(x: Tensor, source: Tensor, target: Tensor) -> Tensor:
+    return fastgrad.group_nanmedian(x, target, 0, source=source, num_groups=NODES, fill_value=0)
 
 
-def mean(messages: Tensor, target: Tensor) -> Tensor:
-    zeros = messages.new_zeros(NODES, messages.shape[1])
-    return fastgrad.scatter_nd(zeros, target[:, None], messages, reduce="mean", include_self=False)
+def mean(x: Tensor, source: Tensor, target: Tensor) -> Tensor:
+    return fastgrad.segment_reduce(x, target, "mean", source=source, num_groups=NODES)
 
 
 class GraphLayer(torch.nn.Module):
@@ -29,7 +28,7 @@ class GraphLayer(torch.nn.Module):
         self.linear, self.aggregate = torch.nn.Linear(FEATURES, CLASSES), aggregate
 
     def forward(self, features: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        return self.aggregate(fastgrad.gather_nd(self.linear(features), source[:, None]), target)
+        return self.aggregate(self.linear(features), source, target)
 
 
 def communities() -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -114,7 +114,7 @@ LAYOUTS = {**DEVICE_LAYOUTS, "unaligned": _unaligned, "swapped": _swapped, "read
 def assert_same(got, want, computed=False):
     """Same dtype, shape and bits. `computed` frees the payload of a NaN and the sign of a zero."""
     if want is None or isinstance(want, tuple):
-        assert type(got) is type(want)
+        assert isinstance(got, type(want))
         for pair in zip(got or (), want or (), strict=True):
             assert_same(*pair, computed)
         return

@@ -6,6 +6,7 @@ INDEX = np.array([[0, 2, 2], [4, -1, 1], [3, 3, 3], [1, 0, 0]])
 POINTS = np.array([[0, 2], [3, -1], [0, 2]])
 KEPT = np.array([True, True, False, True, True])
 LABELS = np.array([2, 0, 2, -1, 2])
+SOURCE = np.array([3, 0, -1, 1, 2])
 X = np.random.default_rng(0).permutation(20).reshape(4, 5) ** 1.3 / 50  # no two are close
 
 
@@ -28,6 +29,11 @@ CALLS = {
     "nanmad": lambda m, x: m.nanmad(x, (0, 1), scale="normal"),
     "trimmed_mean": lambda m, x: m.trimmed_mean(x, 1, 1),
     "clipping": lambda m, x: sum(m.sigma_clipped_stats(x, sigma=1.7)),
+    "groups with a source": lambda m, x: m.group_nanmedian(x, abs(LABELS), 0, source=SOURCE),
+    "topk": lambda m, x: m.topk(x, 2).values,
+    "segments": lambda m, x: m.segment_reduce(x, LABELS[:4], "mean"),
+    "weighed rows": lambda m, x: m.segment_reduce(X, LABELS, source=SOURCE, weights=x[0]),
+    "weighed maxima": lambda m, x: m.segment_reduce(x, LABELS, "max", source=SOURCE, weights=x[0]),
     "meshgrid": lambda m, x: m.meshgrid(x[0], x[:, 1], indexing="xy")[1],
     "take_along_axis": lambda m, x: m.take_along_axis(x, INDEX, 1),
     "gather_nd": lambda m, x: m.gather_nd(x, POINTS),

@@ -1,5 +1,7 @@
 """Thresholds for the `tune` fixture, which force each tuned path of the CPU on small arrays."""
 
+import numpy as np
+
 THREADS = {"PARALLEL_WORK": 0, "SLOW_LAUNCH_WORK": 0, "PIECE_WORK": 1, "SHARED_WORK": 0}
 NETWORKS = [f"{kind}_{way}_ROWS" for kind in ("NETWORK", "BISECTED") for way in ("ALONG", "ACROSS")]
 ALWAYS, NEVER = (dict.fromkeys((1, 2, 4, 8), n) for n in (0, 2**62))
@@ -41,3 +43,19 @@ MOVERS = {
         "SORTED_TILE_BYTES": 256,
     },
 }
+
+
+def hostile_rows(dtype, n):
+    """Ties, outliers, both ends of the dtype, and values too far from smooth to aim at."""
+    rng, is_float = np.random.default_rng(n), np.dtype(dtype).kind == "f"
+    limits = (np.finfo if is_float else np.iinfo)(dtype)
+    odd = [np.inf, -np.inf, np.nan, limits.smallest_subnormal] if is_float else [limits.max - 1]
+    ends, ramp = np.array([limits.min, limits.max, 0, 1, *odd], dtype), np.arange(n)
+    spread = rng.integers(0, 256, n * ends.itemsize, "u1").view(dtype)
+    yield from (spread, np.sort(spread), np.sort(spread)[::-1], rng.choice(ends, n))
+    yield from (np.full(n, end) for end in ends[:2])
+    yield from (ramp.astype(dtype), (ramp % 3).astype(dtype), (ramp // 7).astype(dtype))
+    smooth = (rng.normal(size=n) * 1000).astype(int).astype(dtype) + rng.random(n).astype(dtype)
+    yield from (smooth, np.where(rng.random(n) < 0.3, rng.choice(ends, n), smooth))
+    yield (2 ** (rng.random(n) * 14)).astype(int).astype(dtype)
+    yield np.where(ramp % 2, smooth, smooth + ends[1] // 2)

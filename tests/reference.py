@@ -234,8 +234,17 @@ def group_nanquantile(
     num_groups=None,
     method="linear",
     where=True,
+    source=None,
     **options,
 ):
+    if source is not None:
+        n = np.shape(x)[axis or 0]
+        x, where = (np.take(a, source, axis) for a in np.broadcast_arrays(x, where))
+        how = {"num_groups": num_groups, "method": method, "where": where}
+        found = group_nanquantile(x, q, labels, axis, **how, **options)
+        if options.get("return_index"):
+            found[1][...] = np.append(source.astype(int) % max(n, 1), -1)[found[1]]
+        return found
     x, labels, flags = native(x), np.asarray(labels), split_flags(options)
     axes = reduced_axes(axis, x.ndim)
     count = max([-1, *labels.ravel().tolist()]) + 1 if num_groups is None else num_groups
@@ -256,10 +265,18 @@ def group_nanmedian(x, labels, axis=None, *, mode="avg", **options):
 def group_nanquantile_grad(out_grad, index, weight, x_shape, axis=None):
     axes = reduced_axes(axis, len(x_shape))
     at = np.ndim(out_grad) - len(x_shape) + len(axes) - 1 + axes[0]
-    x_grad = np.zeros(x_shape, native(out_grad).dtype)
-    for terms in zip(*[np.moveaxis(a, at, 0) for a in (out_grad, index, weight)], strict=True):
-        x_grad += nanquantile_grad(*terms, x_shape, axis)  # no two groups meet
-    return x_grad
+    out_grad = native(out_grad)
+    dtype, quantiles = out_grad.dtype, math.prod(out_grad.shape[: at - axes[0]])
+    if is_half(dtype) and quantiles == 1:
+        out_grad = out_grad.astype("f8")
+    kept = [n for axis, n in enumerate(x_shape) if axis not in axes]
+    shape = quantiles * out_grad.shape[at], *kept
+
+    def as_quantiles(array, *tail):
+        return np.moveaxis(array, at, at - axes[0]).reshape(*shape, *tail)
+
+    terms = as_quantiles(out_grad), as_quantiles(index, 2), as_quantiles(weight)
+    return rounded(nanquantile_grad(*terms, x_shape, axis).astype("f8"), dtype)
 
 
 # Robust statistics
@@ -632,6 +649,59 @@ def scatter_nd_grad(out_grad, x, index, value, batch_dims=0, *, reduce=None, **o
     return scattered_grad(
         out_grad, x, by_rows(np.shape(x), index, batch_dims), value, reduce, **options
     )
+
+
+# Segments and the top k
+
+
+def _terms(x, labels, source, weights):
+    """Return the rows, their weights, the terms, and where each term goes, less what is skipped."""
+    x, kept = native(x), np.flatnonzero(np.asarray(labels) >= 0)
+    source = (np.arange(len(x)) if source is None else np.asarray(source).astype(int))[kept]
+    rows = terms = x[source]
+    if weights is not None:
+        weights = np.asarray(weights).astype(x.dtype)[kept]
+        weights = weights.reshape(*weights.shape, *[1] * (x.ndim - weights.ndim))
+        with np.errstate(all="ignore"):
+            terms = rows * weights
+    return kept, source[:, None], rows, weights, terms, np.asarray(labels).astype(int)[kept, None]
+
+
+def segment_reduce(
+    x, labels, reduce="add", *, num_groups=None, source=None, weights=None, fill_value=0, **_
+):
+    *_, terms, index = _terms(x, labels, source, weights)
+    count = index.max(initial=-1) + 1 if num_groups is None else num_groups
+    blank = np.full((count, *terms.shape[1:]), fill_value, terms.dtype)
+    return scatter_nd(blank, index, terms, reduce=reduce, include_self=False)
+
+
+def segment_reduce_grad(out_grad, x, labels, reduce="add", *, source=None, weights=None):
+    kept, source, rows, factors, terms, index = _terms(x, labels, source, weights)
+    blank = np.zeros(np.shape(out_grad), terms.dtype)
+    _, shares = scatter_nd_grad(out_grad, blank, index, terms, reduce=reduce, include_self=False)
+    if weights is None:
+        return gather_nd_grad(shares, source, np.shape(x)), None
+    with np.errstate(all="ignore"):
+        x_grad = gather_nd_grad(shares * factors.astype(shares.dtype), source, np.shape(x))
+        products = rounded(shares.astype("f8"), rows.dtype).astype("f8") * rows.astype("f8")
+        lead = len(kept), *np.shape(weights)[1:]
+        products = products.reshape(*lead, math.prod(rows.shape[len(lead) :]))
+        parts = np.zeros((4, *lead))
+        for k in range(products.shape[-1]):
+            parts[k % 4] += products[..., k]
+        weights_grad = np.zeros(np.shape(weights))
+        weights_grad[kept] = (parts[0] + parts[2]) + (parts[1] + parts[3])
+    return x_grad, rounded(weights_grad, rows.dtype)
+
+
+def topk(x, k, axis=-1, *, largest=True):
+    x = native(x)
+    with np.errstate(invalid="ignore"):
+        numbers = x.astype("f8") if is_float(x.dtype) else x
+    ranks = np.unique(numbers, return_inverse=True)[1].reshape(x.shape)
+    index = np.argsort(-ranks if largest else ranks, axis, kind="stable").take(np.arange(k), axis)
+    return np.take_along_axis(x, index, axis), index.astype("i8")
 
 
 # Windows

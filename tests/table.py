@@ -97,6 +97,11 @@ def group_samples(make):
     yield call(x, labels(12).astype("i1"), 0, **missing, return_index=True)
     yield call(x, labels(12, 5), mode="min", fill_value=1, num_groups=4)
     yield call(x, abs(labels(5)).astype("u8"), -1, where=make.mask(5))
+    for axis, own in (0, {}), (1, missing), (0, {"where": make.mask(5)}), (1, {"min_count": 9}):
+        source = make.index(30, x.shape[axis])
+        yield call(x, labels(30), axis, source=source, **own, return_index=True)
+    yield call(x[:, 0], labels(9), source=abs(labels(9)).astype("u1"), return_index=True)
+    yield call(x, labels(0), 0, source=labels(0), num_groups=2, return_count=True)
     yield call(x, labels(12), 0, dtype="f8")
     yield call(x, np.full(5, -2), 1, return_index=True)
     for _ in range(3):  # for each kind of q
@@ -790,6 +795,9 @@ GROUP_ROWS = [
             (TypeError, "num_groups is 1.0", call(ones(1), ints(0), num_groups=1.0)),
             (ValueError, "group with no values", call(ints(4), ints(1), mode="min")),
             (TypeError, "x has dtype complex64", call(ones(1, dtype="c8"), ints(0))),
+            (IndexError, "source holds 2", call(ones(2), ints(-1), source=ints(2))),
+            (ValueError, "source have shapes", call(ones(2), ints(0, 0), source=ints(1))),
+            (ValueError, "a single one", call(ones(2, 2), ints(0), source=ints(1))),
         ],
     ),
     Row(
@@ -815,7 +823,129 @@ GROUP_ROWS = [
         computed=True,
     ),
 ]
-ROWS += WINDOW_ROWS + ROBUST_ROWS + GROUP_ROWS
+
+
+def segment_samples(make):
+    def numbers(*shape):
+        """Their sums show the order of additions, and their minima tie."""
+        return np.where(make.mask(*shape), make.inexact(*shape), make.whole(*shape[-1:]))
+
+    def edges(n, rows):
+        return make.rng.integers(-1, 5, n), {"source": make.index(n, rows), "num_groups": 6}
+
+    floats, x = reference.is_float(make.dtype), numbers(7, 2, 5)
+    reductions = ["max", "add", "mean", "min"] if floats else ["add", "max", "min"]
+    reductions = {"c": ["add"], "b": ["max", "min"]}.get(make.dtype.kind, reductions)
+    labels, given = edges(20, 7)
+    for reduce, lead in zip(reductions, (2, 1, 1, 3), strict=False):
+        weights = {"weights": numbers(*(20, 2, 5)[:lead])} if floats else {}
+        yield call(x, labels, reduce, **given, **weights, fill_value=1)
+    for reduce in reductions:
+        awkward = numbers if make.dtype.kind == "c" else make.ordered
+        yield call(awkward(20, 3), labels, reduce)
+        yield call(numbers(20), np.sort(abs(labels)).astype("u1"), reduce, deterministic=True)
+        yield call(awkward(7, 41), np.sort(abs(labels)), reduce, **given)
+        if floats:
+            yield call(numbers(7, 2, 2), labels, reduce, **given, weights=awkward(20, 2))
+            yield call(numbers(20, 9), labels.astype("i2"), reduce, weights=make.rng.random(20))
+    yield call(x, labels, reductions[0], source=abs(given["source"] + 1).astype("u1"))
+    yield call(x, np.full(7, -3), reductions[0], num_groups=2)
+    yield call(x, np.full(7, -3), reductions[0])
+    yield call(x, labels[:0], reductions[0], source=labels[:0], num_groups=2, fill_value=1)
+    yield call(x[:0], labels[:0], reductions[0])
+    yield call(x[:, :0], labels, reductions[0], **given)
+
+
+def segment_grad_samples(make):
+    for (x, labels, reduce), options in segment_samples(make):
+        shape = reference.segment_reduce(x, labels, reduce, **options).shape
+        given = {name: options[name] for name in ("source", "weights") if name in options}
+        is_own = reduce == "add" or reference.is_float(x.dtype)
+        grad = (make if is_own else Maker("f4")).inexact(*shape)
+        yield call(grad, x, labels, reduce, **given)
+        if x.dtype == "f4" and x.ndim == 3:
+            yield call(grad.astype("f8"), x, labels, reduce, **given)
+
+
+def segment_errors(*grad):
+    x, labels = ones(2, 3), ints(0, 0)
+    return [
+        (ValueError, "reduce is None", call(*grad, x, labels, None)),
+        (ValueError, r"x has shape \(\)", call(*grad, ones(), labels)),
+        (ValueError, "labels has shape", call(*grad, x, ints(0))),
+        (ValueError, "labels has shape", call(*grad, x, ints([0], [0]))),
+        (ValueError, "source has shape", call(*grad, x, labels, source=ints(0))),
+        (ValueError, "weights has shape", call(*grad, x, labels, weights=ones(2, 1))),
+        (ValueError, "weights has shape", call(*grad, x, labels, weights=ones())),
+        (IndexError, "source holds 2", call(*grad, x, ints(0, -1), source=ints(0, 2))),
+        (IndexError, "source holds -3", call(*grad, x, labels, source=ints(0, -3))),
+        (IndexError, "source holds 255", call(*grad, x, labels, source=ints(0, 255, dtype="u1"))),
+        (IndexError, "source holds 0", call(*grad, x[:0], labels, source=labels)),
+        (TypeError, "source has dtype float32", call(*grad, x, labels, source=ones(2))),
+        (TypeError, "labels has dtype float32", call(*grad, x, ones(2))),
+        (
+            TypeError,
+            "weights, has dtype int32",
+            call(*grad, x.astype("i4"), labels, weights=labels),
+        ),
+        (TypeError, "x has dtype int32", call(*grad, x.astype("i4"), labels, "mean")),
+    ]
+
+
+def topk_samples(make):
+    yield call(make.ordered(3, 21), 4)
+    yield call(make.ordered(13, 3), 13, 0, largest=False)
+    yield call(make.ordered(2, 9, 3), 1, -2)
+    yield call(make.ordered(130), 101)
+    yield call(make.ordered(2, 70), 9, 1, largest=False)
+    for shape, k in [((2, 3), 0), ((0, 3), 2), ((2, 0), 0), ((1,), 1)]:
+        yield call(make.ordered(*shape), k)
+
+
+SEGMENT_ROWS = [
+    Row(
+        "segment_reduce",
+        [*SUMMABLE, np.dtype(bool)],
+        segment_samples,
+        [
+            *segment_errors(),
+            *[
+                (IndexError, "labels holds 2", call(ones(3, n), ints(0, 2, 0), num_groups=2))
+                for n in (0, 1, 9)
+            ],
+            (IndexError, str(2**63), call(ones(1), ints(2**63, dtype="u8"), num_groups=1)),
+            (ValueError, "num_groups is -1", call(ones(1), ints(0), num_groups=-1)),
+            (ValueError, "fill_value is 0.5", call(ints(1), ints(0), fill_value=0.5)),
+            (TypeError, "fill_value is None", call(ints(1), ints(0), fill_value=None)),
+        ],
+        computed=True,
+    ),
+    Row(
+        "segment_reduce_grad",
+        SUMMABLE,
+        segment_grad_samples,
+        [
+            *segment_errors(ones(1, 3)),
+            (IndexError, "labels holds 1", call(ones(1), ones(2), ints(0, 1))),
+            (ValueError, "out_grad has shape", call(ones(1, 2), ones(2, 3), ints(0, 0))),
+            (TypeError, "out_grad has dtype int64", call(ints(1), ones(1), ints(0), "max")),
+        ],
+        computed=True,
+    ),
+]
+TOP_ROW = Row(
+    "topk",
+    ORDERED,
+    topk_samples,
+    [
+        (ValueError, "k is 3", call(ones(2), 3)),
+        (ValueError, "k is -1", call(ones(2), -1)),
+        (TypeError, "k is 1.0", call(ones(2), 1.0)),
+        (AxisError, "axis -1", call(ones(), 0)),
+        (TypeError, "x has dtype complex64", call(ones(2, dtype="c8"), 1)),
+    ],
+)
+ROWS += [*WINDOW_ROWS, *ROBUST_ROWS, *GROUP_ROWS, *SEGMENT_ROWS, TOP_ROW]
 BY_NAME = {row.name: row for row in ROWS}
 
 

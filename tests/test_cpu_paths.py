@@ -10,7 +10,7 @@ from fastgrad._cpu.fast.move.scatter import strips
 from fastgrad._cpu.fast.select import brackets
 from tests.arrays import BFLOAT16, LAYOUTS, Maker, assert_same
 from tests.devices import Host
-from tests.paths import MOVERS, SELECTIONS, THREADS
+from tests.paths import MOVERS, SELECTIONS, THREADS, hostile_rows
 from tests.table import MOVER_ROWS, SELECTION_ROWS
 
 host = Host()
@@ -82,22 +82,6 @@ def test_patterns_in_long_slices(missing, n):
     x[np.random.default_rng(0).random(x.shape) < missing] = np.nan
     host.check("nanmedian", x, 1, return_index=True)
     host.check("median", x.T.copy(), 0, return_index=True)
-
-
-def hostile_rows(dtype, n):
-    """Ties, outliers, both ends of the dtype, and values too far from smooth to aim at."""
-    rng, is_float = np.random.default_rng(n), np.dtype(dtype).kind == "f"
-    limits = (np.finfo if is_float else np.iinfo)(dtype)
-    odd = [np.inf, -np.inf, np.nan, limits.smallest_subnormal] if is_float else [limits.max - 1]
-    ends, ramp = np.array([limits.min, limits.max, 0, 1, *odd], dtype), np.arange(n)
-    spread = rng.integers(0, 256, n * ends.itemsize, "u1").view(dtype)
-    yield from (spread, np.sort(spread), np.sort(spread)[::-1], rng.choice(ends, n))
-    yield from (np.full(n, end) for end in ends[:2])
-    yield from (ramp.astype(dtype), (ramp % 3).astype(dtype), (ramp // 7).astype(dtype))
-    smooth = (rng.normal(size=n) * 1000).astype(int).astype(dtype) + rng.random(n).astype(dtype)
-    yield from (smooth, np.where(rng.random(n) < 0.3, rng.choice(ends, n), smooth))
-    yield (2 ** (rng.random(n) * 14)).astype(int).astype(dtype)
-    yield np.where(ramp % 2, smooth, smooth + ends[1] // 2)
 
 
 @pytest.mark.parametrize("path", ["counted lanes", "rows", "bins"])

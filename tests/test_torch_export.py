@@ -61,7 +61,7 @@ def test_a_program_exported_with_a_release_runs(release, tmp_path):
 
 
 def test_a_program_exported_now_holds_the_operators(tmp_path):
-    model = exported.LaterModel()
+    model = exported.PresentModel()
     program = torch.export.export(model, exported.inputs())
     assert operators_in(program) == set(PRIMITIVES)
     torch.export.save(program, tmp_path / "now.pt2")

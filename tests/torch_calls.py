@@ -14,6 +14,7 @@ KEY = np.s_[::-2, None, 1:4]
 PAIRS = torch.tensor([[0, 1], [2, 2], [-1, -1], [4, 0]], device=DEVICE)
 FIRST_FEW = torch.arange(5, device=DEVICE) <= torch.arange(1, 5, device=DEVICE)[:, None]
 LABELS = torch.tensor([2, 0, 2, -1, 2], device=DEVICE)
+SOURCE = torch.tensor([3, 0, -1, 1, 2], device=DEVICE)
 WEIGHTS = torch.tensor([1, 0, 2.5, 1, 1], device=DEVICE)
 
 
@@ -24,6 +25,17 @@ def scatters(reduce):
         ),
         f"scatter_nd {reduce}": lambda x: fastgrad.scatter_nd(
             x, POINTS[:, :1], x[1] * 1.5, reduce=reduce
+        ),
+    }
+
+
+def segments(reduce):
+    return {
+        f"segment_reduce {reduce}": lambda x: fastgrad.segment_reduce(
+            x, LABELS, reduce, num_groups=3, source=SOURCE, weights=x[1], fill_value=2
+        ),
+        f"segment_reduce_grad {reduce}": lambda x: torch.mul(
+            *fastgrad.segment_reduce_grad(x[:3], x, LABELS, reduce, source=SOURCE, weights=x[1])
         ),
     }
 
@@ -66,6 +78,13 @@ CALLS = {
     "sigma_clipped_stats_grad": lambda x: fastgrad.sigma_clipped_stats_grad(
         (x[:, 0], None, x[:, 1]), x, HOLES.new_full((4,), 0.1), HOLES.new_ones(4), 1
     ),
+    "groups with a source": lambda x: fastgrad.group_nanquantile(
+        x, [0.3, 1], LABELS, 0, num_groups=3, source=SOURCE, where=HOLES == 0, fill_value=2
+    ),
+    "topk": lambda x: fastgrad.topk(x, 2, 0, largest=False).values,
+    "segment mean": lambda x: fastgrad.segment_reduce(x, LABELS[:4], "mean", num_groups=4),
+    **segments("add"),
+    **segments("max"),
     "meshgrid": lambda x: fastgrad.meshgrid(x[0], x[:, 1], x[0, 0], indexing="xy")[1],
     "take_along_axis": lambda x: fastgrad.take_along_axis(x, INDEX, 1),
     "gather_nd": lambda x: fastgrad.gather_nd(x, POINTS),

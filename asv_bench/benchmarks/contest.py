@@ -133,6 +133,22 @@ def best_times(calls: dict[str, Call], rounds: int = 4) -> dict[str, float]:
     return times
 
 
+def job_suite(jobs: dict[str, Job], name: str) -> type:
+    """The asv benchmark of fastgrad's call in each of these jobs."""
+
+    class Suite:
+        params, param_names, timeout = (list(jobs),), ("job",), 300
+
+        def setup(self, job: str) -> None:
+            self.call = jobs[job].build()["fastgrad"]
+
+        def time_call(self, job: str) -> None:
+            self.call()
+
+    Suite.__name__, Suite.__module__ = name, next(iter(jobs.values())).build.__module__
+    return Suite
+
+
 def suite(workloads: Iterable[Workload], function: str) -> type:
     """The asv benchmarks of a function: its first workload, on each installed library."""
     workload = next(workload for workload in workloads if workload.function == function)

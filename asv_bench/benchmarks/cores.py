@@ -114,6 +114,11 @@ def _added(shape: tuple[int, ...], index: np.ndarray) -> Call:
     return _on(fastgrad.gather_nd_grad, noise(len(index), *shape[index.shape[1] :]), index, shape)
 
 
+def _segments(shape: tuple[int, ...], labels: np.ndarray) -> Call:
+    edges = {"source": np.random.default_rng(3).integers(0, shape[0], len(labels))}
+    return _on(fastgrad.segment_reduce, noise(*shape), labels, num_groups=shape[0], **edges)
+
+
 _on, _fg, _FLAT, _SQUARE = functools.partial, fastgrad, (5_000_000,), (1024, 1024)
 CALLS: dict[str, Callable[[], Call]] = {
     "median of a stack of 25": lambda: _on(_fg.nanmedian, readings((25, 512, 1024)), 0),
@@ -168,6 +173,11 @@ CALLS: dict[str, Callable[[], Call]] = {
     "scatter of rows to hubs": lambda: _added((30_000, 256), hubs(100_000, 30_000)),
     "scatter of points": lambda: _added((2048, 2048), picks((2_000_000, 2), 2048)),
     "scatter of rows of 3": lambda: _added((100_000, 3), picks((2_000_000, 1), 100_000)),
+    "segments of a graph": lambda: _segments((50_000, 64), picks((10**6,), 50_000)),
+    "segments with hubs": lambda: _segments((20_000, 256), hubs(200_000, 20_000)[:, 0]),
+    "one segment": lambda: _segments((20_000, 256), np.zeros(400_000, int)),
+    "top 20 of rows": lambda: _on(_fg.topk, noise(16_384, 1024), 20),
+    "top 1,000 of one slice": lambda: _on(_fg.topk, noise(2**25), 1000),
     "`meshgrid_grad`": lambda: _on(_fg.meshgrid_grad, [noise(4096, 4096)] * 2),
     "`set_value`": lambda: _on(_fg.set_value, noise(256, 512, 256), np.s_[:, ::2, 1::3], 0),
 }

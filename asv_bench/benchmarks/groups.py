@@ -7,7 +7,7 @@ import numpy as np
 
 import fastgrad
 
-from .contest import Call, Job, Shape, noise, with_peers
+from .contest import Call, Job, Shape, job_suite, noise, with_peers
 from .indexing import hubs, picks
 from .selection import readings
 
@@ -86,11 +86,4 @@ JOBS = {
 }
 
 
-class Groups:
-    params, param_names, timeout = (list(JOBS),), ("job",), 300
-
-    def setup(self, job: str) -> None:
-        self.call = JOBS[job].build()["fastgrad"]
-
-    def time_call(self, job: str) -> None:
-        self.call()
+Groups = job_suite(JOBS, "Groups")

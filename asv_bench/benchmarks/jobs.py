@@ -1,4 +1,4 @@
-"""Five whole jobs, each beside the best ways that we know to do it without fastgrad.
+"""Six whole jobs, each beside the best ways that we know to do it without fastgrad.
 
 A job gives its spellings by name, with fastgrad's first. They return the same result.
 """
@@ -173,6 +173,22 @@ def filtered_depth(batch: int = 4, side: int = 512, k: int = 5) -> dict[str, Cal
     }
 
 
+def _step(layers: Any, scores: Call, classes: Any) -> Call:
+    """Train the layers once, with Adam, and return the loss."""
+    import torch
+
+    optimizer = torch.optim.Adam(layers.parameters())
+
+    def step() -> float:
+        loss = torch.nn.functional.cross_entropy(scores(), classes)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
 def median_aggregation(
     nodes: int = 10_000, edges: int = 100_000, width: int = 64
 ) -> dict[str, Call]:
@@ -187,24 +203,13 @@ def median_aggregation(
     theirs = MedianAggregation()
 
     def ours(x: Any) -> Any:
-        messages = fastgrad.gather_nd(x, source[:, None])
         options = {"num_groups": nodes, "mode": "min", "fill_value": 0}
-        return fastgrad.group_nanmedian(messages, target, 0, **options)
+        return fastgrad.group_nanmedian(x, target, 0, source=source, **options)
 
     def trainer(aggregate: Callable[[Any], Any]) -> Call:
         torch.manual_seed(0)
         first, second = layers = torch.nn.ModuleList([torch.nn.Linear(width, width) for _ in "ab"])
-        optimizer = torch.optim.Adam(layers.parameters())
-
-        def step() -> float:
-            scores = aggregate(second(aggregate(first(features)).relu()))
-            loss = torch.nn.functional.cross_entropy(scores, classes)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            return loss.item()
-
-        return step
+        return _step(layers, lambda: aggregate(second(aggregate(first(features)).relu())), classes)
 
     return {
         "fastgrad": trainer(ours),
@@ -212,6 +217,38 @@ def median_aggregation(
             lambda x: theirs(x.index_select(0, source), target, dim_size=nodes)
         ),
         "PyTorch by hand": trainer(recipes.by_degree(source, target, nodes)),
+    }
+
+
+def graph_convolution(
+    nodes: int = 50_000, edges: int = 1_000_000, width: int = 64
+) -> dict[str, Call]:
+    """A training step of a two-layer GCN. Each way prepares its graph once, outside the step."""
+    import torch
+    from torch_geometric.nn import GCNConv
+    from torch_geometric.nn.conv.gcn_conv import gcn_norm
+    from torch_geometric.utils import sort_edge_index, to_torch_csr_tensor
+
+    features, classes = map(torch.from_numpy, (noise(nodes, width) - 1, picks((nodes,), width)))
+    index, weights = gcn_norm(torch.from_numpy(picks((2, edges), nodes)), num_nodes=nodes)
+    index, weights = sort_edge_index(index, weights, sort_by_row=False)
+    matrix = to_torch_csr_tensor(index.flip(0), weights, nodes)
+
+    def ours(layer: Any, x: Any) -> Any:
+        options = {"num_groups": nodes, "source": index[0], "weights": weights}
+        return fastgrad.segment_reduce(layer.lin(x), index[1], **options) + layer.bias
+
+    def trainer(convolve: Callable[[Any, Any], Any]) -> Call:
+        torch.manual_seed(0)
+        first, second = layers = torch.nn.ModuleList(
+            [GCNConv(width, width, normalize=False) for _ in "ab"]
+        )
+        return _step(layers, lambda: convolve(second, convolve(first, features).relu()), classes)
+
+    return {
+        "fastgrad": trainer(ours),
+        "PyTorch Geometric": trainer(lambda layer, x: layer(x, index, weights)),
+        "PyTorch Geometric, sparse": trainer(lambda layer, x: layer(x, matrix)),
     }
 
 
@@ -245,6 +282,7 @@ JOBS = {
     "reference and noise of 384 channels": WholeJob(referenced_noise),
     "filtered depth maps, with gradient": WholeJob(filtered_depth),
     "median aggregation": WholeJob(median_aggregation),
+    "graph convolution": WholeJob(graph_convolution),
 }
 
 

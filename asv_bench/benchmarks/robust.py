@@ -12,7 +12,7 @@ import numpy as np
 
 import fastgrad
 
-from .contest import Call, Job, Shape, peak_bytes
+from .contest import Call, Job, Shape, job_suite, peak_bytes
 from .selection import readings
 
 STATISTICS: dict[str, Callable[..., Any]] = {
@@ -123,14 +123,7 @@ def scratch_percent(statistic: str, x: Any, axis: int | None, size: int) -> floa
     return 100 * (peak_bytes(lambda: STATISTICS[statistic](x, axis)) - results) / size
 
 
-class Robust:
-    params, param_names, timeout = (list(JOBS),), ("job",), 300
-
-    def setup(self, job: str) -> None:
-        self.call = JOBS[job].build()["fastgrad"]
-
-    def time_call(self, job: str) -> None:
-        self.call()
+Robust = job_suite(JOBS, "Robust")
 
 
 class RobustGradients:

@@ -8,7 +8,18 @@ import numpy as np
 
 import fastgrad
 
-from .contest import Call, Contest, Job, Shape, Workload, noise, scaled, suite, with_peers
+from .contest import (
+    Call,
+    Contest,
+    Job,
+    Shape,
+    Workload,
+    job_suite,
+    noise,
+    scaled,
+    suite,
+    with_peers,
+)
 
 Axis = int | tuple[int, ...] | None
 # The shapes that people reduce. The length that is scaled up for a GPU is given by its axis.
@@ -167,11 +178,4 @@ LADDERS = {
 }
 
 
-class Ladders:
-    params, param_names, timeout = (list(LADDERS),), ("job",), 300
-
-    def setup(self, job: str) -> None:
-        self.call = LADDERS[job].build()["fastgrad"]
-
-    def time_call(self, job: str) -> None:
-        self.call()
+Ladders = job_suite(LADDERS, "Ladders")

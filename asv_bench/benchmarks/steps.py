@@ -115,6 +115,16 @@ def _down_columns(depth: int, width: int) -> Point:
     return Point(*(_on(m.take_along_axis, x, index, 0) for m in (fastgrad, np)), x.size)
 
 
+def _segments(width: int) -> Point:
+    x, labels, sums = noise(10**6, width), picks((10**6,), 50_000), noise(50_000, width)
+    return Point(_on(fastgrad.segment_reduce, x, labels), _on(np.add.at, sums, labels, x), x.size)
+
+
+def _top(rows: int, n: int, k: int) -> Point:
+    x = noise(rows, n)
+    return Point(_on(fastgrad.topk, x, k), _on(np.argpartition, x, -k), x.size)
+
+
 def _scattered(depth: int, width: int, count: int, reduce: str | None = "add") -> Point:
     def with_numpy() -> None:
         (np.add.at if reduce else np.ndarray.__setitem__)(x.copy(), index[:, 0], values)
@@ -338,6 +348,9 @@ def _of_moves() -> Iterator[Sweep]:
         _round(t.WIDE_BLOCK_BYTES // 4),
         lambda w: _scattered(500, w, 500, None),
     )
+    yield Sweep("width of segments", _round(t.UNSORTED_ROW_BYTES // 4), _segments)
+    yield Sweep("k of the top k", _round(t.COUNTED_TOP[4]), lambda k: _top(1000, 4000, k))
+    yield Sweep("length for the top k", _round(t.SHARED_TOP), lambda n: _top(1, n, 100))
     yield Sweep("rows of `set_value`", _round(t.OVERLAY_BYTES // 1024), _on(_written, width=256))
     yield Sweep("runs of a grid", _round(t.SHORT_RUN_BYTES // 4), _on(_grids, 200, 100))
     yield Sweep("side of two grids", _round(t.STREAM_GRIDS_BYTES // 2**14), _on(_grids, 2048))

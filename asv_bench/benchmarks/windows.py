@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import fastgrad
 
-from .contest import Call, Job, Shape, with_peers
+from .contest import Call, Job, Shape, job_suite, with_peers
 from .selection import readings
 
 
@@ -122,14 +122,7 @@ def training_steps(side: int = 512, k: int = 7) -> dict[str, Call]:
     return {name: lambda f=f: torch.autograd.grad(f().sum(), x) for name, f in filters.items()}
 
 
-class Windows:
-    params, param_names, timeout = (list(JOBS),), ("job",), 300
-
-    def setup(self, job: str) -> None:
-        self.call = JOBS[job].build()["fastgrad"]
-
-    def time_call(self, job: str) -> None:
-        self.call()
+Windows = job_suite(JOBS, "Windows")
 
 
 class FilterTraining:

@@ -27,7 +27,9 @@ from fastgrad._api.robust import (
     trimmed_mean_grad,
 )
 from fastgrad._api.scatters import put_along_axis, put_along_axis_grad, scatter_nd, scatter_nd_grad
+from fastgrad._api.segments import segment_reduce, segment_reduce_grad
 from fastgrad._api.set_value import set_value, set_value_grad, slice_key
+from fastgrad._api.topk import topk
 from fastgrad._api.warmup import warmup
 
 __version__ = "0.3.0"
@@ -57,6 +59,8 @@ __all__ = [
     "quantile_filter_grad",
     "scatter_nd",
     "scatter_nd_grad",
+    "segment_reduce",
+    "segment_reduce_grad",
     "set_value",
     "set_value_grad",
     "sigma_clipped_stats",
@@ -64,6 +68,7 @@ __all__ = [
     "slice_key",
     "take_along_axis",
     "take_along_axis_grad",
+    "topk",
     "trimmed_mean",
     "trimmed_mean_grad",
     "warmup",

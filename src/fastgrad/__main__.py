@@ -65,7 +65,7 @@ def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
 def _equal(got: Any, want: Any) -> bool:
     if isinstance(got, tuple):
         return all(_equal(a, b) for a, b in zip(got, want, strict=True))
-    return np.array_equal(got, want, equal_nan=True)
+    return got is want or np.array_equal(got, want, equal_nan=True)
 
 
 def _best_times(with_numpy: Callable[[], Any], calls: list[Callable[[], Any]]) -> list[float]:

@@ -76,6 +76,22 @@ def _group_jobs(x: np.ndarray) -> Iterator[Job]:
     yield Job("group_nanquantile_grad", arguments, lambda: _written(0 * x, np.s_[:5], out_grad))
 
 
+def _segment_jobs(x: np.ndarray, index: np.ndarray) -> Iterator[Job]:
+    (labels, source), zeros, k = index[:8].reshape(2, -1), np.zeros_like(x), min(5, len(x))
+
+    def grads() -> tuple[np.ndarray, None]:
+        return _added(zeros, source, x[labels]), None
+
+    def top() -> tuple[np.ndarray, np.ndarray]:
+        positions = np.argsort(-x, kind="stable")[:, :k]
+        return np.take_along_axis(x, positions, 1), positions
+
+    options = {"source": source, "num_groups": len(x)}
+    yield Job("segment_reduce", (x, labels), lambda: _added(zeros, labels, x[source]), options)
+    yield Job("segment_reduce_grad", (x, x, labels), grads, {"source": source})
+    yield Job("topk", (x, k), top)
+
+
 def jobs(side: int) -> Iterator[Job]:
     """Values are whole numbers, so that NumPy's sums and midpoints are exact too."""
     rng = np.random.default_rng(0)
@@ -132,3 +148,4 @@ def jobs(side: int) -> Iterator[Job]:
     yield Job("gather_nd_grad", (grad, rows, x.shape), lambda: _added(zeros, rows[:, 0], grad))
     yield Job("scatter_nd", (x, rows, grad), lambda: _added(x, rows[:, 0], grad), add)
     yield Job("scatter_nd_grad", (grad, x, rows, x), lambda: (grad.copy(), grad[rows[:, 0]]), add)
+    yield from _segment_jobs(x, index)

@@ -21,7 +21,8 @@ LAUNCHES = set()
 def check_argument(argument):
     """A card reads each number as 8 bytes, and each tuple as if its items were like its first."""
     if type(argument) is Words:
-        assert 0 not in argument.shape, "a card's launch needs an address"
+        is_left_out = argument.shape in ((0, 0), (0, 0, 0))  # and has another array's address
+        assert is_left_out or 0 not in argument.shape, "a card's launch needs an address"
         assert argument.pointer % argument.dtype.itemsize == 0, "a card faults on this address"
     elif isinstance(argument, tuple):
         assert len({flatten([item])[0] for item in argument}) == 1, argument

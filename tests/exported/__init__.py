@@ -49,6 +49,17 @@ class LaterModel(Model):
         )
 
 
+class PresentModel(LaterModel):
+    def forward(self, x, index):
+        labels, edges = index[:, 0].abs(), {"source": index[:, 1], "weights": x[:, 0]}
+        pooled = fastgrad.segment_reduce(x, labels, "max", num_groups=4, **edges)
+        return (
+            *super().forward(x, index),
+            *fastgrad.segment_reduce_grad(pooled, x, labels, **edges),
+            fastgrad.topk(x, 2).values,
+        )
+
+
 RELEASES = {"0.1.1": Model, "0.2.0": LaterModel}
 
 

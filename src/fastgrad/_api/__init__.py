@@ -62,6 +62,8 @@ def _match(named: dict[str, Any], x: Any, is_moving: bool) -> None:
             "column, or axis=1 to move across each row"
         )
     for name in _BESIDE:
+        if name == "labels" and named.get("source") is not None:  # they go with that, and not x
+            continue
         if is_labelled(named.get(name)) or is_pandas(named.get(name)):
             if isinstance(x, SEQUENCES) and x:
                 named[name] = matched_to_frames(named[name], name, x[0], len(x), named.get("axis"))

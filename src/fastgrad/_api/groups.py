@@ -17,7 +17,11 @@ from fastgrad._ops.groups import select_groups, select_groups_grad
 from fastgrad._ops.primitive import library_for
 
 
-def _count_groups(labels: Any, num_groups: Any) -> int:
+def plain_labels(labels: Any) -> Any:
+    return _inputs.as_labels(labels) if origin(unwrap(labels)) == HOST else labels
+
+
+def count_groups(labels: Any, num_groups: Any) -> int:
     if num_groups is None:
         largest = library_for([labels]).largest(labels, "labels")
         if largest is None:
@@ -28,19 +32,18 @@ def _count_groups(labels: Any, num_groups: Any) -> int:
     return count
 
 
-def _by_groups(x: Any, labels: Any, where: Any, nodata: Any, **options: Any) -> Any:
+def _by_groups(x: Any, labels: Any, where: Any, nodata: Any, source: Any, **options: Any) -> Any:
     if "mode" in options:
         method = median_method(options.pop("mode"))
     else:
         method = quantile_method(options.pop("method"))
-    if origin(unwrap(labels)) == HOST:
-        labels = _inputs.as_labels(labels)
-    options["num_groups"] = _count_groups(labels, options["num_groups"])
+    labels = plain_labels(labels)
+    options["num_groups"] = count_groups(labels, options["num_groups"])
     request = as_request(method=method, **options)
-    return run(select_groups, Source(x, where, nodata, labels=labels), request)
+    return run(select_groups, Source(x, where, nodata, labels=labels, source=source), request)
 
 
-@public("x", "labels", "where", statistic=QUANTILE)
+@public("x", "labels", "where", "source", statistic=QUANTILE)
 @done_by(_by_groups)
 def group_nanmedian(
     x: Any,
@@ -56,6 +59,7 @@ def group_nanmedian(
     return_index: bool = False,
     min_count: int = 1,
     return_count: bool = False,
+    source: Any = None,
 ) -> One | Several:
     """Take the exact median of each group of each slice, skipping NaNs.
 
@@ -72,6 +76,9 @@ def group_nanmedian(
         labels that are lazy or traced.
     return_index : bool
         Also return the positions and weights that `group_nanquantile_grad` needs.
+    source : array_like of int, optional
+        The position along the one reduced axis that each label is for. The result is that of
+        ``np.take(x, source, axis)``, so one entry can be in many groups.
 
     Returns
     -------
@@ -91,7 +98,7 @@ def group_nanmedian(
     """
 
 
-@public("x", "labels", "where", statistic=QUANTILE)
+@public("x", "labels", "where", "source", statistic=QUANTILE)
 @done_by(_by_groups)
 def group_nanquantile(
     x: Any,
@@ -108,6 +115,7 @@ def group_nanquantile(
     return_index: bool = False,
     min_count: int = 1,
     return_count: bool = False,
+    source: Any = None,
 ) -> One | Several:
     """Take quantiles of each group of each slice, skipping NaNs.
 

@@ -60,7 +60,12 @@ if TYPE_CHECKING:
         lower: A
         upper: A
 
+    class TopK(NamedTuple, Generic[A]):
+        values: A
+        index: A  # type: ignore[assignment]
+
 else:  # Python 3.10 has no generic named tuples
+    TopK = collections.namedtuple("TopK", "values index")
     ClippedStats = collections.namedtuple("ClippedStats", "mean median std")
     ClippedStatsAndBounds = collections.namedtuple(
         "ClippedStatsAndBounds", "mean median std count lower upper"
@@ -105,6 +110,13 @@ class GivesStats(Generic[P, A]):
     def __call__(self, x: Any, *args: P.args, **options: P.kwargs) -> ClippedStats[A]: ...
 
 
+class GivesTop(Generic[P, A]):
+    @overload
+    def __call__(self, x: Like[Own], *args: P.args, **options: P.kwargs) -> TopK[Own]: ...
+    @overload
+    def __call__(self, x: Any, *args: P.args, **options: P.kwargs) -> TopK[A]: ...
+
+
 class Publisher(Protocol):
     """What `public` returns."""
 
@@ -124,6 +136,8 @@ class Adapter(Protocol[A]):
     @overload
     def __call__(self, f: GivesStats[P, One], /) -> GivesStats[P, A]: ...
     @overload
+    def __call__(self, f: GivesTop[P, One], /) -> GivesTop[P, A]: ...
+    @overload
     def __call__(self, f: Same, /) -> Same: ...
 
 
@@ -140,5 +154,13 @@ def gives_stats(f: GivesOne[P, One]) -> GivesStats[P, One]: ...
 @overload
 def gives_stats(f: Same) -> Same: ...
 def gives_stats(f: Any) -> Any:
+    return f
+
+
+@overload
+def gives_top(f: GivesOne[P, One]) -> GivesTop[P, One]: ...
+@overload
+def gives_top(f: Same) -> Same: ...
+def gives_top(f: Any) -> Any:
     return f
 # fmt: on

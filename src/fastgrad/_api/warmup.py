@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastgrad._api import filters, gathers, groups, medians, meshgrid, robust, scatters, set_value
+from fastgrad._api.segments import segment_reduce, segment_reduce_grad
+from fastgrad._api.topk import topk
 from fastgrad._core.dtypes import FLOATS, MOVABLE, ORDERED, RANKED, SUMMABLE, kind, native
 from fastgrad._inputs.arguments import check_option
 from fastgrad._runtime import limits
@@ -28,8 +30,9 @@ def warmup(
     dtypes : iterable of dtype
         For all families, each takes about a minute, or some seconds if it is in the cache.
     families : iterable of str, optional
-        Any of "medians", "groups", "windows", "robust", "gathers", "scatters", "meshgrid" and
-        "set_value". Each has its gradients, and "medians" has the quantiles. The default is all.
+        Any of "medians", "groups", "windows", "robust", "gathers", "scatters", "segments", "topk",
+        "meshgrid" and "set_value". Each has its gradients, and "medians" has the quantiles. The
+        default is all.
 
     Examples
     --------
@@ -148,6 +151,23 @@ def _scatters(x: np.ndarray) -> None:
                 scatters.scatter_nd_grad(x, x, rows, value, reduce=reduce)
 
 
+def _segments(x: np.ndarray) -> None:
+    labels = np.arange(len(x), dtype=np.int64) % 7
+    takes = {"add": SUMMABLE, "min": ORDERED, "max": ORDERED, "mean": FLOATS}
+    for reduce in [name for name, family in takes.items() if _is_in(family, x)]:
+        segment_reduce(x.ravel(), np.arange(x.size, dtype=np.int64) % 7, reduce)
+        for weights in [None, x[:, 0]][: 1 + _is_in(FLOATS, x)]:
+            out = segment_reduce(x, labels, reduce, source=labels, weights=weights)
+            if _is_in(FLOATS, x):
+                segment_reduce_grad(out, x, labels, reduce, source=labels, weights=weights)
+
+
+def _topk(x: np.ndarray) -> None:
+    for array, axis in (x, 0), (x, 1), (x.ravel(), 0):
+        for k in (1, array.shape[axis] // 8):
+            topk(array, k, axis)
+
+
 def _meshgrid(x: np.ndarray) -> None:
     grids = meshgrid.meshgrid(x[:, 0].copy(), x[0])
     if _is_in(SUMMABLE, x):
@@ -170,6 +190,8 @@ _FAMILIES = {
     "robust": (ORDERED, _robust),
     "gathers": (MOVABLE, _gathers),
     "scatters": (MOVABLE, _scatters),
+    "segments": (MOVABLE, _segments),
+    "topk": (ORDERED, _topk),
     "meshgrid": (MOVABLE, _meshgrid),
     "set_value": (MOVABLE, _set_value),
 }

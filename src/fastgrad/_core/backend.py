@@ -67,6 +67,7 @@ class Selection(NamedTuple):
 class Groups(NamedTuple):
     labels: Array  # integers, flat over the reduced axes and contiguous; negative to skip
     number: int
+    source: Array = None  # for quantiles, the entry that each label is for, as `checked_rows` gives
 
     def too_large(self, label: int) -> IndexError:
         if label < self.number:
@@ -75,6 +76,23 @@ class Groups(NamedTuple):
             f"labels holds {label}, out of bounds for num_groups={self.number}; expected labels "
             f"under {self.number}"
         )
+
+
+class Edges(NamedTuple):
+    """Term `e` takes row `source[e]`, times `weights[e]`, to its group. All are contiguous."""
+
+    groups: Groups
+    source: Array = None  # as `checked_rows` gives it. With None, term `e` takes row `e`.
+    weights: Array = None  # (terms, heads), in the dtype of the rows
+
+
+class Ties(NamedTuple):
+    """What says which terms equal the minimum or the maximum of their group."""
+
+    x: Array
+    weights: Array | None
+    results: Array
+    turned: bool = False  # the edges run backwards, from rows of the results to those of x
 
 
 def bad_weight() -> ValueError:
@@ -163,6 +181,34 @@ class Backend(Protocol):
         There is at least one value. Floats may be added into a wider `out`, as halves always are.
         The index has any byte order. With `UNWRITE`, the values are an output, of the full shape.
         """
+
+    def checked_labels(self, groups: Groups) -> Array:
+        """Return them as int64, with -1 to skip, or raise `Groups.too_large`. There are some."""
+
+    def checked_rows(self, source: Array | None, rows: int, labels: Array = None) -> Array | None:
+        """Return a contiguous index, not empty, as int64 from 0 on; or None if it is bad.
+
+        No `source` stands for every row. Where checked `labels` skip a term, its row is -1.
+        """
+
+    def reduce_segments(
+        self, out: Array, x: Array, edges: Edges, reduce: str, fill: np.ndarray
+    ) -> None:
+        """Reduce each group's terms in their order, or raise `Groups.too_large`.
+
+        Here and in the next two, arrays of rows are contiguous and (rows, heads, width).
+        """
+
+    def add_tied(self, out: Array, x: Array | None, edges: Edges, ties: Ties, fill: int) -> None:
+        """Add each group's terms, with 0 in place of what does not tie. No `x` stands for ones."""
+
+    def weights_grad(
+        self, out: Array, grad: Array, x: Array, turned: Edges, ties: Ties | None
+    ) -> None:
+        """Write each term's `segments.product`, or 0. The edges run from `grad` back to `x`."""
+
+    def topk(self, values: Array, index: Array, x: Array, axis: int, largest: bool) -> None:
+        """Fill both, which are contiguous. `x` has any byte order."""
 
     def mark_kept(self, x: Array, where: Array | None, keep: bool, nodata: Sentinels) -> Array:
         """Return bools in the shape of `x`: where it holds no `nodata`, and `where` is `keep`."""

@@ -61,6 +61,10 @@ def real_dtype(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if dtype.itemsize <= (4 if kind(dtype) == "f" else 2) else FLOAT64
 
 
+def sum_dtype(dtype: np.dtype) -> np.dtype:
+    return FLOAT32 if is_half(dtype) else dtype
+
+
 def native(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 

@@ -52,6 +52,8 @@ Value: TypeAlias = Annotated[Any, Role(True, cast_to="x")]
 Fixed: TypeAlias = Annotated[Any, Role(False)]
 GradOrNone: TypeAlias = Annotated[Any, Role(True, optional=True, label="out_grads")]
 FixedValue: TypeAlias = Annotated[Any, Role(False, cast_to="x")]
+ValueOrNone: TypeAlias = Annotated[Any, Role(True, optional=True, cast_to="x")]
+FixedValueOrNone: TypeAlias = Annotated[Any, Role(False, optional=True, cast_to="x")]
 FixedOrNone: TypeAlias = Annotated[Any, Role(False, optional=True)]
 
 # The kinds of option, beside Python's own types and `Shape`.
@@ -60,6 +62,7 @@ BasicIndex: TypeAlias = Annotated[Key, "key"]
 Count: TypeAlias = Annotated[int, "count"]  # at least 1
 Deterministic: TypeAlias = Annotated[bool, "deterministic"]
 FloatName: TypeAlias = Annotated[str | None, "dtype"]
+Length: TypeAlias = Annotated[int, "length"]  # of an axis, which a compiler may leave symbolic
 Nodata: TypeAlias = Annotated[Any, "nodata"]  # None, a Python number, or a tuple of several
 Quantiles: TypeAlias = Annotated[float | tuple[float, ...], "q"]  # a tuple adds an axis
 Scalar: TypeAlias = Annotated[Any, "scalar"]  # a Python number, a time, or None
@@ -74,6 +77,7 @@ class Source(NamedTuple):
     skip_nan: bool = True
     weights: FixedOrNone = None
     labels: Fixed = None
+    source: FixedOrNone = None  # the entry that each label is for, along the one reduced axis
 
 
 class Request(NamedTuple):

@@ -14,7 +14,8 @@ from typing import Any
 import numba
 from numpy import ndarray
 
-from fastgrad._core.backend import Lookup, Selected, Selection, Updates
+from fastgrad._core.backend import Edges, Groups, Lookup, Selected, Selection, Ties, Updates
+from fastgrad._core.dtypes import kind
 from fastgrad._core.records import Windows
 from fastgrad._cpu import (
     elementwise,
@@ -23,11 +24,13 @@ from fastgrad._cpu import (
     nanmedian,
     quantile_filter,
     robust,
+    segment_reduce,
     weighted_quantile,
 )
 from fastgrad._cpu import meshgrid as grids
 from fastgrad._cpu import set_value as writes
 from fastgrad._cpu.memory import constant, empty, export, may_overlap, to_host
+from fastgrad._cpu.topk import run_topk
 from fastgrad._inputs import asarray
 from fastgrad._inputs.arguments import warn
 from fastgrad._runtime import limits
@@ -38,6 +41,7 @@ from fastgrad._runtime.setup import load
 
 _usable = not numba.config.DISABLE_JIT and os.environ.get("FASTGRAD_PLAIN_LOOPS") != "1"
 _elements_so_far: Counter[str] = Counter()  # that each kernel's plain loop has taken on trial
+_PLAIN_ONLY = -1  # in place of a size, for a call that the engine cannot take
 _recent_sizes: deque[tuple[str, int]] = deque(maxlen=16)
 
 
@@ -131,12 +135,35 @@ def _read(out: object, x: ndarray, *_: object) -> int:
     return x.size
 
 
-def _selected(out: Selected, x: ndarray, where: object, selection: Selection, *groups: Any) -> int:
-    return x.size * len(selection.q) + out.values.size * len(groups)
+def _selected(out: Selected, x: ndarray, where: object, selection: Selection) -> int:
+    return x.size * len(selection.q)
+
+
+def _grouped(out: Selected, x: ndarray, where: object, selection: Selection, groups: Groups) -> int:
+    taken = out.values.size // groups.number * groups.labels.size
+    return max(x.size * len(selection.q), taken) + out.values.size
 
 
 def _windowed(out: object, x: ndarray, where: object, each: Windows, selection: object) -> int:
     return x.size * math.prod(each.size)
+
+
+def _reduced(out: ndarray, x: object, edges: Edges, *_: object) -> int:
+    return out.size + edges.groups.labels.size * math.prod(out.shape[1:])
+
+
+def _tied(out: ndarray, x: ndarray | None, edges: Edges, ties: Ties, fill: int) -> int:
+    """The engine compares in the lanes that it adds in, and leaves other dtypes to the loop."""
+    is_alike = kind(ties.x.dtype) == "f" if x is None else x.dtype == ties.x.dtype
+    return _reduced(out, x, edges) if is_alike else _PLAIN_ONLY
+
+
+def _multiplied(out: ndarray, grad: object, x: ndarray, *_: object) -> int:
+    return out.size * x.shape[2]
+
+
+def _ranked(values: object, index: ndarray, x: ndarray, axis: int, largest: bool) -> int:
+    return x.size if index.shape[axis] < 2**29 else _PLAIN_ONLY  # for the engine's sort
 
 
 # Each kernel's name, its plain function, and how many elements that would pass over.
@@ -151,9 +178,14 @@ sum_axes = plain_or_fast(
 in_range = plain_or_fast("in_range", lookups.in_range, _written)
 gather = plain_or_fast("gather", lookups.gather, _gathered)
 scatter = plain_or_fast("scatter", lookups.scatter, _scattered)
+checked_labels, checked_rows = segment_reduce.checked_labels, segment_reduce.checked_rows
+reduce_segments = plain_or_fast("reduce_segments", segment_reduce.reduce_segments, _reduced)
+add_tied = plain_or_fast("add_tied", segment_reduce.run_add_tied, _tied)
+weights_grad = plain_or_fast("weights_grad", segment_reduce.weights_grad, _multiplied)
+topk = plain_or_fast("topk", run_topk, _ranked)
 select = plain_or_fast("select", nanmedian.select, _selected)
 select_groups = group_nanmedian.without_absent(
-    plain_or_fast("select_groups", group_nanmedian.select_groups, _selected)
+    plain_or_fast("select_groups", group_nanmedian.select_groups, _grouped)
 )
 select_weighted = plain_or_fast("select_weighted", weighted_quantile.select_weighted, _read)
 select_grad = plain_or_fast("select_grad", nanmedian.select_grad, _written)

@@ -90,6 +90,7 @@ def select_groups(
     starts = np.searchsorted(labels[order], np.arange(groups.number + 1))
     if starts[-1] < len(labels):
         raise groups.too_large(int(groups.labels.max()))
+    order = order if groups.source is None else groups.source[order]
     slices, kept = (array[:, order] for array in entries(x, where, selection))
     if is_time(x.dtype):
         kept, _ = without_nat(slices, kept, skip_nan=True)
@@ -98,7 +99,7 @@ def select_groups(
     layout = order, starts, three_axes(x.shape, selection.axes)[1][2]
     request = as_floats(selection.q), selection.method, blank_for(out), id(work)
     arguments = found.values, slices, kept, work, *layout, *found[1:], *request
-    blanks = run(group_nanmedian, _WORK * x.nbytes, *arguments)
+    blanks = run(group_nanmedian, _WORK * slices.nbytes, *arguments)
     write_back(out, found)
     return blanks > 0
 
@@ -123,7 +124,7 @@ def without_absent(kernel: Callable[..., Any]) -> Callable[..., Any]:
         numbers[named], numbers[-1] = np.arange(len(named)), -1
         wholes = in_parts(out, groups.number, three_axes(x.shape, selection.axes)[1][2])
         parts = Selected(*[whole if whole is None else whole.take(named, 1) for whole in wholes])
-        kernel(parts, x, where, selection, Groups(numbers[labels], len(named)))
+        kernel(parts, x, where, selection, Groups(numbers[labels], len(named), groups.source))
         for whole, part, blank in zip(
             wholes, parts, (blank_of(out.values.dtype), -1, 0, 0), strict=True
         ):

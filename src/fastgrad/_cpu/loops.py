@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from fastgrad._math import order, positions, quickselect, weights
+from fastgrad._math import heap, order, positions, quickselect, segments, weights
 from fastgrad._runtime import limits
 from fastgrad._runtime.machine_code import compile_loop
 from fastgrad._runtime.pool import run_parallel, threads_for
@@ -30,6 +30,9 @@ for _step in (
     *(positions.source, positions.cell_source),
     *(weights.survey, weights.eased, weights.finest_unit),
     *(weights.count_in_units, weights.first_reaching),
+    *(segments.rounded, segments.weighed, segments.is_tied),
+    *(segments.partial_product, segments.product),
+    *(heap.comes_before, heap.sift_down, heap.top_positions),
 ):
     helper(_step)
 

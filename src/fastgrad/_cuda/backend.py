@@ -15,6 +15,7 @@ from fastgrad._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from fastgrad._core.records import LOWER, Key, Recipe, Sentinels, Shape, Statistic, Windows
 from fastgrad._core.sections import (
     Sections,
+    around,
     grid_sections,
     lookup_sections,
     window_axes,
@@ -24,6 +25,7 @@ from fastgrad._cuda import robust, tuning
 from fastgrad._cuda.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cuda.general import copy as copies
 from fastgrad._cuda.general import gather as gathers
+from fastgrad._cuda.general import segments
 from fastgrad._cuda.general.elementwise import (
     divide,
     fill_short,
@@ -31,13 +33,14 @@ from fastgrad._cuda.general.elementwise import (
     keep_unreached,
     mark_ties,
 )
-from fastgrad._cuda.general.groups import bucketed, checked_labels, select_groups
+from fastgrad._cuda.general.groups import bucketed, read_groups, select_groups, select_sourced
 from fastgrad._cuda.general.reals import LongSlices, reals
 from fastgrad._cuda.general.scatter import scatter
 from fastgrad._cuda.general.select import select
 from fastgrad._cuda.general.select.finish import MOST_Q, by_value
 from fastgrad._cuda.general.select.grad import select_grad
 from fastgrad._cuda.general.sum import sum_axes
+from fastgrad._cuda.general.top import top
 from fastgrad._cuda.general.weighted import select_weighted
 from fastgrad._cuda.general.windows import select_windows, select_windows_grad
 from fastgrad._cuda.group_nanmedian import group_nanmedian
@@ -49,6 +52,7 @@ from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.runtime.arguments import Words
 from fastgrad._cuda.set_value import set_value, set_value_grad
 from fastgrad._cuda.take_along_axis import take_along_axis, take_along_axis_grad
+from fastgrad._cuda.topk import topk
 from fastgrad._cuda.views import View
 from fastgrad._inputs.sentinels import bits_of, matchable
 from fastgrad._math.positions import REDUCERS
@@ -96,6 +100,9 @@ def _as_floats(recipe: Recipe) -> Recipe:
 
 
 class Backend(Queue):
+    add_tied = segments.add_tied
+    checked_labels = segments.checked_labels
+    checked_rows = segments.checked_rows
     copy = copies.copy
     divide = divide
     fill_short = fill_short
@@ -104,7 +111,9 @@ class Backend(Queue):
     keep_unreached = keep_unreached
     mark_ties = mark_ties
     reals = reals
+    reduce_segments = segments.reduce_segments
     select_weighted = select_weighted
+    weights_grad = segments.weights_grad
 
     def meshgrid(self, grid: View, x: View) -> None:
         if (sections := grid_sections(grid.shape, x.shape)) and _are_plain(grid, x):
@@ -158,6 +167,13 @@ class Backend(Queue):
         self.run(kernel, lines, *arrays, *_bounds(lookup), REDUCERS[reduce].code, bad)
         return not self.raised(bad)
 
+    def topk(self, values: View, index: View, x: View, axis: int, largest: bool) -> None:
+        if not _are_plain(x):
+            top(self, values, index, x, axis, largest)
+            return
+        arrays = [array.shaped(around(array.shape, axis, axis + 1)) for array in (values, index, x)]
+        self.run(topk, x.size // x.shape[axis], *arrays, int(largest))
+
     def _positions(self, out: Selected, shape: Shape) -> tuple[Words, Words]:
         """Return them and their weights. A plain kernel writes both, wanted or not."""
         pairs = (out.index or self.empty((*shape, 2), INT64)).shaped((*shape, 2))
@@ -188,11 +204,13 @@ class Backend(Queue):
     def select_groups(
         self, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
     ) -> bool:
+        if groups.source is not None:
+            return select_sourced(self, out, x, where, selection, groups)
         plain = _is_plain(out, x, where, selection) and len(selection.q) <= MOST_Q
         if not (plain and (rows := _slices(x, selection.axes))):
             return select_groups(self, out, x, where, selection, groups)
         shape = len(selection.q), rows[0] * groups.number
-        order = bucketed(self, *checked_labels(self, groups), groups.number)
+        order = bucketed(self, *read_groups(self, groups), groups.number)
         scratch = self.empty(rows, x.dtype), self.filled(rows, BOOL, 1), self.empty(rows, x.dtype)
         arrays = out.values.shaped(shape), *[array.shaped(rows) for array in (x, *scratch)], *order
         request = by_value(selection.q), selection.method

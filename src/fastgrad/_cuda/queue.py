@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgrad import _inputs
-from fastgrad._core.dtypes import INT32, MOVABLE, check_dtype
+from fastgrad._core.dtypes import INT32, MOVABLE, check_dtype, kind
 from fastgrad._core.records import Shape
 from fastgrad._cuda import tuning
 from fastgrad._cuda.libraries import Lent, Library, borrow, cast
@@ -40,7 +40,11 @@ class Queue:
         if lent.masked:
             raise TypeError(f"{name} has a mask, which would be dropped; pass its data alone")
         if dtype is not None and lent.view.dtype != dtype:
-            if (converted := cast(value, dtype)) is None:
+            converted = cast(value, dtype)
+            if converted is None and kind(lent.view.dtype) == kind(dtype) == "f":
+                self.copy(out := self.empty(lent.view.shape, dtype), self.asarray(value, name))
+                return out
+            if converted is None:
                 raise TypeError(
                     f"{name} has dtype {lent.view.dtype} and cannot be cast; expected {dtype}"
                 )

@@ -89,10 +89,12 @@ def reduce_groups(primitive: OfStatistic, source: Source, request: Request) -> t
     arrays.check_sized(labels, "labels", range(labels.ndim))
     if labels.size:
         check_dtype(labels.dtype, "labels", INTEGERS)
-    in_memory.check_labels(labels.shape, x.shape, axes)
+    picks = None if source.source is None else arrays.as_dask(source.source, "source")
+    in_memory.check_labels(labels.shape, x.shape, axes, picks)
     checked_specs(QUANTILE, x, request)
     task = task_for(primitive, source, request._replace(axis=axes))
-    if len(axes) == 1 and origin(unwrap(source.labels)) != DASK and not request.return_index:
+    is_known = picks is None and origin(unwrap(source.labels)) != DASK
+    if len(axes) == 1 and is_known and not request.return_index:
         known = _inputs.asarray(source.labels, "labels")
         if len(cohorts := find_cohorts(x, axes[0], known, request.num_groups)) > 1:
             found = on_cohorts(x, source.where, known, cohorts, axes[0], task)
@@ -101,6 +103,8 @@ def reduce_groups(primitive: OfStatistic, source: Source, request: Request) -> t
         arrays.with_whole_slices(x, axes, arrays.MERGED_BYTES),
         arrays.axis_names(x.ndim, axes),
     )
-    whole = labels.rechunk(-1), [every[axis] for axis in axes]
+    whole = [labels.rechunk(-1), [every[axis] for axis in axes]]
+    if picks is not None:
+        whole = [whole[0], ["term"], picks.rechunk(-1), ["term"]]
     found = on_whole_slices(task, x, source.where, axes, *whole)
     return results_of(found, QUANTILE, x, request, groups=(axes[0], request.num_groups))

@@ -47,11 +47,14 @@ _SMALL_BYTES = 2**24  # an array this small is not worth reading twice
 _MOST_ROUNDS = 16  # in passes. Each is in the graph, and reads x, even once nothing is dropped.
 
 
+_BESIDE = ("weights", "labels", "source")
+
+
 def on_block(
-    x: Any, where: Any, other: Any = None, *, name: str, source: Source, records: tuple[Any, ...]
+    x: Any, where: Any, *others: Any, name: str, source: Source, records: tuple[Any, ...]
 ) -> tuple[Any, ...]:
-    """Run a primitive on chunks. `other` takes the place of what `source` marks with True."""
-    marked = {field: other for field in ("labels", "weights") if getattr(source, field) is True}
+    """Run a primitive on chunks. `others` take the places that `source` marks with True."""
+    marked = dict(zip([field for field in _BESIDE if getattr(source, field)], others, strict=True))
     primitive: Any = PRIMITIVES[name]
     with serial():
         found = primitive(source._replace(x=x, where=where, **marked), *records)
@@ -60,9 +63,7 @@ def on_block(
 
 def task_for(primitive: OfStatistic, source: Source, *records: Any) -> Callable[..., Any]:
     """Return `on_block` for this call, with none of its arrays."""
-    marks: Any = {
-        field: getattr(source, field) is not None or None for field in ("labels", "weights")
-    }
+    marks: Any = {field: getattr(source, field) is not None or None for field in _BESIDE}
     bare = source._replace(x=None, where=None, **marks)
     return functools.partial(on_block, name=primitive.name, source=bare, records=records)
 
@@ -70,7 +71,7 @@ def task_for(primitive: OfStatistic, source: Source, *records: Any) -> Callable[
 def on_whole_slices(
     task: Callable[..., Any], x: da.Array, where: Any, axes: Shape, *other: Any
 ) -> da.Array:
-    """Each block holds a task's results. `other` is one more array, and the names of its axes."""
+    """Each block holds a task's results. `other` has more arrays, each with its axes' names."""
     every, kept = axis_names(x.ndim, axes)
     arrays = x, every, *((None, None) if where is None else (chunked_like(where, x), every)), *other
     meta = np.empty((0,) * len(kept), object)

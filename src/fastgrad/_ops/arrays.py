@@ -22,6 +22,14 @@ def contiguous(backend: Backend, array: Array) -> Array:
     return array if array.flags.c_contiguous and array.dtype.isnative else clone(backend, array)
 
 
+def cast(backend: Backend, array: Array, dtype: np.dtype) -> Array:
+    """Make it contiguous, in its own dtype or as another float."""
+    if array.dtype == dtype:
+        return contiguous(backend, array)
+    backend.copy(out := backend.empty(array.shape, dtype), array)
+    return out
+
+
 def reshape(backend: Backend, array: Array, shape: Shape) -> Array:
     if array.shape == shape:
         return array
@@ -41,6 +49,19 @@ def as_index(backend: Backend, value: Any, name: str = "index") -> Array:
     if index.dtype is not INT64:
         check_dtype(index.dtype, name, INTEGERS)
     return index
+
+
+def as_rows(backend: Backend, source: Array, rows: int) -> Array:
+    """Check the index `source`, and count its negative entries from the end."""
+    found = backend.checked_rows(contiguous(backend, source), rows) if source.size else source
+    if found is None:
+        given = backend.to_host(source)
+        bad = int(given.max()) if given.max() >= rows else int(given.min())
+        raise IndexError(
+            f"source holds {bad}, out of bounds for an axis of size {rows}; "
+            f"expected an index in [{-rows}, {rows})"
+        )
+    return found
 
 
 def as_value(backend: Backend, value: Any, dtype: np.dtype, target: Shape) -> Array:

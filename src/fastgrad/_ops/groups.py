@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fastgrad._core.backend import Backend, Groups
-from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64
+from fastgrad._core.dtypes import FLOAT64, FLOATS, INT64, is_half
 from fastgrad._core.records import Array, Axes, Fixed, Grad, Operand, Request, Shape, Source
 from fastgrad._core.sections import around
 from fastgrad._core.shapes import reduced_shape
@@ -12,32 +12,36 @@ from fastgrad._inputs.arguments import as_axes
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.statistics import QUANTILE
 from fastgrad._ops import medians, results
-from fastgrad._ops.arrays import as_grad, as_index, check_shape, contiguous, reshape
+from fastgrad._ops.arrays import as_grad, as_index, as_rows, cast, check_shape, contiguous, reshape
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
 
 
 def _select_groups(backend: Backend, source: Source, request: Request) -> tuple[Any, ...]:
     x, where, selection, masked = read_source(backend, source, request)
     labels, number = as_index(backend, source.labels, "labels"), request.num_groups
-    check_labels(labels.shape, x.shape, grouped_axes(request.axis, x.ndim))
+    picks = None if source.source is None else as_index(backend, source.source, "source")
+    check_labels(labels.shape, x.shape, grouped_axes(request.axis, x.ndim), picks)
+    if picks is not None:
+        picks = as_rows(backend, picks, x.shape[selection.axes[0]])
     shape = grouped_shape(x.shape, selection.axes, number)
     out = results.allocate(backend, QUANTILE, shape, x.dtype, request, masked)
     selected = out.selected
-    groups = Groups(contiguous(backend, labels).reshape((labels.size,)), number)
-    if x.size and selected.values.size:
+    groups = Groups(contiguous(backend, labels).reshape((labels.size,)), number, picks)
+    if x.size and labels.size and selected.values.size:
         any_empty = backend.select_groups(selected, x, where, selection, groups)
     elif labels.size and (largest := int(backend.to_host(labels).max())) >= number:
         raise groups.too_large(largest)
     else:
         any_empty = results.fill_blank(backend, out)
-    if request.return_count and x.size and not selection.q:
+    if request.return_count and x.size and labels.size and not selection.q:
         arguments = x, where, selection, groups
         out.arrays[-1] = results.count_values(backend, backend.select_groups, shape, *arguments)
     return results.deliver(backend, out, any_empty, "group")
 
 
 _TAKES = "x labels where q axis num_groups method nodata fill_value dtype return_index"
-select_groups = OfStatistic(_select_groups, QUANTILE, _TAKES, later="min_count return_count")
+_LATER = "min_count return_count source"
+select_groups = OfStatistic(_select_groups, QUANTILE, _TAKES, later=_LATER)
 
 
 def grouped_axes(axis: Axes, rank: int) -> Shape:
@@ -46,9 +50,16 @@ def grouped_axes(axis: Axes, rank: int) -> Shape:
     return axes
 
 
-def check_labels(shape: Shape, x_shape: Shape, axes: Shape) -> None:
+def check_labels(shape: Shape, x_shape: Shape, axes: Shape, source: Any) -> None:
     expected = tuple([x_shape[axis] for axis in axes])
-    if tuple(shape) != expected:
+    if source is not None and len(axes) > 1:
+        raise ValueError(f"source is given, and the axes {axes} are reduced; expected a single one")
+    if source is not None and (len(shape) != 1 or tuple(source.shape) != tuple(shape)):
+        raise ValueError(
+            f"labels and source have shapes {shape} and {source.shape}; expected one axis, of one "
+            "length"
+        )
+    if source is None and tuple(shape) != expected:
         raise ValueError(f"labels has shape {shape}; expected that of the reduced axes, {expected}")
 
 
@@ -85,8 +96,11 @@ def select_groups_grad(
         array = reshape(backend, array, (*sections, *tail))
         return array.transpose((0, 2, 1, *range(3, array.ndim)))
 
-    terms = groups_first(grad), groups_first(index, 2), groups_first(weight)
-    return medians.share_between_pairs(backend, *terms, shape, axes, quantiles)
+    # With a source, groups can meet. In float64, a lone half float is still rounded just once.
+    dtype = FLOAT64 if is_half(grad.dtype) and quantiles == 1 else grad.dtype
+    terms = groups_first(cast(backend, grad, dtype)), groups_first(index, 2), groups_first(weight)
+    x_grad = medians.share_between_pairs(backend, *terms, shape, axes, quantiles)
+    return backend.export(cast(backend, x_grad, grad.dtype))
 
 
 def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -> Any:
@@ -99,11 +113,19 @@ def _between_pairs(xp: Namespace, x: Any, index: Any, weight: Any, axis: Axes) -
     )
 
 
-def _joined(xp: Namespace, numbers: Any, each: int) -> Any:
+def joined(xp: Namespace, numbers: Any, each: int) -> Any:
     """Labels or positions under `each`, as those of a whole batch. Bad ones stay bad."""
     numbers, size = xp.astype(numbers, INT64), numbers.shape[0]
     first = (xp.arange(size, numbers) * each).reshape((size, *[1] * (len(numbers.shape) - 1)))
     return xp.where(numbers < 0, numbers, xp.where(numbers < each, numbers + first, size * each))
+
+
+def joined_rows(xp: Namespace, source: Any, rows: int) -> Any:
+    """Do the same for an index, which may count from the end."""
+    source = xp.astype(source, INT64)
+    return joined(
+        xp, xp.where(source < -rows, rows, xp.where(source < 0, source + rows, source)), rows
+    )
 
 
 _pairs = medians.declare_positions(select_groups)
@@ -111,7 +133,7 @@ _pairs = medians.declare_positions(select_groups)
 
 def _shape_of_groups(call: Call) -> Shape:
     axes = grouped_axes(call.axis, len(call.x.shape))
-    check_labels(call.labels.shape, call.x.shape, axes)
+    check_labels(call.labels.shape, call.x.shape, axes, call.source)
     return grouped_shape(call.x.shape, axes, call.num_groups)
 
 
@@ -129,21 +151,44 @@ def _(xp: Namespace, call: Call, tangent: Any) -> Any:
     return _between_pairs(xp, medians.in_dtype_asked(xp, call, tangent), *_pairs(call), call.axis)
 
 
+def _end_to_end(xp: Namespace, call: Call, labels: Any, where: Any, axis: int) -> dict[str, Any]:
+    """A source needs a single reduced axis, so the batch is merged with it."""
+    size, n = call.x.shape[0], call.x.shape[axis]
+
+    def merged(array: Any) -> Any:
+        array = xp.moveaxis(xp.broadcast_to(array, call.x.shape), axis, 1)
+        return array.reshape((size * n, *array.shape[2:]))
+
+    terms = (size * labels.shape[1],)
+    arrays = {
+        "labels": labels.reshape(terms),
+        "source": joined_rows(xp, call.source, n).reshape(terms),
+    }
+    return {
+        **arrays,
+        "x": merged(call.x),
+        "where": where if where is None else merged(where),
+        "axis": 0,
+    }
+
+
 @select_groups.rule("batched")
 def _(xp: Namespace, call: Call) -> Any:
     """The batch is reduced too, and each of its arrays has groups of its own."""
     size, groups, slices = call.x.shape[0], call.num_groups, results.batched_slices(call)
     axes, lead = slices["axis"], len(results.q_shape(call.q))
-    joined = {"labels": _joined(xp, call.labels, groups), "num_groups": size * groups}
-    found = select_groups.again(call, **joined, where=slices["where"], axis=[0, *axes])
-    values, index, weight, count = found
+    merged = {"labels": joined(xp, call.labels, groups), "num_groups": size * groups}
+    merged.update(where=slices["where"], axis=[0, *axes])
+    if call.source is not None:
+        merged.update(_end_to_end(xp, call, merged["labels"], merged["where"], axes[0]))
+    values, index, weight, count = select_groups.again(call, **merged)
 
     def batch_first(found: Any, lead: int = lead) -> Any:
         found = found.reshape((*found.shape[:lead], size, groups, *found.shape[lead + 1 :]))
         return xp.moveaxis(found, (lead, lead + 1), (0, lead + axes[0]))
 
     if call.return_index:
-        length = math.prod(call.labels.shape[1:])
+        length = math.prod([call.x.shape[axis] for axis in axes])
         index = batch_first(xp.where(index < 0, index, index % max(length, 1)))
         weight = batch_first(weight)
     return batch_first(values), index, weight, batch_first(count, 0) if call.return_count else count

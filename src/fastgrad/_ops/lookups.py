@@ -7,10 +7,8 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
 from fastgrad._core.backend import BROADCAST, EXACT, ROWS, Backend, Lookup, Updates
-from fastgrad._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, MOVABLE, check_dtype, is_half
+from fastgrad._core.dtypes import FLOAT64, INT32, INT64, MOVABLE, check_dtype, sum_dtype
 from fastgrad._core.records import Array, Shape
 from fastgrad._inputs.arguments import as_axis, as_flag, as_int
 from fastgrad._ops.arrays import contiguous, reshape
@@ -139,10 +137,6 @@ def count_terms(backend: Backend, index: Array, lookup: Lookup, include_self: bo
     return scattered(backend, own, Updates(index, one, blocks, "add"))
 
 
-def _sum_dtype(dtype: np.dtype) -> np.dtype:
-    return FLOAT32 if is_half(dtype) else dtype
-
-
 def _scatter_some(backend: Backend, out: Array, updates: Updates) -> None:
     """Scatter in place, where a pass over all of `out` would cost more than the scatter."""
     view, key, index, lookup = reached_blocks(out, updates.index, updates.lookup)
@@ -159,7 +153,7 @@ def _add_and_count(backend: Backend, out: Array, initial: Array | None, updates:
     is_dense = out.flags.c_contiguous and backend.address(out) % dtype.itemsize == 0
     is_free = initial is not None and is_dense and out.dtype == dtype
     result = out if is_free else backend.empty(out.shape, dtype)
-    wide = FLOAT64 if reduce == "mean" else _sum_dtype(dtype)
+    wide = FLOAT64 if reduce == "mean" else sum_dtype(dtype)
     sums = result if wide == dtype else backend.empty(out.shape, wide)
     start = x if include_self else backend.constant(0, sums.dtype)
     scatter_into(backend, sums, start, updates._replace(reduce="add", include_self=True))
@@ -189,7 +183,7 @@ def scatter_into(backend: Backend, out: Array, initial: Array | None, updates: U
         initial, updates = None, updates._replace(include_self=True)
     dtype, work = values.dtype, out
     if reduce == "add":  # the terms of a mean go into float64
-        dtype = FLOAT64 if out.dtype == FLOAT64 else _sum_dtype(dtype)
+        dtype = FLOAT64 if out.dtype == FLOAT64 else sum_dtype(dtype)
     if dtype != out.dtype or not (out.shape == lookup.x_shape or out.flags.c_contiguous):
         if initial is None and reaches_few(out, lookup):
             _scatter_some(backend, out, updates)

@@ -113,7 +113,7 @@ def select_grad(
         weight = backend.asarray(weight, "weight", dtypes.FLOAT64)
     weight_shape = None if weight is None else weight.shape
     quantiles = _count_quantiles(grad.shape, index.shape, weight_shape, shape, axes)
-    return share_between_pairs(backend, grad, index, weight, shape, axes, quantiles)
+    return backend.export(share_between_pairs(backend, grad, index, weight, shape, axes, quantiles))
 
 
 def share_between_pairs(
@@ -124,12 +124,12 @@ def share_between_pairs(
     shape: Shape,
     axes: Shape,
     quantiles: int,
-) -> Any:
+) -> Array:
     """The arguments have been checked. Up to `quantiles` terms meet in one element."""
     x_grad = work = backend.empty(shape, grad.dtype)
     if grad.size == 0:
         backend.copy(x_grad, backend.constant(0, grad.dtype))
-        return backend.export(x_grad)
+        return x_grad
     if quantiles > 1 and dtypes.is_half(grad.dtype):
         work = backend.empty(shape, dtypes.FLOAT32)
     grad, index = contiguous(backend, grad), contiguous(backend, index)
@@ -141,7 +141,7 @@ def share_between_pairs(
             raise IndexError(f"{name} was changed while it was being read")
     if work is not x_grad:
         backend.copy(x_grad, work)
-    return backend.export(x_grad)
+    return x_grad
 
 
 def _q_length(shape: Shape, name: str, kept: list[Shape], tail: Shape, several: bool) -> int:

@@ -123,8 +123,8 @@ class Primitive:
       that matter.
     - `batched(xp, call)`: the results, where every array has one more leading axis. Only that axis
       and the order of the elements count.
-    - `tangent(xp, call, *tangents)`: that of each differentiable result. Left out, it is the
-      primitive itself, which is right if that is linear.
+    - `tangent(xp, call, *tangents)`: that of each differentiable result. Only those of
+      `call.needs` are not zeros. Left out, it is the primitive itself, which is right if linear.
     - `keeps(call)`: the arguments whose data the derivatives read; the others may be zeros by then.
       Left out, it is those that are not differentiable. Such results are kept too, in `call.found`.
     - `for_gradient(call)`: options to change when a gradient will be wanted.

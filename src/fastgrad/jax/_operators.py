@@ -115,12 +115,14 @@ class Operator:
         """Reverse mode is its transpose, which JAX finds from those of the linear primitives."""
         primitive, arguments = self.primitive, options.with_arrays([*map(jnp.asarray, arrays)])
         changes = [*map(dict(zip(options.given, tangents, strict=True)).get, primitive.operands)]
-        if all(type(change) is ad.Zero for change in _present(changes)):
+        each = zip(primitive.operands, changes, strict=True)
+        needs = [name for name, change in each if not isinstance(change, (ad.Zero, type(None)))]
+        if not needs:
             found, moved = as_tuple(self(arguments)), as_tuple(())
         else:
             asked = {**arguments, **primitive.for_gradient(Call(**arguments))}
             found = as_tuple(self(asked))
-            call = Call(**asked, found=found)
+            call = Call(**asked, needs=needs, found=found)
             moved = as_tuple(primitive.tangent(ARRAYS, call, *map(_filled, changes)))
         results = [r for r, spec in zip(found, self._specs(arguments), strict=True) if spec]
         of_floats = [change.astype(r.dtype) for change, r in zip(moved, results, strict=False)]

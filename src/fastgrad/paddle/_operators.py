@@ -102,7 +102,7 @@ class _Layer(paddle.autograd.PyLayer):
         call = Call(**ctx.named, needs=ctx.needs, found=ctx.found)
         found = as_tuple(primitive.gradient(TENSORS, call, *grads))
         each = zip(primitive.operands, found, strict=True)
-        return tuple(grad if name in ctx.needs else None for name, grad in each)
+        return tuple(g if n in ctx.needs else None for n, g in each if ctx.named[n] is not None)
 
 
 def _needs_grad(tensor: Any) -> bool:

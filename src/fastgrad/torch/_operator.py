@@ -172,10 +172,15 @@ class Operator:
     def _forward_mode(self, ctx: Any, *tangents: Tensor | None) -> Any:
         given = zip(tangents, map(ctx.outlines.get, self.primitive.operands), strict=False)
         filled = [outline and _zeros(*outline) if t is None else t for t, outline in given]
+        needs = [
+            n for n, t in zip(self.primitive.operands, tangents, strict=False) if t is not None
+        ]
         # PyTorch turns forward mode off here, which would make an outer `jvp` silently zero.
         with INTERNALS.set_fwd_grad_enabled(True):
             # The level is given, since the default is not kept up while a graph is traced.
-            call = self._restore(ctx, lambda t: forward_ad.unpack_dual(t, level=0).primal)
+            call = self._restore(
+                ctx, lambda t: forward_ad.unpack_dual(t, level=0).primal, needs=needs
+            )
             found = as_tuple(self.primitive.tangent(TENSORS, call, *filled))
         count = len(self.primitive.returns)
         return (*found, *[None] * (count - len(found))) if count > 1 else found[0]

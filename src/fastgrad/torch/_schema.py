@@ -62,6 +62,7 @@ _OPTIONS: dict[Any, Spelling] = {
     records.Deterministic: Spelling(
         ("bool {}",), read=lambda asked: asked or torch.are_deterministic_algorithms_enabled()
     ),
+    records.Length: Spelling(("SymInt {}",)),
     records.Nodata: Spelling(("Scalar? {}",)),
     records.Scalar: Spelling(("Scalar? {}",)),
     records.Count: Spelling(("SymInt {}",), read=int),

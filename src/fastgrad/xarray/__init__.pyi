@@ -30,15 +30,20 @@ class _Counts(_Picks, total=False):
     min_count: int
     return_count: bool
 
-class _GroupMedian(_Counts, total=False):
+class _Groups(_Counts, total=False):
+    source: Any
+
+class _GroupMedian(_Groups, total=False):
     mode: str
 
-class _GroupQuantile(_Counts, total=False):
+class _GroupQuantile(_Groups, total=False):
     method: str
 
-class _Median(_GroupMedian, _Reduces): ...
+class _Median(_Counts, _Reduces, total=False):
+    mode: str
 
-class _Quantile(_GroupQuantile, _Reduces, total=False):
+class _Quantile(_Counts, _Reduces, total=False):
+    method: str
     weights: Any
 
 class _Filter(_Picks, total=False):

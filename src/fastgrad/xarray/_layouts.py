@@ -50,12 +50,17 @@ def reducing(x: Labelled, options: dict[str, Any]) -> Layout:
 
 
 def grouping(x: Labelled, options: dict[str, Any]) -> Layout:
-    labels, dim = options.pop("labels"), options.pop("dim")
-    labels = aligned(x[labels] if isinstance(labels, str) else labels, "labels", x)
+    labels, dim, source = (options.pop(name) for name in ("labels", "dim", "source"))
+    labels, source = (x[each] if isinstance(each, str) else each for each in (labels, source))
+    labels = aligned(labels, "labels", x) if source is None else labels
     if not isinstance(labels, xr.DataArray):
         raise TypeError(f"labels is a {type(labels).__name__}; expected a DataArray, or its name")
     dims = labels.dims if dim is None else as_dims(dim, x)
-    if not dims or not set(labels.dims) <= set(dims):
+    if source is not None:  # the labels then go with it, and not with x
+        source = aligned(source, "source", labels)
+        source = source.data if isinstance(source, xr.DataArray) else source
+        dims = as_dims(dims, x)
+    elif not dims or not set(labels.dims) <= set(dims):
         raise ValueError(f"dim is {dims}; expected at least one, and all of labels', {labels.dims}")
     name = "group" if labels.name is None else labels.name
     if name in x.dims and name not in dims:
@@ -63,8 +68,10 @@ def grouping(x: Labelled, options: dict[str, Any]) -> Layout:
     (codes, groups), (first, coords) = numbered(labels, name), _quantile(options)
 
     def positional(own: Dims) -> dict[str, Any]:
-        ordered = spread(codes, tuple(dim for dim in own if dim in dims), x.sizes)
-        return {"labels": ordered.data, "axis": _axes(dims, own), "num_groups": groups.sizes[name]}
+        along = tuple(dim for dim in own if dim in dims)
+        ordered = spread(codes, along, x.sizes) if source is None else codes
+        numbers = {"labels": ordered.data, "source": source, "num_groups": groups.sizes[name]}
+        return {**numbers, "axis": _axes(dims, own)}
 
     def result(own: Dims) -> Dims:
         kept, at = [dim for dim in own if dim not in dims], min(_axes(dims, own))

@@ -19,9 +19,12 @@ _KERNELS = {
     "move.ties": ["divide", "keep_ties", "mark_ties"],
     "replay": ["Plan"],
     "robust": ["summarise"],
+    "segments": ["add_tied", "reduce_segments"],
+    "segments.products": ["weights_grad"],
     "select": ["select"],
     "select.digits": ["compile_digits"],
     "select.grad": ["select_grad"],
+    "top": ["topk"],
     "weighted": ["select_weighted"],
     "windows": ["select_windows"],
 }

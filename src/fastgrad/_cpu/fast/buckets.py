@@ -37,17 +37,21 @@ def _bucket(job: Parts, labels: Pointer, i: int) -> int:
 def count_labels(
     start: int, stop: int, scratch: Bytes, job: Parts, labels: Pointer, counts: Pointer
 ) -> int:
-    """Return 1 if a label is too large."""
+    """Return 1 if a label is too large. After a part's counts comes whether any label falls."""
     largest, signs = -1, np.int64(0)
     for part in range(start, stop):
         own = counts + part * job.pitch
         for bucket in range(job.groups + 1):
             own[bucket] = 0
-        for i in range(job.n * part // job.parts, job.n * (part + 1) // job.parts):
+        first = job.n * part // job.parts
+        before, falls = _bucket(job, labels, max(first - 1, 0)) if job.n else 0, 0
+        for i in range(first, job.n * (part + 1) // job.parts):
             prefetch(labels + i + _LABELS_AHEAD)
             bucket = _bucket(job, labels, i)
             own[bucket] += 1
             largest, signs = max(largest, labels[i]), signs | np.int64(labels[i])
+            before, falls = bucket, falls | bucket - before
+        own[job.groups + 1] = falls >> 63
     return 1 if largest >= job.groups << job.bits or (signs < 0 and not labels.signed) else 0
 
 
@@ -80,6 +84,7 @@ def deal(
     out: Pointer,
     source: Pointer,
     stride: int,
+    low: int,
     positions: Constant,
 ) -> int:
     """Return 1 if another thread has changed the labels since they were counted.
@@ -104,7 +109,7 @@ def deal(
             for i in range(first, first + n):
                 at = min(places[i - first], job.n - 1)
                 if positions:
-                    out[at] = i << job.bits | np.int64(labels[i]) & (1 << job.bits) - 1
+                    out[at] = i << low | np.int64(shift(source, i * stride)[0]) & (1 << low) - 1
                 else:
                     out[at] = shift(source, i * stride)[0]
         for bucket in range(groups + 1):
@@ -120,10 +125,9 @@ def _plan_counts(job: Parts, labels: str, counts: str) -> tuple[Launch, Launch]:
 
 
 @planner
-def _plan_deal(job: Parts, labels: str, counts: str, size: int) -> Launch:
-    """The entries have this `size`, or with 0 they are their own positions."""
-    words = dict.fromkeys(("out", "source"), word_format(size) if size else "i8")
-    body = deal.compile(labels=labels, counts=counts, **words, cursors=counts, positions=not size)
+def _plan_deal(job: Parts, labels: str, counts: str, size: int, positions: bool) -> Launch:
+    words = {"out": "i8" if positions else word_format(size), "source": word_format(size)}
+    body = deal.compile(labels=labels, counts=counts, **words, cursors=counts, positions=positions)
     return Launch(body, job, job.parts, job.work, int(counts[1]) * job.pitch + 8 * _BATCH)
 
 
@@ -149,20 +153,30 @@ class Buckets:
         count, add = _plan_counts(self.job, *self.formats)
         if count(groups.labels, self.counts):
             raise groups.too_large(int(groups.labels.max()))
-        sizes, self.starts = np.empty(buckets, INT64), np.zeros(buckets, INT64)
-        add(self.counts, sizes)
-        self.sizes = sizes[:-1]
-        np.cumsum(self.sizes, out=self.starts[1:])
+        self.are_sorted = not self.counts[:, buckets].any()
+        ends = np.zeros(1 + buckets, INT64)
+        add(self.counts, ends[1:])
+        self.starts = np.cumsum(ends, out=ends)[:-1]
 
-    def _deal(self, out: np.ndarray, source: Any, stride: int, size: int) -> np.ndarray:
-        launch = _plan_deal(self.job, *self.formats, size)
-        if launch(self.groups.labels, self.counts, self.starts, out, source, stride):
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.starts[1:] - self.starts[:-1]
+
+    def _deal(self, out: np.ndarray, line: np.ndarray, low: int | None) -> np.ndarray:
+        launch = _plan_deal(self.job, *self.formats, line.itemsize, low is not None)
+        if launch(self.groups.labels, self.counts, self.starts, out, line, line.strides[0], low):
             raise self.groups.too_large(-1)
         return out
 
-    def order(self) -> np.ndarray:
-        """Return each entry's position, above the low `bits` of its label. One may read ahead."""
-        return self._deal(empty((self.job.n + ROWS_AHEAD,), INT64), 0, 0, 0)
+    def order(self, line: np.ndarray | None = None, bits: int = 0) -> np.ndarray:
+        """Return each entry's position, above the low `bits` of its integer in `line`.
 
-    def sorted(self, line: np.ndarray) -> np.ndarray:
-        return self._deal(empty(line.shape, line.dtype), line, line.strides[0], line.itemsize)
+        There is room to read ahead.
+        """
+        if self.job.n << bits >= 2**63:
+            raise MemoryError(f"{self.job.n} labels are too many to sort beside {bits} more bits")
+        out = empty((self.job.n + ROWS_AHEAD,), INT64)
+        return self._deal(out, self.groups.labels if line is None else line, bits)
+
+    def sorted(self, line: np.ndarray, room: int = 0) -> np.ndarray:
+        return self._deal(empty((len(line) + room,), line.dtype), line, None)

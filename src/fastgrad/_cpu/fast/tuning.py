@@ -30,6 +30,10 @@ SORTED_BYTES = 2**24  # into a result this large,
 SORTED_TILE_BYTES = 2**14  # a tile at a time;
 WIDE_BLOCK_BYTES = 2**15  # unless blocks are so wide that threads had better share their columns
 
+# Segments
+UNSORTED_ROW_BYTES = 16  # with fewer than `SHARING_THREADS`, such rows are not sorted by label,
+UNSORTED_TERMS = 2**28  # unless Ctrl-C would have to wait for so many
+
 # Sums
 SUM_COLUMNS = 2**11
 SUM_PART = 2**17  # elements. Changing it, or SUM_COLUMNS, changes the order of additions.
@@ -61,6 +65,10 @@ CHUNK = 2**13
 BATCH_BYTES = 2**22
 AIMED_BYTES = 1536  # of keys, from which a quickselect counts before it partitions
 QUICKSELECT_ROUNDS = 24  # after which pivots halve the range of keys, which no input can slow
+
+# The top k
+COUNTED_TOP = {4: 96, 8: 48}  # candidates, by the bytes in a key. More are selected and sorted.
+SHARED_TOP = 2**18  # from this length on, all threads can share a slice
 
 # Groups
 BATCH_ROWS = 2**10  # of the groups in one unit

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgrad._core.backend import Groups, Selected, Selection
+from fastgrad._core.backend import Groups, Lookup, Selected, Selection
 from fastgrad._core.dtypes import INT64
 from fastgrad._core.sections import three_axes
 from fastgrad._cuda.driver import cuda
@@ -43,7 +43,7 @@ def find_starts(count: int, keys: Any, starts: Any) -> None:
         starts[key] = low
 
 
-def checked_labels(queue: Queue, groups: Groups) -> tuple[View, View]:
+def read_groups(queue: Queue, groups: Groups) -> tuple[View, View]:
     """Return each entry's group and its position, as int64."""
     labels, bad = queue.aligned(groups.labels), queue.flag()
     found = queue.empty(labels.shape, INT64), queue.empty(labels.shape, INT64)
@@ -115,7 +115,7 @@ def pick_from_groups(
 def select_groups(
     queue: Queue, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
 ) -> bool:
-    labels, _ = checked_labels(queue, groups)
+    labels, _ = read_groups(queue, groups)
     _, (outer, n, inner) = three_axes(x.shape, selection.axes)
     entries = entries_of(queue, x, where, selection, slices_last(x.ndim, selection.axes))
     (buckets, items), results = by_key(queue, entries), outer * groups.number * inner
@@ -124,3 +124,35 @@ def select_groups(
     arguments = *entries, n, *bucketed(queue, buckets, items, results)
     pick = functools.partial(queue.run, pick_from_groups, results, *arguments)
     return in_launches(queue, out, x, selection, lambda asked: pick(*asked))
+
+
+@cuda.jit
+def follow_source(count: int, index: Any, source: Any) -> None:
+    for i in range(first_item(), count, grid_step()):
+        if index[i] >= 0:
+            index[i] = source[index[i]]
+
+
+def select_sourced(
+    backend: Any, out: Selected, x: View, where: View | None, selection: Selection, groups: Groups
+) -> bool:
+    """Take the entries first. The sort needs several times their memory in any case."""
+    (axis,), source = selection.axes, groups.source
+    shape = *x.shape[:axis], source.size, *x.shape[axis + 1 :]
+    index = source.reshape(tuple(source.size if a == axis else 1 for a in range(x.ndim)))
+
+    def taken(array: View) -> View:
+        array = array.reshape((*[1] * (x.ndim - array.ndim), *array.shape))
+        if array.shape[axis] < x.shape[axis]:
+            return array
+        moving = tuple(None if a == axis or n == 1 else a for a, n in enumerate(array.shape))
+        picks = tuple(a if a == axis else None for a in range(x.ndim))
+        found = backend.empty(shape, array.dtype)
+        backend.gather(found, array, index, Lookup(shape, array.shape, (axis,), moving, picks))
+        return found
+
+    arrays, plain = (taken(x), where and taken(where)), groups._replace(source=None)
+    any_empty = backend.select_groups(out, *arrays, selection, plain)
+    if out.index is not None:
+        backend.run(follow_source, out.index.size, out.index, source)
+    return any_empty

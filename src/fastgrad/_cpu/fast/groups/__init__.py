@@ -14,6 +14,7 @@ from fastgrad._cpu.fast.arrays import inputs_of, outputs_of
 from fastgrad._cpu.fast.buckets import Buckets
 from fastgrad._cpu.fast.groups import kernels
 from fastgrad._cpu.fast.groups.tiles import Grouped
+from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
 from fastgrad._cpu.fast.select import repays_ranks, select
 from fastgrad._cpu.fast.select.slicing import FEW_COLUMNS, Sheets, Steps
 from fastgrad._inputs.frames import by_strips, in_parts
@@ -25,16 +26,26 @@ def _rounded_up(size: int) -> int:
     return size | (1 << max(size.bit_length() - 3, 0)) - 1
 
 
+def _positions(buckets: Buckets, n: int) -> np.ndarray:
+    """Return where on an axis of length `n` each entry lies, in the order of their labels."""
+    if (source := buckets.groups.source) is None:
+        return buckets.order()
+    positions = buckets.sorted(source, ROWS_AHEAD)
+    return positions.clip(0, n - 1, out=positions)  # another thread may have changed the source
+
+
 def _by_columns(out: Selected, arrays: Any, grouped: Grouped, buckets: Buckets) -> bool:
-    longest, quantiles = _rounded_up(int(buckets.sizes.max())), len(grouped.selection.q)
+    sizes, quantiles = buckets.sizes, len(grouped.selection.q)
+    least, longest = sizes.min(), _rounded_up(int(sizes.max()))
     short = min(longest, tuning.NETWORK_ACROSS_ROWS[max(grouped.dtype.itemsize, 2)])
     if grouped.shape[2] < FEW_COLUMNS // 2 or not repays_ranks(quantiles, grouped.total, short):
         short = -1
-    launches = [kernels.plan_short(grouped, short)] if buckets.sizes.min() <= short else []
+    launches = [kernels.plan_short(grouped, short)] if least <= short else []
     if longest > short:
-        sizes = range(short + 1, longest + 1)
-        launches.append(kernels.plan_long(grouped, sizes, threads_for(grouped.work)))
-    arguments = inputs_of(*arrays), (buckets.starts, buckets.order()), outputs_of(out), 0
+        taken = range(short + 1, longest + 1)
+        launches.append(kernels.plan_long(grouped, taken, threads_for(grouped.work)))
+    order = _positions(buckets, arrays[0].shape[1])
+    arguments = inputs_of(*arrays), (buckets.starts, order), outputs_of(out), 0
     return sum(launch(*arguments) for launch in launches) > 0
 
 
@@ -54,13 +65,17 @@ def _select_alone(out: Selected, arrays: Any, grouped: Grouped, order: Any, plac
 def _by_slices(out: Selected, arrays: Any, grouped: Grouped, buckets: Buckets) -> bool:
     (layers, n, columns), steps, any_empty = grouped.shape, grouped.results, False
     sizes, starts = buckets.sizes, buckets.starts
-    order = buckets.order() if grouped.return_index else None
+    is_sourced = buckets.groups.source is not None
+    order: Any = (
+        _positions(buckets, arrays[0].shape[1]) if grouped.return_index or is_sourced else None
+    )
+    in_order = (lambda line: line.take(order[:n])) if is_sourced else buckets.sorted
     longest = min(_rounded_up(int(sizes.max())), max(n // tuning.HUGE_SHARE, tuning.HUGE_GROUP))
     huge = np.flatnonzero(sizes > longest).tolist()
     one = grouped._replace(shape=(1, n, 1), is_sorted=True)
     launch = kernels.plan_long(one, range(longest + 1), threads_for(one.work))
     for layer, column in np.ndindex(layers, columns):
-        lines = [a if a is None else buckets.sorted(a[layer, :, column]) for a in arrays]
+        lines = [a if a is None else in_order(a[layer, :, column]) for a in arrays]
         origin = layer * steps.layer + column * steps.column
         any_empty |= launch(inputs_of(*lines), (starts, order), outputs_of(out), origin)
         for group in huge:
@@ -76,10 +91,10 @@ def select_groups(
 ) -> bool:
     sheets = Sheets(x.shape, selection.axes)
     x, where = sheets.of(x), None if where is None else sheets.of(where)
-    (layers, n, columns), steps = x.shape, Steps(*x.strides)
+    (layers, _, columns), n, steps = x.shape, len(groups.labels), Steps(*x.strides)
     is_lengthwise = columns < FEW_COLUMNS // 2 or abs(steps.along) < abs(steps.column)
     deals = layers * columns == 1 or (is_lengthwise and n >= tuning.DEALT_LENGTH)
-    layout = x.shape, steps, None if where is None else Steps(*where.strides), x.dtype
+    layout = (layers, n, columns), steps, None if where is None else Steps(*where.strides), x.dtype
     results = sheets.result_steps(groups.number), groups.number, layers * columns * groups.number
     grouped = Grouped(*layout, selection, out.index is not None, *results)
     return (_by_slices if deals else _by_columns)(out, (x, where), grouped, Buckets(groups))

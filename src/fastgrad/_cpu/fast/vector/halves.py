@@ -36,26 +36,28 @@ def _round_to_odd(b: Builder, double: Value) -> Value:
 
 
 def _shift_to_even(b: Builder, bits: Value, count: int) -> Value:
-    last = b.and_(b.lshr(bits, I32(count)), I32(1))
-    return b.lshr(b.add(b.add(bits, last), I32(2 ** (count - 1) - 1)), I32(count))
+    word = bits.type
+    last = b.and_(b.lshr(bits, word(count)), word(1))
+    return b.lshr(b.add(b.add(bits, last), word(2 ** (count - 1) - 1)), word(count))
 
 
 def narrow(b: Builder, value: Value, brain: bool) -> Value:
-    """Round float32 or float64 to nearest even. A NaN that `widen` made gets its bits back."""
+    """Round float32s or a float64 to nearest even. A NaN that `widen` made gets its bits back."""
     single = _round_to_odd(b, value) if value.type == ir.DoubleType() else value
-    bits = b.bitcast(single, I32)
-    magnitude = b.and_(bits, I32(_MAGNITUDE))
+    word = alike(I32, value)
+    bits = b.bitcast(single, word)
+    magnitude = b.and_(bits, word(_MAGNITUDE))
     if brain:
-        rounded, infinity = _shift_to_even(b, magnitude, 16), I32(0x7F80)
-        nan = b.lshr(magnitude, I32(16))
+        rounded, infinity = _shift_to_even(b, magnitude, 16), word(0x7F80)
+        nan = b.lshr(magnitude, word(16))
     else:
-        infinity, nan = I32(0x7C00), b.and_(b.lshr(magnitude, I32(13)), I32(0x7FFF))
-        normal = _shift_to_even(b, b.sub(magnitude, I32(_REBIAS)), 13)
+        infinity, nan = word(0x7C00), b.and_(b.lshr(magnitude, word(13)), word(0x7FFF))
+        normal = _shift_to_even(b, b.sub(magnitude, word(_REBIAS)), 13)
         # Next to 0.5, float32 has the spacing of float16's subnormals.
         lifted = b.fadd(b.bitcast(magnitude, single.type), single.type(0.5))
-        subnormal = b.sub(b.bitcast(lifted, I32), I32(126 << 23))
-        rounded = b.select(b.icmp_signed("<", magnitude, I32(_LEAST_NORMAL)), subnormal, normal)
-        rounded = b.select(b.icmp_signed(">=", magnitude, I32(_OVERFLOW)), infinity, rounded)
-    nan = b.select(b.icmp_signed("==", nan, infinity), b.or_(nan, I32(1)), nan)
-    result = b.select(b.icmp_signed(">", magnitude, I32(_INFINITY)), nan, rounded)
-    return b.trunc(b.or_(result, b.lshr(b.and_(bits, I32(_SIGN)), I32(16))), I16)
+        subnormal = b.sub(b.bitcast(lifted, word), word(126 << 23))
+        rounded = b.select(b.icmp_signed("<", magnitude, word(_LEAST_NORMAL)), subnormal, normal)
+        rounded = b.select(b.icmp_signed(">=", magnitude, word(_OVERFLOW)), infinity, rounded)
+    nan = b.select(b.icmp_signed("==", nan, infinity), b.or_(nan, word(1)), nan)
+    result = b.select(b.icmp_signed(">", magnitude, word(_INFINITY)), nan, rounded)
+    return b.trunc(b.or_(result, b.lshr(b.and_(bits, word(_SIGN)), word(16))), alike(I16, value))

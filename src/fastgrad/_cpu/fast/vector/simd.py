@@ -37,7 +37,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _vector_of(pointer: PointerType) -> VectorType:
+def vector_of(pointer: PointerType) -> VectorType:
     """Halves and complex numbers load as plain bits."""
     return VectorType(min(pointer.itemsize, 8), pointer.format in ("f4", "f8"))
 
@@ -49,7 +49,10 @@ def _shuffle(b: Builder, first: Value, second: Value, picks: Sequence[int]) -> V
 def _spread(b: Builder, value: Value, vector: VectorType) -> Value:
     if isinstance(value.type, ir.VectorType):
         return value
-    element = (b.sitofp if vector.floating else b.trunc)(value, vector.llvm.element)
+    convert = b.sitofp if vector.floating else b.trunc
+    element = (convert if isinstance(value.type, ir.IntType) else b.fpext)(
+        value, vector.llvm.element
+    )
     single = b.insert_element(vector.llvm(ir.Undefined), element, I32(0))
     return _shuffle(b, single, single, [0] * vector.lanes)
 
@@ -58,28 +61,28 @@ def _write(b: Builder, address: Value, value: Value, align: int = 1) -> Value:
     return b.store(value, slot(b, address, value.type, _ZERO), align=align)
 
 
-@primitive(PointerType, types.Integer)
+@primitive(PointerType, types.Number)
 def splat(like: PointerType, value: Any) -> Definition:
-    vector = _vector_of(like)
+    vector = vector_of(like)
     return vector, lambda b, like, value: _spread(b, value, vector)
 
 
 @primitive(PointerType)
 def lane_numbers(like: PointerType) -> Definition:
-    vector = _vector_of(like)
+    vector = vector_of(like)
     return vector, lambda b, like: vector.llvm(list(range(vector.lanes)))
 
 
 @primitive(PointerType)
 def load(pointer: PointerType) -> Definition:
-    vector = _vector_of(pointer)
+    vector = vector_of(pointer)
     return vector, lambda b, p: read(b, p, vector.llvm, _ZERO)
 
 
 @primitive(PointerType)
 def repeat(pointer: PointerType) -> Definition:
     """Load one element into every lane."""
-    vector = _vector_of(pointer)
+    vector = vector_of(pointer)
     parts = pointer.itemsize // vector.itemsize
 
     def emit(b: Builder, p: Value) -> Value:
@@ -92,7 +95,7 @@ def repeat(pointer: PointerType) -> Definition:
 @primitive(PointerType, PointerType, types.Boolean)
 def load_as(pointer: PointerType, like: PointerType, swapped: Any) -> Definition:
     """Load as many elements as `like` has lanes, and widen them; bits by their sign."""
-    vector = _vector_of(like)
+    vector = vector_of(like)
 
     def emit(b: Builder, p: Value, like: Value, swapped: Value) -> Value:
         bits = 8 * min(pointer.itemsize, 8)  # as in `load`, a complex128 is two lanes
@@ -326,7 +329,7 @@ def network(comparators: Sequence[tuple[int, int]]) -> Any:
 
     @primitive(PointerType, PointerType, types.Integer)
     def run(first: PointerType, second: PointerType, step: Any) -> Definition:
-        vector = _vector_of(first).llvm
+        vector = vector_of(first).llvm
 
         def emit(b: Builder, p: Value, q: Value, step: Value) -> None:
             places = [b.gep(base, [b.mul(step, I64(i))]) for base in (p, q) for i in range(half)]
@@ -362,7 +365,7 @@ def sorter(count: int) -> Any:
 
     @primitive(PointerType)
     def sort(keys: PointerType) -> Definition:
-        vector = _vector_of(keys)
+        vector = vector_of(keys)
 
         def emit(b: Builder, p: Value) -> None:
             rows = [read(b, p, vector.llvm, I64(i)) for i in range(count)]

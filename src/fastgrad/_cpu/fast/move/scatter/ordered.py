@@ -136,7 +136,9 @@ def scatter(arrays: tuple[Any, ...], layout: RowList, threads: int, action: acti
     rows = np.lib.stride_tricks.as_strided(numbers, (layout.rows,), (numbers.itemsize,))
     buckets = Buckets(Groups(rows, launch.job.number), launch.job.bits)
     is_even = buckets.sizes.max() * threads <= layout.rows  # or a hot tile keeps the others waiting
-    return is_even and not launch(out, initial, values, buckets.starts, buckets.order())
+    return is_even and not launch(
+        out, initial, values, buckets.starts, buckets.order(rows, launch.job.bits)
+    )
 
 
 def pays(rows: RowList, action: actions.Action, start_from: int) -> bool:
