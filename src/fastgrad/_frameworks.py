@@ -11,14 +11,16 @@ import fastgrad
 from fastgrad import _inputs
 from fastgrad._api import FUNCTIONS, SEQUENCES, matching
 from fastgrad._core.dtypes import MOVABLE, check_dtype, dtype_named, is_time
-from fastgrad._core.records import Sentinels, Shape, Source, Spec
+from fastgrad._core.records import Axes, Sentinels, Shape, Source, Spec
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.containers import Reader
 from fastgrad._inputs.options import as_sentinels
 from fastgrad._inputs.origins import unwrap
+from fastgrad._inputs.scaling import along_reduced, scaled_dtype
 from fastgrad._inputs.sentinels import matchable, unequal
 from fastgrad._inputs.sources import keeping
 from fastgrad._ops.primitive import Call, Namespace, Primitive
+from fastgrad._ops.scaling import scale_entries
 from fastgrad._runtime.internals import untraced
 
 Function = Callable[..., Any]
@@ -37,6 +39,11 @@ def _matchable_numbers(sentinels: Sentinels, dtype: str) -> list[Any]:
 def _common_dtype(names: tuple[str, ...]) -> str:
     """Promote as NumPy does, since PyTorch would put int32 into float16."""
     return np.result_type(*["float32" if name == "bfloat16" else name for name in names]).name
+
+
+@untraced
+def _scaled_dtype(name: str) -> str:
+    return scaled_dtype(dtype_named(name)).name
 
 
 class Framework:
@@ -144,6 +151,25 @@ class Framework:
 
         source = keeping(Source(x, named.get("where"), named["nodata"]), kept, convert)
         named.update({"x": x, "where": source.where, "nodata": source.nodata})
+
+    def scaled(self, source: Source, axis: Axes) -> Source:
+        """Apply the gain and the offset by an operator of their own, which has their gradients."""
+        named = dict(zip(Source._fields, source, strict=True))
+        named["x"] = self.asarrays({"x": source.x})[0]
+        if as_sentinels(source.nodata):
+            self.skip_nodata(named)
+        x = self.astype(named["x"], getattr(self.module, _scaled_dtype(_dtype_name(named["x"]))))
+        terms = []
+        for name, default in ("gain", 1), ("offset", 0):
+            given = default if named[name] is None else self._stacked(named[name])
+            term = self.as_array(given, name, x, self.device_of([x]))
+            order, lengths = along_reduced(tuple(term.shape), name, tuple(x.shape), axis)
+            moved = self.moveaxis(term, order, tuple(range(len(order)))) if order[1:] else term
+            terms.append(moved.reshape(lengths))
+        return Source(**{**named, "x": scale_entries(x, *terms), "gain": None, "offset": None})
+
+    def with_scaling(self, primitive: Any, source: Source, request: Any, *more: Any) -> Any:
+        return primitive(self.scaled(source, request.axis), request, *more)
 
     def converting(self, function: Function) -> Function:
         """Wrap a public function, so that its main argument is always one of these arrays."""

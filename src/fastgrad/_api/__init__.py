@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 FUNCTIONS: dict[Callable[..., Any], Entry] = {}
 SEQUENCES = (list, tuple, deque, UserList)
-_BESIDE = ("where", "labels", "weights")
+_BESIDE = ("where", "labels", "weights", "gain", "offset", "by")
 
 
 def holds_tensors(value: Any) -> bool:
@@ -61,14 +61,15 @@ def _match(named: dict[str, Any], x: Any, is_moving: bool) -> None:
             f"x is a {type(x).__name__}, and no axis is given; pass axis=0 to move down each "
             "column, or axis=1 to move across each row"
         )
+    axis = named.get("axis", -1 if is_moving else None)
     for name in _BESIDE:
         if name == "labels" and named.get("source") is not None:  # they go with that, and not x
             continue
         if is_labelled(named.get(name)) or is_pandas(named.get(name)):
             if isinstance(x, SEQUENCES) and x:
-                named[name] = matched_to_frames(named[name], name, x[0], len(x), named.get("axis"))
+                named[name] = matched_to_frames(named[name], name, x[0], len(x), axis)
             else:
-                named[name] = matched(named[name], name, x, named.get("axis"))
+                named[name] = matched(named[name], name, x, axis)
 
 
 def matching(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -81,7 +82,7 @@ def matching(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        has_others = is_moving or has_labels or "where" in kwargs or "weights" in kwargs
+        has_others = is_moving or has_labels or not kwargs.keys().isdisjoint(_BESIDE)
         if not has_others or (len(args) > place and origin(args[place]) == TORCH):
             return function(*args, **kwargs)
         named = {**dict(zip(parameters, args, strict=False)), **kwargs}

@@ -5,8 +5,8 @@ from typing import Any
 
 from fastgrad._api import public
 from fastgrad._api.hints import One, Several
-from fastgrad._api.statistic import done_by, run
-from fastgrad._core.records import LOWER, MIDPOINT, Source
+from fastgrad._api.statistic import done_by, run, take_source
+from fastgrad._core.records import LOWER, MIDPOINT
 from fastgrad._inputs.arguments import as_shape, check_option
 from fastgrad._inputs.options import as_request
 from fastgrad._math.order import METHODS
@@ -30,19 +30,18 @@ def quantile_method(method: Any, weights: Any = None) -> int:
     return METHODS[method]
 
 
-def _median(x: Any, mode: Any, where: Any, nodata: Any, skip_nan: bool, **options: Any) -> Any:
-    request = as_request(method=median_method(mode), **options)
-    return run(select, Source(x, where, nodata, skip_nan), request)
+def _median(mode: Any, **arguments: Any) -> Any:
+    source = take_source(arguments)
+    return run(select, source, as_request(method=median_method(mode), **arguments))
 
 
-def _quantile(
-    x: Any, method: Any, where: Any, nodata: Any, skip_nan: bool, weights: Any, **options: Any
-) -> Any:
-    request = as_request(method=quantile_method(method, weights), **options)
-    return run(select, Source(x, where, nodata, skip_nan, weights), request)
+def _quantile(method: Any, **arguments: Any) -> Any:
+    source = take_source(arguments)
+    request = as_request(method=quantile_method(method, source.weights), **arguments)
+    return run(select, source, request)
 
 
-@public("x", "where", statistic=QUANTILE)
+@public("x", "where", "gain", "offset", statistic=QUANTILE)
 @done_by(_median, return_weight=False, skip_nan=True)
 def nanmedian(
     x: Any,
@@ -57,6 +56,8 @@ def nanmedian(
     dtype: Any = None,
     min_count: int = 1,
     return_count: bool = False,
+    gain: Any = None,
+    offset: Any = None,
 ) -> One | Several:
     """Take the exact median of each slice, skipping NaNs.
 
@@ -86,6 +87,9 @@ def nanmedian(
         A slice with fewer values than this has none.
     return_count : bool
         Also return how many values each slice has.
+    gain, offset : number or array_like, optional
+        Take the median of ``x * gain + offset``, without making that array. Each is a number, or
+        has the shape of the reduced axes as `axis` lists them. The result is a float.
 
     Returns
     -------
@@ -106,7 +110,7 @@ def nanmedian(
     """
 
 
-@public("x", "where", statistic=QUANTILE)
+@public("x", "where", "gain", "offset", statistic=QUANTILE)
 @done_by(_median, return_weight=False, skip_nan=False)
 def median(
     x: Any,
@@ -121,6 +125,8 @@ def median(
     dtype: Any = None,
     min_count: int = 1,
     return_count: bool = False,
+    gain: Any = None,
+    offset: Any = None,
 ) -> One | Several:
     """Take the exact median of each slice, or NaN if it holds a NaN that nothing skips.
 
@@ -164,7 +170,7 @@ def nanmedian_grad(
     return select_grad(out_grad, median_index, None, as_shape(x_shape, "x_shape"), axis)
 
 
-@public("x", "where", "weights", statistic=QUANTILE)
+@public("x", "where", "weights", "gain", "offset", statistic=QUANTILE)
 @done_by(_quantile, skip_nan=True)
 def nanquantile(
     x: Any,
@@ -181,12 +187,14 @@ def nanquantile(
     weights: Any = None,
     min_count: int = 1,
     return_count: bool = False,
+    gain: Any = None,
+    offset: Any = None,
 ) -> One | Several:
     """Take quantiles of each slice, skipping NaNs. Several share one read of `x`.
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata, fill_value, dtype, min_count, return_count
+    x, axis, keepdims, where, nodata, fill_value, dtype, min_count, return_count, gain, offset
         As for `nanmedian`.
     q : float or 1-D sequence of float
         In [0, 1]. The axis of a sequence comes first in the result.
@@ -217,7 +225,7 @@ def nanquantile(
     """
 
 
-@public("x", "where", "weights", statistic=QUANTILE)
+@public("x", "where", "weights", "gain", "offset", statistic=QUANTILE)
 @done_by(_quantile, skip_nan=False)
 def quantile(
     x: Any,
@@ -234,6 +242,8 @@ def quantile(
     weights: Any = None,
     min_count: int = 1,
     return_count: bool = False,
+    gain: Any = None,
+    offset: Any = None,
 ) -> One | Several:
     """Take quantiles of each slice, or NaN if it holds a NaN that nothing skips.
 

@@ -1,12 +1,11 @@
 """`nanmad`, `trimmed_mean`, `sigma_clipped_stats`, and their gradients."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from fastgrad._api import public
 from fastgrad._api.hints import ClippedStats, ClippedStatsAndBounds, One, Several, gives_stats
-from fastgrad._api.statistic import done_by, run
+from fastgrad._api.statistic import done_by, run, take_source
 from fastgrad._core.records import Recipe, Request, Source, Statistic
 from fastgrad._inputs.arguments import as_int, check_option
 from fastgrad._inputs.options import as_number, as_request
@@ -29,7 +28,7 @@ def _as_real(value: Any, name: str) -> Any:
     return number
 
 
-def _as_scale(scale: Any) -> float:
+def as_scale(scale: Any) -> float:
     if isinstance(scale, str):
         check_option(scale, "scale", ("normal",))
         return _MAD_PER_STD
@@ -38,11 +37,18 @@ def _as_scale(scale: Any) -> float:
     return float(number)
 
 
-def _as_trim(trim: Any) -> float:
-    number = _as_real(trim, "trim")
-    if not 0 <= number < (math.inf if isinstance(number, int) else 0.5):
-        raise ValueError(f"trim is {trim!r}; expected a float in [0, 0.5), or an int of 0 or more")
-    return max(float(min(number, _ENDLESS)), _NO_SHARE)
+def _as_trims(trim: Any) -> dict[str, float]:
+    is_pair = isinstance(trim, (tuple, list)) or getattr(trim, "shape", None) == (2,)
+    if is_pair and len(trim) > 2:
+        raise TypeError(f"trim is {trim!r}; expected one number, or a pair")
+    ends = [_as_real(end, "trim") for end in (trim if is_pair and len(trim) == 2 else [trim] * 2)]
+    if not (ends[0] >= 0 and ends[1] >= 0 and sum([e for e in ends if type(e) is float]) < 1):
+        raise ValueError(
+            f"trim is {trim!r}; expected for each end an int or a float of 0 or more, and floats "
+            "that add to under 1"
+        )
+    low, high = [max(float(min(end, _ENDLESS)), _NO_SHARE) for end in ends]
+    return {"trim": low, "trim_high": high}
 
 
 def _as_sigma(sigma: Any, name: str) -> float:
@@ -58,12 +64,17 @@ def _as_maxiters(maxiters: Any) -> int:
     return min(rounds, _ENDLESS)
 
 
-_RECIPE_CHECKS: dict[str, Any] = {"scale": _as_scale, "trim": _as_trim}
+_RECIPE_CHECKS: dict[str, Any] = {
+    "scale": lambda scale: {"scale": as_scale(scale)},
+    "trim": _as_trims,
+}
 
 
-def _as_records(x: Any, where: Any, nodata: Any, **options: Any) -> tuple[Source, Request, Recipe]:
-    own = {n: check(options.pop(n)) for n, check in _RECIPE_CHECKS.items() if n in options}
-    return Source(x, where, nodata), as_request(**options), Recipe(**own)
+def _as_records(**arguments: Any) -> tuple[Source, Request, Recipe]:
+    source, fields = take_source(arguments), {}
+    for name, check in _RECIPE_CHECKS.items():
+        fields.update(check(arguments.pop(name)) if name in arguments else {})
+    return source, as_request(**arguments), Recipe(**fields)
 
 
 def _summarise(statistic: Statistic, **arguments: Any) -> Any:
@@ -109,7 +120,7 @@ def _gradient_of_clipping(out_grads: Any, lower: Any, upper: Any, **arguments: A
     return BACKWARD["sigma_clipped_stats"](source, request, recipe, **grads, **bounds)
 
 
-@public("x", "where", statistic=NANMAD)
+@public("x", "where", "gain", "offset", statistic=NANMAD)
 @done_by(_summarise, statistic=NANMAD)
 def nanmad(
     x: Any,
@@ -120,12 +131,15 @@ def nanmad(
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
     min_count: int = 1,
+    dtype: Any = None,
+    gain: Any = None,
+    offset: Any = None,
 ) -> One:
     """Take the median absolute deviation from the median of each slice, skipping NaNs.
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata, min_count
+    x, axis, keepdims, where, nodata, min_count, dtype, gain, offset
         As for `nanmedian`. What is skipped is decided on `x`, not on the deviations.
     scale : float or "normal"
         A positive number to divide by. With "normal", the result estimates the standard deviation
@@ -134,7 +148,7 @@ def nanmad(
     Returns
     -------
     array or scalar
-        NaN for a slice with no values. Floats keep their dtype; other dtypes give float64.
+        NaN for a slice with no values. By default floats keep their dtype, and others give float64.
 
     Examples
     --------
@@ -143,32 +157,35 @@ def nanmad(
     """
 
 
-@public("x", "where", statistic=TRIMMED_MEAN)
+@public("x", "where", "gain", "offset", statistic=TRIMMED_MEAN)
 @done_by(_summarise, statistic=TRIMMED_MEAN)
 def trimmed_mean(
     x: Any,
-    trim: float,
+    trim: float | tuple[float, float],
     axis: Axis = None,
     *,
     keepdims: bool = False,
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
     min_count: int = 1,
+    dtype: Any = None,
+    gain: Any = None,
+    offset: Any = None,
 ) -> One:
     """Drop the least and the greatest values of each slice, and average the rest. NaNs are skipped.
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata, min_count
+    x, axis, keepdims, where, nodata, min_count, dtype, gain, offset
         As for `nanmedian`.
-    trim : float or int
+    trim : float or int, or a pair of them
         A float in [0, 0.5) drops ``int(trim * n)`` of the `n` values from each end. An int drops
-        that many.
+        that many. A pair is for the low end and the high end, and two floats add to under 1.
 
     Returns
     -------
     array or scalar
-        NaN where no value is left. Floats keep their dtype; other dtypes give float64.
+        NaN where no value is left. By default floats keep their dtype, and others give float64.
 
     Examples
     --------
@@ -178,7 +195,7 @@ def trimmed_mean(
 
 
 @gives_stats
-@public("x", "where", statistic=SIGMA_CLIPPED_STATS)
+@public("x", "where", "gain", "offset", "weights", statistic=SIGMA_CLIPPED_STATS)
 @done_by(_clip)
 def sigma_clipped_stats(
     x: Any,
@@ -195,6 +212,10 @@ def sigma_clipped_stats(
     nodata: float | Sequence[float] | None = None,
     return_bounds: bool = False,
     min_count: int = 1,
+    dtype: Any = None,
+    gain: Any = None,
+    offset: Any = None,
+    weights: Any = None,
 ) -> Several:
     """Reject the outliers of each slice in rounds, and take the mean, median and std of the rest.
 
@@ -203,7 +224,7 @@ def sigma_clipped_stats(
 
     Parameters
     ----------
-    x, axis, keepdims, where, nodata, min_count
+    x, axis, keepdims, where, nodata, min_count, dtype, gain, offset
         As for `nanmedian`.
     sigma, sigma_lower, sigma_upper : float
         How many spreads to keep on both sides, or on one. An infinite one clips nothing.
@@ -213,6 +234,8 @@ def sigma_clipped_stats(
         The centre.
     stdfunc : {"std", "mad_std"}
         The spread: the standard deviation, or its estimate from the median absolute deviation.
+    weights : array_like, optional
+        Shaped as for `nanquantile`. A weight of 0 skips its entry, and others weigh the mean alone.
     return_bounds : bool
         Also return the count, and the bounds that `sigma_clipped_stats_grad` needs.
 
@@ -220,7 +243,7 @@ def sigma_clipped_stats(
     -------
     mean, median, std : array or scalar
         In a named tuple. They describe all entries within the last bounds, and are NaN where there
-        are none. Floats keep their dtype; other dtypes give float64.
+        are none. By default floats keep their dtype, and others give float64.
     count : array of int64
         Only with `return_bounds`. How many entries those are.
     lower, upper : array of float64
@@ -271,7 +294,7 @@ def nanmad_grad(
 def trimmed_mean_grad(
     out_grad: Any,
     x: Any,
-    trim: float,
+    trim: float | tuple[float, float],
     axis: Axis = None,
     *,
     where: Any = None,
@@ -299,7 +322,7 @@ def trimmed_mean_grad(
     """
 
 
-@public("x", "lower", "upper", "where")
+@public("x", "lower", "upper", "where", "weights")
 @done_by(_gradient_of_clipping)
 def sigma_clipped_stats_grad(
     out_grads: Sequence[Any],
@@ -310,6 +333,7 @@ def sigma_clipped_stats_grad(
     *,
     where: Any = None,
     nodata: float | Sequence[float] | None = None,
+    weights: Any = None,
 ) -> One:
     """Send the gradients of the mean, the median and the std to the entries within the bounds.
 
@@ -317,7 +341,7 @@ def sigma_clipped_stats_grad(
     ----------
     out_grads : sequence of three array_like or None
         The gradient of each of those results, with or without the kept axes.
-    x, axis, where, nodata
+    x, axis, where, nodata, weights
         As they were given to `sigma_clipped_stats`. `x` holds floats.
     lower, upper : array_like
         From ``return_bounds=True``. They are held fixed.

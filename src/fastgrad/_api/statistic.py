@@ -44,6 +44,11 @@ def done_by(implementation: Callable[..., Any], **fixed: Any) -> Callable[[Funct
     return decorate
 
 
+def take_source(arguments: dict[str, Any]) -> Source:
+    """Take its fields out of the arguments."""
+    return Source(**{name: arguments.pop(name) for name in Source._fields if name in arguments})
+
+
 def run(
     primitive: OfStatistic, source: Source, request: Request, *more: Any, from_x: Any = None
 ) -> Any:

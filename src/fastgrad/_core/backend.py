@@ -62,6 +62,7 @@ class Selection(NamedTuple):
     keep: bool = True  # the value of `where` that keeps an entry: false for a masked array's mask
     dtype: np.dtype | None = None  # a float dtype for the results, if one was asked for
     min_count: int = 1  # for windows, whose kernels apply it themselves
+    scaled: tuple[bool, bool] | None = None  # if `x` is, whether its gain and its offset vary
 
 
 class Groups(NamedTuple):
@@ -210,14 +211,17 @@ class Backend(Protocol):
     def topk(self, values: Array, index: Array, x: Array, axis: int, largest: bool) -> None:
         """Fill both, which are contiguous. `x` has any byte order."""
 
+    def scale(self, x: Array, gain: Array, offset: Array) -> Array:
+        """Return `x * gain + offset`, contiguous. Those two broadcast to it, and have its dtype."""
+
     def mark_kept(self, x: Array, where: Array | None, keep: bool, nodata: Sentinels) -> Array:
         """Return bools in the shape of `x`: where it holds no `nodata`, and `where` is `keep`."""
 
     def select(self, out: Selected, x: Array, where: Array | None, selection: Selection) -> bool:
         """Take order statistics of `x`, not empty and of any byte order.
 
-        `x` may be `Frames`. `where` broadcasts to it. Where the dtype has no NaN, returns whether
-        a slice was empty.
+        `x` may be `Frames` or `Scaled`. `where` broadcasts to it. Where the dtype has no NaN,
+        returns whether a slice was empty.
         """
 
     def select_groups(

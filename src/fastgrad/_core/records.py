@@ -78,6 +78,9 @@ class Source(NamedTuple):
     weights: FixedOrNone = None
     labels: Fixed = None
     source: FixedOrNone = None  # the entry that each label is for, along the one reduced axis
+    by: FixedOrNone = None  # each entry's coordinate, for windows
+    gain: FixedOrNone = None  # No operator has these two: `Library.with_scaling` takes them.
+    offset: FixedOrNone = None
 
 
 class Request(NamedTuple):
@@ -101,12 +104,13 @@ class Recipe(NamedTuple):
     """The options that the formula of a robust statistic reads."""
 
     scale: float = 1.0
-    trim: float = 0.0  # the q of a `CUT`
+    trim: float = 0.0  # the q of a `CUT`, for the low end
     sigma_lower: float = 0.0
     sigma_upper: float = 0.0
     maxiters: int = 0  # with no round at all, the results are of every finite entry
     by_mean: bool = False  # the centre is not the median
     by_mad: bool = False  # the spread is not the std
+    trim_high: float = 0.0  # An operator takes 0 to mean the same as `trim`.
 
 
 class Windows(NamedTuple):
@@ -161,6 +165,7 @@ class Statistic:
     results: tuple[Result, ...]
     dtypes: Family = ORDERED
     options: tuple[str, ...] = ()  # the fields of a `Recipe` that it takes
+    later: str = ""  # the options that its operators have gained since they were released
     formula: Any = None
     needs: tuple[str, ...] = (DEVIATIONS, RANKS, SQUARES)  # naming fewer only saves time
     gradient: Any = None

@@ -33,6 +33,7 @@ from fastgrad._cpu.memory import constant, empty, export, may_overlap, to_host
 from fastgrad._cpu.topk import run_topk
 from fastgrad._inputs import asarray
 from fastgrad._inputs.arguments import warn
+from fastgrad._inputs.scaling import scale
 from fastgrad._runtime import limits
 from fastgrad._runtime.internals import address
 from fastgrad._runtime.machine_code import CannotCompile
@@ -116,7 +117,7 @@ def plain_or_fast(
     return run
 
 
-__all__ = ["address", "asarray", "constant", "empty", "export", "may_overlap", "to_host"]
+__all__ = ["address", "asarray", "constant", "empty", "export", "may_overlap", "scale", "to_host"]
 
 
 def _written(out: ndarray, *_: object) -> int:

@@ -32,6 +32,7 @@ from fastgrad._cuda.general.elementwise import (
     keep_ties,
     keep_unreached,
     mark_ties,
+    scale,
 )
 from fastgrad._cuda.general.groups import bucketed, read_groups, select_groups, select_sourced
 from fastgrad._cuda.general.reals import LongSlices, reals
@@ -112,6 +113,7 @@ class Backend(Queue):
     mark_ties = mark_ties
     reals = reals
     reduce_segments = segments.reduce_segments
+    scale = scale
     select_weighted = select_weighted
     weights_grad = segments.weights_grad
 

@@ -6,7 +6,9 @@ from typing import Any, NoReturn
 import dask.array as da
 
 from fastgrad._core.backend import ROWS
+from fastgrad._core.records import Request, Source
 from fastgrad._dask.groups import reduce_groups
+from fastgrad._dask.scaling import scaled
 from fastgrad._dask.slices import reduce_slices
 from fastgrad._dask.take_along_axis import take_along_axis
 from fastgrad._dask.windows import filter_chunks
@@ -38,6 +40,10 @@ def asarrays(arguments: dict[str, Any]) -> NoReturn:
 
 def largest(integers: Any, name: str) -> None:
     return None
+
+
+def with_scaling(primitive: OfStatistic, source: Source, request: Request, *more: Any) -> Any:
+    return primitive(scaled(source, request.axis), request, *more)
 
 
 def apply(primitive: Primitive, arguments: Sequence[Any], out: Any = None) -> Any:

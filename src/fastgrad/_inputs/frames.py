@@ -10,6 +10,7 @@ import numpy as np
 from fastgrad._core.backend import Selected, Selection
 from fastgrad._core.records import Key, Sentinels, Shape, tuple_like
 from fastgrad._inputs.origins import is_masked
+from fastgrad._inputs.scaling import Scaled
 from fastgrad._inputs.sentinels import unequal
 from fastgrad._inputs.units import Unit
 
@@ -73,15 +74,32 @@ def in_parts(out: Any, parts: int, inner: int = 1) -> list[Any]:
     return [array if array is None else array.reshape(-1, parts, inner * n) for array, n in each]
 
 
+def as_stack_of_frames(x: Any, selection: Selection) -> Any:
+    """See a large array whose axis 0 is reduced as `Frames`, so that it too is read by strips."""
+    is_stack = type(x) is np.ndarray and selection.axes == (0,) and x.size >= LEAST_FRAME * len(x)
+    return Frames([*map(Frame, x)], x.dtype, False) if is_stack else x
+
+
 def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """Let `kernel(out, x, where, selection, ...)` take `Frames`, by stacking a strip at a time.
 
-    Any further array broadcasts to `x`, as `where` does.
+    Any further array broadcasts to `x`, as `where` does. What is `Scaled` is scaled first.
     """
 
+    def on_array(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
+        arguments = x.whole(where, selection) if type(x) is Scaled else (x, where, selection)
+        return kernel(out, *arguments, *options)
+
     def run(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
-        if type(x) is not Frames:
-            return kernel(out, x, where, selection, *options)
+        if type(x) is Scaled and type(raw := as_stack_of_frames(x.raw, selection)) is Frames:
+            return in_strips(out, raw, where, selection, x.over, *options)
+        if type(x) is Frames:
+            return in_strips(out, x, where, selection, lambda stack: stack, *options)
+        return on_array(out, x, where, selection, *options)
+
+    def in_strips(
+        out: Any, x: Frames, where: Any, selection: Selection, wrap: Any, *options: Any
+    ) -> Any:
         wholes, done, flagged = in_parts(out, x.size // len(x.frames)), 0, False
         for key in _strips(x):
             stack, masks = x.read(key)
@@ -90,7 +108,7 @@ def by_strips(kernel: Callable[..., Any]) -> Callable[..., Any]:
                 kept = ~masks if kept is None else ~masks & kept
             places = [a if a is None else a[:, done : done + stack[0].size] for a in wholes]
             parts = [a if a is None else np.empty(a.shape, a.dtype) for a in places]
-            flagged |= bool(kernel(tuple_like(out, parts), stack, kept, selection, *more))
+            flagged |= bool(on_array(tuple_like(out, parts), wrap(stack), kept, selection, *more))
             for place, part in zip(places, parts, strict=True):
                 if place is not None:
                     place[...] = part

@@ -59,6 +59,8 @@ def _by_name(other: Any, name: str, x: Any, axis: Any) -> Any:
     if name == "where":
         ordered = other.transpose(*[dim for dim in x.dims if dim in other.dims]).data
         return ordered[(*[slice(None) if dim in other.dims else None for dim in x.dims], ...)]
+    if name in ("gain", "offset") and not other.ndim:
+        return other.data
     axes = listed_axes(axis, x.ndim)
     dims = [x.dims[a] for a in (sorted(axes) if name == "labels" else axes)]
     if not (_has_names(other.dims) or set(other.dims) <= set(dims)) and other.ndim == len(dims):
@@ -69,7 +71,7 @@ def _by_name(other: Any, name: str, x: Any, axis: Any) -> Any:
 
 
 def matched(other: Any, name: str, x: Any, axis: Any) -> Any:
-    """Lay out `where`, `labels` or `weights` so that reading it by position is right."""
+    """Lay out an array that goes with `x` so that reading it by position is right."""
     if is_labelled(other) and is_labelled(x) and _shares_dims(other, name, x, "x"):
         return _by_name(other, name, x, axis)
     if is_pandas(other) and is_pandas(x):

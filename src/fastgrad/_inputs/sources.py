@@ -1,12 +1,13 @@
 """From the arrays that a user passes to a `Source`, and from that to a back end's arguments."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastgrad._core.backend import Backend, Selection
-from fastgrad._core.dtypes import BOOLS, RANKED, check_dtype, dtype_named
+from fastgrad._core.dtypes import BOOLS, ORDERED, RANKED, check_dtype, dtype_named
 from fastgrad._core.records import Array, Request, Shape, Source, replaced
 from fastgrad._core.shapes import broadcasts_to
 from fastgrad._inputs import as_where, asarray, split_mask
@@ -16,6 +17,7 @@ from fastgrad._inputs.frames import Frames
 from fastgrad._inputs.names import by_position
 from fastgrad._inputs.options import as_nodata, as_sentinels
 from fastgrad._inputs.origins import FRAMEWORKS, HOST, is_labelled, is_masked, origin
+from fastgrad._inputs.scaling import Scaled, along_reduced, scaled_dtype
 from fastgrad._inputs.sentinels import bits_of, matchable, nans_among
 from fastgrad._inputs.units import Unit
 from fastgrad._math.order import interpolates
@@ -50,9 +52,10 @@ def unpack_source(source: Source, request: Request, reduces: bool) -> tuple[Sour
     """Take its arrays out of their containers. If the call `reduces`, `x` may stay `Frames`."""
     x, where, nodata, *others = source
     sentinels, unit, kept = as_sentinels(nodata), None, None
+    is_scaled = source.gain is not None or source.offset is not None
     if type(x) is not np.ndarray and origin(x) not in FRAMEWORKS:
         # An integer that is to become a float is rounded in any case.
-        exact = not interpolates(request.method) and request.dtype is None
+        exact = not (interpolates(request.method) or request.dtype or is_scaled)
         reader = Reader("x", exact=exact, nodata=sentinels)
         is_along = reduces and request.axis is not None
         x, unit, kept = reader.unpack_to_reduce(x, request.axis) if is_along else reader.unpack(x)
@@ -61,6 +64,8 @@ def unpack_source(source: Source, request: Request, reduces: bool) -> tuple[Sour
     if where is not None and type(where) is not np.ndarray:
         where = _plain_where(where, x)
     source = Source(x, where, as_nodata(sentinels), *others)
+    if unit is not None and is_scaled:
+        raise TypeError("x has a unit; expected plain numbers, since gain or offset is given")
     return source if kept is None else keeping(source, kept), unit
 
 
@@ -98,4 +103,39 @@ def read_source(
     axes, q = as_axes(request.axis, x.ndim), request.q
     asked = None if request.dtype is None else dtype_named(request.dtype)
     qs = q if isinstance(q, tuple) else (q,)
-    return x, where, Selection(axes, qs, request.method, skip_nan, bits, keep, asked), masked
+    selection = Selection(axes, qs, request.method, skip_nan, bits, keep, asked)
+    if source.gain is None and source.offset is None:
+        return x, where, selection, masked
+    return *_scaled(backend, source._replace(x=x, where=where), request, selection), masked
+
+
+def _as_reals(backend: Backend, array: Array, dtype: np.dtype) -> Array:
+    if not array.size:
+        return backend.empty(array.shape, dtype)
+    return backend.reals(array, None, Selection((), dtype=dtype)).reshape(array.shape)
+
+
+def as_floats(backend: Backend, value: Any, name: str, dtype: np.dtype, layout: Any) -> Array:
+    """`layout` says for its shape how to transpose it and to reshape it. It ends contiguous."""
+    array = backend.asarray(value, name)
+    check_dtype(array.dtype, name, ORDERED)
+    order, lengths = layout(array.shape)
+    return _as_reals(backend, array.transpose(order), dtype).reshape(lengths)
+
+
+def _scaled(backend: Backend, source: Source, request: Request, selection: Selection) -> Any:
+    x, where, dtype = source.x, source.where, scaled_dtype(source.x.dtype)
+
+    def term(name: str, default: int) -> Array:
+        value = getattr(source, name)
+        layout = functools.partial(along_reduced, name=name, x_shape=x.shape, axis=request.axis)
+        return as_floats(backend, default if value is None else value, name, dtype, layout)
+
+    gain, offset = term("gain", 1), term("offset", 0)
+    if isinstance(x, (np.ndarray, Frames)):
+        varies = gain.size > 1, offset.size > 1
+        return Scaled(x, gain, offset), where, selection._replace(scaled=varies)
+    if selection.nodata is not None and x.size:
+        where = backend.mark_kept(x, where, selection.keep, as_sentinels(source.nodata))
+    x = backend.scale(_as_reals(backend, x, dtype), gain, offset)
+    return x, where, selection._replace(nodata=None)

@@ -61,8 +61,8 @@ class Passes(ABC):
     def median_deviation(self, lower: Number, upper: Number, centre: Number) -> Number:
         return self.select((0.5,), MIDPOINT, _bounds(lower, upper), centre)[0]
 
-    def cuts(self, trim: float) -> Any:
-        return self.select((trim, -trim), CUT, None)
+    def cuts(self, low: float, high: float) -> Any:
+        return self.select((low, -high), CUT, None)
 
     def summarise(self, statistic: Statistic, recipe: Recipe, **replaced: Any) -> Any:
         """Run a copy of the formula that asks this class, and does its arithmetic in NumPy."""

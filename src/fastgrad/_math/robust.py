@@ -60,10 +60,10 @@ def nanmad(sample: Sample, recipe: Recipe) -> tuple[Number, ...]:
 
 def trimmed_mean(sample: Sample, recipe: Recipe) -> tuple[Number, ...]:
     """Ties may lie on both sides of a cut. So only what is between the cuts is summed."""
-    low, high = cuts(sample, recipe.trim)
+    low, high = cuts(sample, recipe.trim, recipe.trim_high)
     lower, upper, pivot, scale = between_cuts(low, high)
     between = tally(sample, lower, upper, pivot, scale)
-    return mean_with_cuts(between, low, high, pivot, scale, recipe.trim)
+    return mean_with_cuts(between, low, high, pivot, scale, recipe)
 
 
 def sigma_clipped_stats(sample: Sample, recipe: Recipe) -> tuple[Number, ...]:
@@ -119,19 +119,19 @@ def between_cuts(low: Number, high: Number) -> tuple[Number, Number, Number, Num
     return _next_above(low), -_next_above(-high), clamped(0.0, low, high), scale_for(low, high)
 
 
-def dropped_from_each_end(count: Number, trim: float) -> Number:
-    """This agrees with `order.ranks` for a `CUT`."""
+def dropped(count: Number, trim: float) -> Number:
+    """Count them for one end. This agrees with `order.ranks` for a `CUT`."""
     return choose(trim < 1, whole_part(times(count, choose(trim < 1, trim, 0.0))), trim)
 
 
 @arithmetic
 def mean_with_cuts(
-    between: Tally, low: Number, high: Number, pivot: Number, scale: Number, trim: float
+    between: Tally, low: Number, high: Number, pivot: Number, scale: Number, recipe: Recipe
 ) -> tuple[Number, Number, Number]:
     present, under, within, total, _ = between
-    dropped = dropped_from_each_end(present, trim)
-    count = present - dropped - dropped
-    at_low, at_high = under - dropped, present - under - within - dropped
+    lowest, highest = dropped(present, recipe.trim), dropped(present, recipe.trim_high)
+    count = present - lowest - highest
+    at_low, at_high = under - lowest, present - under - within - highest
     total += times(at_low, deviation_of(low, pivot, scale))
     total += times(at_high, deviation_of(high, pivot, scale))
     mean = clamped(mean_of(count, total, pivot, scale), low, high)
@@ -218,7 +218,7 @@ def mad_shares(x_grad: Any, x: Any, i: int, terms: Any) -> None:
 
 
 def trimmed_mean_grad(slices: Slices, terms: Terms, statistic: Statistic) -> Array:
-    q = terms.recipe.trim, -terms.recipe.trim
+    q = terms.recipe.trim, -terms.recipe.trim_high
     slices.select(q, CUT, terms.numbers[1:, ...], terms.index, terms.counts)
     return slices.mapped(trimmed_share, terms).x
 
@@ -227,7 +227,7 @@ def trimmed_share(value: float, j: int, i: int, terms: Any) -> float:
     """An entry is kept if a stable sort puts it between the two cuts."""
     numbers, counts, index, recipe = terms
     grad, low, high, count = numbers[0, i], numbers[1, i], numbers[2, i], np.float64(counts[i])
-    kept = count - 2.0 * dropped_from_each_end(count, recipe.trim)
+    kept = count - dropped(count, recipe.trim) - dropped(count, recipe.trim_high)
     after = value > low or (value == low and j >= index[0, i, 0])
     before = value < high or (value == high and j <= index[1, i, 0])
     return grad / kept if after and before and kept > 0 else 0.0
@@ -276,7 +276,8 @@ def std_hessian(xp: Any, call: Any, axes: Shape, shares_of: Any, change: Any) ->
     """Return how the gradient of clipping changes with `x`. Only the std is curved."""
     if call.std_grad is None:
         return None
-    of_mean, of_std = shares_of("mean_grad"), shares_of("std_grad")
+    equal = None if call.weights is None else call.weights != 0
+    of_mean, of_std = shares_of("mean_grad", weights=equal), shares_of("std_grad")
 
     def centred(values: Any) -> Any:
         mean = xp.sum(of_mean * xp.where(of_mean == 0, 0, values), axes)

@@ -71,14 +71,14 @@ def median_deviation(sample: Sample, lower: Number, upper: Number, centre: Numbe
     return np.float64(work[0])
 
 
-def cuts(sample: Sample, trim: float) -> tuple[Number, Number]:
+def cuts(sample: Sample, low: float, high: float) -> tuple[Number, Number]:
     """Return the least and the most of what trimming leaves. If it leaves nothing, any will do."""
     (_, work, seed), count = sample, _copy_values(sample)
     if not count:
         return np.float64(math.nan), np.float64(math.nan)
-    first, last = ranks(count, trim, CUT)[0], ranks(count, -trim, CUT)[0]
-    low, high = pair_at(work, count, first, first, seed), pair_at(work, count, last, last, seed)
-    return np.float64(low[0]), np.float64(high[0])
+    first, last = ranks(count, low, CUT)[0], ranks(count, -high, CUT)[0]
+    least, most = pair_at(work, count, first, first, seed), pair_at(work, count, last, last, seed)
+    return np.float64(least[0]), np.float64(most[0])
 
 
 def tally(sample: Sample, lower: Number, upper: Number, pivot: Number, scale: Number) -> Tally:

@@ -21,12 +21,22 @@ from fastgrad._core.records import (
 )
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes, listed_axes
+from fastgrad._inputs.scaling import along_reduced
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.statistics import QUANTILE
 from fastgrad._ops import results
 from fastgrad._ops.arrays import as_grad, as_index, clone, contiguous
 from fastgrad._ops.gathers import gather
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic, Primitive
+
+
+def without_weightless(
+    backend: Backend, weights: Array, shape: Shape, where: Array, selection: Selection
+) -> tuple[Array, Selection]:
+    heavy = backend.mark_kept(weights, None, True, (0,))
+    if where is not None:
+        heavy = backend.mark_kept(clone(backend, heavy, shape), where, selection.keep, (0,))
+    return heavy, selection._replace(keep=True)
 
 
 def _with_true_counts(
@@ -38,10 +48,7 @@ def _with_true_counts(
     if weights is None and (count is None or (selection.q and not may_spoil)):
         return out
     if weights is not None:
-        heavy = backend.mark_kept(weights, None, True, (0,))
-        if where is not None:
-            heavy = backend.mark_kept(clone(backend, heavy, x.shape), where, selection.keep, (0,))
-        where, selection = heavy, selection._replace(keep=True)
+        where, selection = without_weightless(backend, weights, x.shape, where, selection)
     true = results.count_values(backend, backend.select, counts.shape, x, where, selection)
     if weights is not None and may_spoil and true.size:
         is_spoiled = clone(backend, backend.constant(1, dtypes.INT64), true.shape)
@@ -91,14 +98,12 @@ def weights_layout(shape: Shape, x_shape: Shape, axis: Axes) -> tuple[Shape, Sha
     rank = len(x_shape)
     if shape == x_shape:
         return tuple(range(rank)), shape
-    listed = listed_axes(axis, rank)
-    if shape != (expected := tuple([x_shape[a] for a in listed])):
+    if shape != (expected := tuple([x_shape[a] for a in listed_axes(axis, rank)])):
         options = " or ".join(map(str, dict.fromkeys([x_shape, expected])))
         raise ValueError(
             f"weights has shape {shape}; expected that of x or of its reduced axes, {options}"
         )
-    order = tuple([listed.index(a) for a in sorted(listed)])
-    return order, tuple([n if a in listed else 1 for a, n in enumerate(x_shape)])
+    return along_reduced(shape, "weights", x_shape, axis)
 
 
 @Primitive
@@ -267,15 +272,18 @@ def _(xp: Namespace, call: Call, tangent: Any) -> Any:
     return between_pairs(xp, tangent, index, weight, call.axis).reshape(index.shape[:-1])
 
 
+def batched_weights(xp: Namespace, call: Call) -> Any:
+    if (weights := getattr(call, "weights", None)) is None:
+        return None
+    size, *each = weights.shape
+    order, shape = weights_layout(tuple(each), tuple(call.x.shape[1:]), call.axis)
+    moved = xp.moveaxis(weights, [1 + a for a in order], [*range(1, 1 + len(order))])
+    return xp.broadcast_to(moved.reshape((size, *shape)), call.x.shape)
+
+
 @select.rule("batched")
 def _(xp: Namespace, call: Call) -> Any:
-    weights = call.weights
-    if weights is not None:
-        size, *each = weights.shape
-        order, shape = weights_layout(tuple(each), tuple(call.x.shape[1:]), call.axis)
-        moved = xp.moveaxis(weights, [1 + a for a in order], [*range(1, 1 + len(order))])
-        weights = xp.broadcast_to(moved.reshape((size, *shape)), call.x.shape)
-    found = select.again(call, weights=weights, **results.batched_slices(call))
+    found = select.again(call, weights=batched_weights(xp, call), **results.batched_slices(call))
     if not isinstance(call.q, tuple):
         return found
     with_q = 1 + call.return_index + (call.return_index and call.return_weight)

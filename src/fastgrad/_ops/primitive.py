@@ -41,6 +41,9 @@ class Library(Protocol):
 
     def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any: ...
 
+    def with_scaling(self, primitive: Any, *records: Any) -> Any:
+        """Run a statistic whose source has a `gain` or an `offset`."""
+
 
 class Kernels:
     """The `Library` of arrays that a back end takes as they are."""
@@ -59,6 +62,9 @@ class Kernels:
         if out is None:
             return primitive.compute(self.backend, *arguments)
         return without_interrupts(primitive.compute, self.backend, *arguments, out=out)
+
+    def with_scaling(self, primitive: Any, *records: Any) -> Any:
+        return primitive.function(self.backend, *records)
 
 
 def backend_for(main: Any) -> Backend:
@@ -217,6 +223,8 @@ class OfStatistic(Primitive):
         for fields, record in zip(self.fields, records, strict=True):
             named.update(dict(zip(fields, record, strict=True)))
         library = library_for([named[name] for name in self.arrays])
+        if named["gain"] is not None or named["offset"] is not None:
+            return library.with_scaling(self, *records)
         if isinstance(library, Kernels):
             return self.function(library.backend, *records, **arrays)
         return library.apply(self, [named[name] for name in self.parameters])

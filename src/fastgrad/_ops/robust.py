@@ -23,13 +23,15 @@ from fastgrad._core.records import (
 from fastgrad._core.sections import three_axes
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.arguments import as_axes
-from fastgrad._inputs.frames import by_strips
+from fastgrad._inputs.frames import as_stack_of_frames, by_strips
 from fastgrad._inputs.sources import read_source
 from fastgrad._math.slices import Slices
 from fastgrad._math.statistics import ROBUST
 from fastgrad._ops import results
 from fastgrad._ops.arrays import as_grad
+from fastgrad._ops.medians import batched_weights, in_dtype_asked
 from fastgrad._ops.primitive import Call, Namespace, OfStatistic
+from fastgrad._ops.weighted_means import add_shares_of_mean, read_weights, summarise_weighted
 
 
 def read_sample(
@@ -50,34 +52,55 @@ def _summarise_wide_integers(
     out: Any, x: Array, where: Any, selection: Selection, backend: Backend, step: Any
 ) -> None:
     counts, _, values = out
-    medians = Selected(values, counts=counts)
-    backend.select(medians, x, where, selection)
-    found = step(Slices(backend, backend.reals(x, where, selection)), values)
+    medians = backend.empty(values.shape, dtypes.FLOAT64)
+    backend.select(Selected(medians, counts=counts), x, where, selection)
+    found = step(Slices(backend, backend.reals(x, where, selection)), medians)
     backend.copy(values, found.reshape(values.shape))
+
+
+def summarise_into(
+    backend: Backend, out: Any, x: Array, where: Any, selection: Selection, *how: Any
+) -> None:
+    """This is `Backend.summarise` for every dtype. `how` is the statistic and its recipe."""
+    if (step := how[0].of_wide_integers) and is_wide_integer(x.dtype):
+        step = functools.partial(step, recipe=how[1])
+        _summarise_wide_integers(out, x, where, selection, backend, step)
+    else:
+        backend.summarise(out, x, where, selection, *how)
+
+
+def _with_both_trims(recipe: Recipe) -> Recipe:
+    return (
+        recipe._replace(trim_high=recipe.trim) if recipe.trim and not recipe.trim_high else recipe
+    )
 
 
 def _forward(statistic: Statistic) -> OfStatistic:
     def summarise(backend: Backend, source: Source, request: Request, recipe: Recipe) -> Any:
         x, where, selection, masked = read_sample(backend, source, request, recipe)
+        if (weights := source.weights) is not None:
+            read = x, where, selection, request.axis
+            weights, where, selection = read_weights(backend, weights, *read)
         shape = reduced_shape(x.shape, selection.axes, request.keepdims)
-        out, described = results.allocate(backend, statistic, shape, x.dtype, request, masked), None
+        how = statistic, _with_both_trims(recipe)
+        out = results.allocate(backend, statistic, shape, x.dtype, request, masked)
+        may_drop_all = masked and x.size and not statistic.of_wide_integers
+        described = backend.empty(shape, dtypes.INT8) if may_drop_all else None
+        arrays = out.counts, described, *out.arrays
         if not x.size:
             results.fill_blank(backend, out)
-        elif statistic.of_wide_integers and is_wide_integer(x.dtype):
-            step = functools.partial(statistic.of_wide_integers, recipe=recipe)
-            arrays = out.counts, None, *out.arrays
-            _summarise_wide_integers(arrays, x, where, selection, backend, step)
+        elif weights is None:
+            summarise_into(backend, arrays, x, where, selection, *how)
         else:
-            described = backend.empty(shape, dtypes.INT8) if masked else None
-            arrays = out.counts, described, *out.arrays
-            backend.summarise(arrays, x, where, selection, statistic, recipe)
+            stack = as_stack_of_frames(x, selection)
+            summarise_weighted(arrays, stack, where, selection, weights, backend, *how)
         found = results.deliver(backend, out, False, gaps=described == 0)
         return found if len(found) > 1 else found[0]
 
     flags = dict.fromkeys(flag for result in statistic.results for flag in result.flags)
     takes = " ".join(["x where axis keepdims nodata", *statistic.options, *flags])
     summarise.__name__ = statistic.name
-    return OfStatistic(summarise, statistic, takes, later="min_count")
+    return OfStatistic(summarise, statistic, takes, later=f"min_count dtype {statistic.later}")
 
 
 def _grad_names(statistic: Statistic) -> list[str]:
@@ -101,16 +124,22 @@ def _backward(statistic: Statistic) -> OfStatistic:
             given[n] if grads[1:] and given[n] is None else each(given[n], label, dtypes.FLOATS)
             for n, label in zip(grads, labels, strict=True)
         ]
+        if (weights := source.weights) is not None:
+            read = x, where, selection, request.axis
+            weights, where, selection = read_weights(backend, weights, *read)
+            of_mean, arrays[0] = arrays[0], None
         if not x.size:
             return backend.export(x_grad)
         present = tuple(array is not None for array in arrays)
         slices = Slices(backend, backend.reals(x, where, selection), present)
-        terms = slices.terms(*arrays, *held, rows=len(arrays) + 2, recipe=recipe)
+        terms = slices.terms(*arrays, *held, rows=len(arrays) + 2, recipe=_with_both_trims(recipe))
         if request.min_count > 1:  # a short slice passes nothing back
             slices.select(counts=terms.counts)
             incoming = terms.numbers[: len(arrays), ...].reshape((len(arrays), slices.number, 1))
             backend.fill_short(incoming, terms.counts, min(request.min_count, 2**62), np.zeros(()))
         shares = statistic.gradient(slices, terms, statistic)
+        if weights is not None:
+            add_shares_of_mean(slices, shares, weights, x.shape, selection.axes, *held, of_mean)
         order, _ = three_axes(x.shape, selection.axes)
         if shares.dtype == x_grad.dtype and order == tuple(range(x.ndim)):
             return backend.export(shares.reshape(x.shape))
@@ -124,9 +153,8 @@ def _backward(statistic: Statistic) -> OfStatistic:
     last = "where axis nodata", *(() if statistic.held else statistic.options)
     takes = " ".join([*first, *statistic.held, *last])
     share_out.__name__ = f"{statistic.name}_grad"
-    primitive = OfStatistic(
-        share_out, statistic, takes, "" if statistic.held else "min_count", **kinds
-    )
+    later = f"{'' if statistic.held else 'min_count'} {statistic.later}"
+    primitive = OfStatistic(share_out, statistic, takes, later, **kinds)
     primitive.returns = [Role(True)]
     return primitive
 
@@ -175,7 +203,7 @@ def _declare_rules(forward: OfStatistic, backward: OfStatistic) -> None:
 
     @forward.rule("keeps")
     def _(call: Call) -> list[str]:
-        return ["x", "where"]
+        return list(forward.arrays)
 
     @forward.rule("gradient")
     def _(xp: Namespace, call: Call, *given: Any) -> Any:
@@ -185,9 +213,8 @@ def _declare_rules(forward: OfStatistic, backward: OfStatistic) -> None:
     def _(xp: Namespace, call: Call, tangent: Any) -> Any:
         others = held(call)
         each = [shares_of(xp, call, name, **others) for name in grads]
-        return [
-            _along(xp, call, shares, tangent).reshape(results.kept_shape(call)) for shares in each
-        ]
+        changes = [_along(xp, call, shares, tangent) for shares in each]
+        return [in_dtype_asked(xp, call, c).reshape(results.kept_shape(call)) for c in changes]
 
     @backward.rule("results")
     def _(call: Call) -> Spec:
@@ -214,8 +241,11 @@ def _declare_rules(forward: OfStatistic, backward: OfStatistic) -> None:
         linear = backward.again(call, **changes)
         return linear if curved is None else linear + curved
 
-    forward.batched = lambda xp, call: forward.again(call, **results.batched_slices(call))
-    backward.batched = lambda xp, call: backward.again(call, **results.batched_slices(call))
+    def in_batch(xp: Namespace, call: Call) -> dict[str, Any]:
+        return {**results.batched_slices(call), "weights": batched_weights(xp, call)}
+
+    forward.batched = lambda xp, call: forward.again(call, **in_batch(xp, call))
+    backward.batched = lambda xp, call: backward.again(call, **in_batch(xp, call))
 
 
 FORWARD = {name: _forward(statistic) for name, statistic in ROBUST.items()}

@@ -9,13 +9,15 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from fastgrad._core.dtypes import INTEGERS, check_dtype
-from fastgrad._frameworks import check_out
+from fastgrad._core.records import Source
+from fastgrad._frameworks import as_tuple, check_out
 from fastgrad._ops.arrays import check_distinct
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
 from fastgrad._runtime.interrupts import without_interrupts
+from fastgrad._runtime.threads import limited_to
 from fastgrad.torch._operator import LIBRARY, Operator
 from fastgrad.torch._released import register_old_names
-from fastgrad.torch._tensors import INTERNALS, TENSORS, as_tensor, numpy_dtype
+from fastgrad.torch._tensors import INTERNALS, TENSORS, as_tensor, numpy_dtype, to_array, to_tensor
 
 _OPERATORS = {name: Operator(primitive) for name, primitive in PRIMITIVES.items()}
 register_old_names(LIBRARY)
@@ -90,6 +92,24 @@ def _with_tensors(primitive: Primitive, arguments: Sequence[Any]) -> dict[str, A
         if not role.differentiable and named[name] is not None and named[name].requires_grad:
             named[name] = named[name].detach()
     return named
+
+
+def with_scaling(primitive: Any, source: Source, *records: Any) -> Any:
+    """If PyTorch need not see the call, the kernels scale as they read."""
+    fields = [
+        n for n in ("x", "where", "weights", "gain", "offset") if getattr(source, n) is not None
+    ]
+    tensors = [getattr(source, name) for name in fields]
+    is_plain = all(isinstance(each, (Tensor, int, float)) for each in tensors)
+    if not is_plain or is_watched([each for each in tensors if isinstance(each, Tensor)]):
+        return TENSORS.with_scaling(primitive, source, *records)
+    each = zip(fields, tensors, strict=True)
+    device = source.x.device
+    arrays = {n: to_array(as_tensor(t, n, device)) for n, t in each if isinstance(t, Tensor)}
+    with limited_to(torch.get_num_threads()):
+        found = primitive(source._replace(**arrays), *records)
+    tensors = [each if each is None else to_tensor(each) for each in as_tuple(found)]
+    return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
 
 def _write(operator: Operator, inputs: Sequence[Any], out: Tensor) -> Tensor:

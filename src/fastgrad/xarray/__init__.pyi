@@ -20,6 +20,8 @@ class _Skips(TypedDict, total=False):
 class _Reduces(_Skips, total=False):
     keepdims: bool
     min_count: int
+    gain: Any
+    offset: Any
 
 class _Picks(_Skips, total=False):
     fill_value: float | None
@@ -60,16 +62,20 @@ class _Move(_Picks, total=False):
 class _MoveQuantile(_Move, total=False):
     method: str
 
-class _Mad(_Reduces, total=False):
+class _Robust(_Reduces, total=False):
+    dtype: Any
+
+class _Mad(_Robust, total=False):
     scale: float | str
 
-class _Clip(_Reduces, total=False):
+class _Clip(_Robust, total=False):
     sigma: float
     sigma_lower: float | None
     sigma_upper: float | None
     maxiters: int | None
     cenfunc: str
     stdfunc: str
+    weights: Any
 
 class _Picking(Protocol[_P]):
     @overload
@@ -118,7 +124,7 @@ def move_quantile(
     **options: Unpack[_MoveQuantile],
 ) -> Any: ...
 def nanmad(x: _X, dim: _Dim = None, **options: Unpack[_Mad]) -> _X: ...
-def trimmed_mean(x: _X, trim: float, dim: _Dim = None, **options: Unpack[_Reduces]) -> _X: ...
+def trimmed_mean(x: _X, trim: Any, dim: _Dim = None, **options: Unpack[_Robust]) -> _X: ...
 @overload
 def sigma_clipped_stats(
     x: _X, dim: _Dim = None, *, return_bounds: Yes, **options: Unpack[_Clip]

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from fastgrad._api import FUNCTIONS
@@ -11,11 +12,20 @@ from fastgrad._core.dtypes import kind
 from fastgrad._core.records import LINEAR, MIDPOINT, Request, Result, tuple_like
 from fastgrad._frameworks import Function
 from fastgrad._math.order import METHODS, interpolates
-from fastgrad.xarray._attributes import Packed, read, result_attrs, with_numpy_dtype
+from fastgrad.xarray._attributes import Packed, before_scaling, read, result_attrs, with_numpy_dtype
 from fastgrad.xarray._layouts import Layout
-from fastgrad.xarray._matching import Labelled, aligned, flags_of, for_variable, spread, weights_of
+from fastgrad.xarray._matching import (
+    Labelled,
+    aligned,
+    flags_of,
+    for_variable,
+    spread,
+    term_of,
+    weights_of,
+)
 
-_BESIDE = ("where", "weights")
+_TERMS = ("gain", "offset")
+_BESIDE = ("where", "weights", *_TERMS)
 _PAIR = "end"  # the last dimension of the positions
 
 
@@ -29,13 +39,20 @@ def _depends_on_direction(options: dict[str, Any]) -> bool:
     lower, upper = [options.get("sigma") if sigma is None else sigma for sigma in sigmas]
     is_middle = _method(options) in (MIDPOINT, LINEAR) and options.get("q", 0.5) in (0.5, (0.5,))
     is_located = options.get("return_index") or options.get("return_bounds")
-    return bool(lower != upper or is_located or not is_middle)
+    is_one_sided = (
+        lower != upper or len({*map(repr, np.ravel(np.array(options.get("trim"), object)))}) > 1
+    )
+    return bool(is_one_sided or is_located or not is_middle)
+
+
+def _is_scaled(options: dict[str, Any]) -> bool:
+    return any(options.get(name) is not None for name in _TERMS)
 
 
 def _missing(packed: Packed, options: dict[str, Any]) -> dict[str, Any]:
     """Where a result has no NaN, a sentinel marks its gaps."""
     keeps_dtype = not interpolates(_method(options)) and options["dtype"] is None
-    if keeps_dtype and options["fill_value"] is None:
+    if keeps_dtype and options["fill_value"] is None and not _is_scaled(options):
         return {"nodata": packed.nodata, "fill_value": packed.mark}
     return {"nodata": packed.nodata}
 
@@ -68,6 +85,7 @@ def _on_variable(
             f"x has a negative scale_factor, which reverses the order that this {function.__name__}"
             " depends on; decode it first, as xarray.decode_cf does"
         )
+    packed = before_scaling(packed) if _is_scaled(options) else packed
     variable = packed.variable
     wanted = [*variable.dims, *layout.needed, *[dim for a in named.values() for dim in a.dims]]
     dims = tuple(dict.fromkeys(wanted))
@@ -78,8 +96,10 @@ def _on_variable(
         present = named["present"].set_dims(dims).data
         where = present if where is None else present & where
     own = {**options, **_missing(packed, options), **layout.positional(dims), "where": where}
+    reduced = tuple(dim for dim in layout.dims if dim in dims)
+    for name in set(_TERMS) & set(named):
+        own[name] = term_of(named[name], name, reduced, sizes)
     if (weights := named.get("weights")) is not None:
-        reduced = tuple(dim for dim in layout.dims if dim in dims)
         weights = weights if variable.chunks is None else weights.chunk()
         span = reduced if set(weights.dims) <= set(reduced) and len(reduced) < len(dims) else dims
         own["weights"] = spread(weights, span, sizes).data

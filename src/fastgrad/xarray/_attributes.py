@@ -123,6 +123,16 @@ def without_packing(attrs: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in attrs.items() if key not in stale}
 
 
+def before_scaling(packed: Packed) -> Packed:
+    """A `gain` or an `offset` outdates what the attributes say of the values."""
+    if stated := sorted({"scale_factor", "add_offset"} & set(packed.attrs)):
+        raise ValueError(
+            f"x has the attribute {stated[0]}, so gain and offset are ambiguous; decode it first, "
+            "as xarray.decode_cf does"
+        )
+    return packed._replace(attrs={k: v for k, v in packed.attrs.items() if k not in _RANGES})
+
+
 def _of_a_spread(attrs: dict[str, Any]) -> dict[str, Any]:
     attrs = {key: value for key, value in attrs.items() if key not in _OF_LOCATIONS}
     if "scale_factor" in attrs:

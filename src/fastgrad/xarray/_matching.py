@@ -89,6 +89,15 @@ def weights_of(weights: xr.Variable) -> tuple[xr.Variable, xr.Variable | None]:
     return packed.variable if is_scaled else packed.decoded(), present
 
 
+def term_of(term: xr.Variable, name: str, reduced: Dims, sizes: Any) -> Any:
+    """Lay out a `gain` or an `offset` along the reduced dimensions."""
+    if not set(term.dims) <= set(reduced):
+        raise ValueError(f"{name} has dimensions {term.dims}; expected reduced ones, {reduced}")
+    packed = read(term, name)
+    decoded = packed.decoded().where(packed.present()) if packed.nodata else packed.decoded()
+    return spread(decoded, reduced, sizes).data if term.ndim else decoded.data
+
+
 def _listed(labels: xr.Variable) -> tuple[Any, Any]:
     """Them all in a row, in a form that keeps their type; and which are present."""
     if labels.ndim == 1 and isinstance(index := labels.to_index(), pd.MultiIndex):

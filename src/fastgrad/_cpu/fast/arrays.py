@@ -12,6 +12,7 @@ from fastgrad._core.backend import Selected, Selection
 from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
 from fastgrad._cpu.fast.vector import Bytes, Floats, Integers
 from fastgrad._inputs.frames import Frames, by_strips
+from fastgrad._inputs.scaling import Scaled
 from fastgrad._runtime.internals import address
 
 
@@ -21,6 +22,8 @@ class Inputs(NamedTuple):
     x: Bytes
     where: Bytes
     weights: Bytes
+    gain: Bytes
+    offset: Bytes
 
 
 class Outputs(NamedTuple):
@@ -34,9 +37,10 @@ class Outputs(NamedTuple):
 
 
 def inputs_of(x: Any, where: Any, weights: np.ndarray | None = None) -> tuple[Any, ...]:
+    x, *terms = (x.raw, x.gain, x.offset) if type(x) is Scaled else (x, None, None)
     if type(x) is FrameTable:
-        return x.addresses, where and where.addresses, weights
-    return x, where, weights
+        return x.addresses, where and where.addresses, weights, *terms
+    return x, where, weights, *terms
 
 
 def outputs_of(out: Selected) -> tuple[Any, ...]:
@@ -55,6 +59,7 @@ class FrameTable:
         self.addresses = np.array([*map(address, arrays), *[0] * ROWS_AHEAD], np.int64)
         self.shape, self.strides = (len(arrays), *first.shape), (FRAME_STRIDE, *first.strides)
         self.dtype, self.ndim, self.nbytes = first.dtype, 1 + first.ndim, len(arrays) * first.nbytes
+        self.size = len(arrays) * first.size
 
 
 def _are_alike(arrays: Sequence[np.ndarray]) -> bool:
@@ -83,9 +88,13 @@ def taking_frames(kernel: Callable[..., Any]) -> Callable[..., Any]:
     in_strips = by_strips(kernel)
 
     def run(out: Any, x: Any, where: Any, selection: Selection, *options: Any) -> Any:
-        if type(x) is Frames and (tables := _tables(x, where)):
-            keep = where is not None or tables[1] is None
-            return kernel(out, *tables, selection._replace(keep=keep), *options)
-        return in_strips(out, x, where, selection, *options)
+        raw = x.raw if type(x) is Scaled else x
+        if type(raw) is not Frames:
+            return kernel(out, x, where, selection, *options)
+        if not (tables := _tables(raw, where)):
+            return in_strips(out, x, where, selection, *options)
+        (table, masks), keep = tables, where is not None or tables[1] is None
+        arrays = table if raw is x else x.over(table), masks
+        return kernel(out, *arrays, selection._replace(keep=keep), *options)
 
     return run

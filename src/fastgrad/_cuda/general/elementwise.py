@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastgrad._core.dtypes import BOOL
+from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.general.formats import Number, float_from, load_float, number_of, store_float
-from fastgrad._cuda.intrinsics import load, store
+from fastgrad._cuda.intrinsics import load, store, times
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
-from fastgrad._cuda.walk import first_item, grid_step, split
+from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, split, walk
 
 
 @cuda.jit
@@ -53,6 +54,23 @@ def fill_marked(count: int, tail: int, least: int, words: Any, array: Any, count
     for i in range(first_item(), count, grid_step()):
         if 0 <= load(counts, split(split(i, tail)[0], slices)[1], count_size) < least:
             store(array, i, size, bits)
+
+
+@cuda.jit
+def scale_each(count: int, places: Walk, out: Any, gain: Any, offset: Any) -> None:
+    for i in range(first_item(), count, grid_step()):
+        in_gain, in_offset, _ = offsets(places, i)
+        product = out.dtype.type(times(np.float64(out[i]), np.float64(gain[in_gain])))
+        out[i] = product + offset[in_offset]
+
+
+def scale(queue: Queue, x: View, gain: View, offset: View) -> View:
+    out, terms = queue.clone(x), [queue.clone(gain), queue.clone(offset)]
+    if out.size:
+        steps = [broadcast_strides(array.shape, array.strides, x.ndim) for array in terms]
+        places = walk([*zip(x.shape, *steps, strict=True)], [x.dtype.itemsize] * 2)
+        queue.run(scale_each, out.size, places, out, *terms)
+    return out
 
 
 def fill_short(queue: Queue, array: View, counts: View, least: int, fill: np.ndarray) -> None:

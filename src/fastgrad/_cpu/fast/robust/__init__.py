@@ -20,6 +20,7 @@ from fastgrad._cpu.fast.robust.steps import table_of
 from fastgrad._cpu.fast.select import suits_brackets, suits_lanes
 from fastgrad._cpu.fast.select.slicing import Layout, layout_of, slicing_of
 from fastgrad._cpu.robust import write_summary
+from fastgrad._inputs.scaling import Scaled
 from fastgrad._runtime.plans import planner
 from fastgrad._runtime.pool import threads_for
 
@@ -59,15 +60,11 @@ def summarise(
 
 
 def _in_passes(
-    x: np.ndarray,
-    where: np.ndarray | None,
-    selection: Selection,
-    statistic: Statistic,
-    recipe: Recipe,
+    x: Any, where: np.ndarray | None, selection: Selection, statistic: Statistic, recipe: Recipe
 ) -> Any:
-    slicing = slicing_of(x.shape, x.strides, x.dtype, None, selection, False)
+    slicing = slicing_of(*layout_of(x, None), selection, False)
     # A digest pays over several rounds, and knows nothing of the entries outside its bounds.
-    counted, clipped = x.itemsize <= 2, recipe.maxiters and RANKS not in statistic.needs
+    counted, clipped = x.dtype.itemsize <= 2, recipe.maxiters and RANKS not in statistic.needs
     if not (slicing.length >= tuning.ALONE_LENGTH and slicing.are_apart and (counted or clipped)):
         return passes.LongSlices(x, where, selection, statistic).summarise(statistic, recipe)
     sample = histograms.Histogram if counted else digests.DigestedSlice
@@ -77,7 +74,9 @@ def _in_passes(
     return np.transpose([each.summarise(statistic, recipe) for each in samples])
 
 
-def _each_slice(array: np.ndarray | None, shape: Shape, axes: Shape) -> list[Any]:
+def _each_slice(array: Any, shape: Shape, axes: Shape) -> list[Any]:
+    if type(array) is Scaled:
+        return [*map(array.over, _each_slice(array.raw, shape, axes))]
     places = np.ndindex(reduced_shape(shape, axes, False))
     if array is None:
         return [None for _ in places]

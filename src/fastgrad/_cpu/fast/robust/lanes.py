@@ -51,7 +51,7 @@ from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._math import robust
 from fastgrad._math.sums import unit_for
 
-_dropped_from_each_end = for_engine(robust.dropped_from_each_end)
+_dropped = for_engine(robust.dropped)
 
 
 class Job(NamedTuple):
@@ -140,12 +140,12 @@ def _median_deviation(sample: Any, lower: Any, upper: Any, centre: Any) -> Any:
 
 
 @inline
-def _cuts(sample: Any, trim: float) -> Any:
+def _cuts(sample: Any, low: float, high: float) -> Any:
     job, column, _ = sample
     count = _count(column)
-    dropped = _dropped_from_each_end(count, trim)
-    left = count - dropped - dropped
-    return _value_at(job, column, dropped, left), _value_at(job, column, count - 1 - dropped, left)
+    first, stop = _dropped(count, low), count - _dropped(count, high)
+    left = stop - first
+    return _value_at(job, column, first, left), _value_at(job, column, stop - 1, left)
 
 
 @inline

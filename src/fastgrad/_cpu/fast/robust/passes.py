@@ -117,9 +117,9 @@ class LongSlices(Passes):
         (median,) = self._select((0.5,), MIDPOINT, None, self.terms(), counts)
         return counts.astype(FLOAT64), median
 
-    def cuts(self, trim: float) -> Any:
+    def cuts(self, low: float, high: float) -> Any:
         """Select one at a time, which halves the scratch."""
-        return [self.select((q,), CUT, None)[0] for q in (trim, -trim)]
+        return [self.select((q,), CUT, None)[0] for q in (low, -high)]
 
     def ends(self, lower: Any, upper: Any) -> Any:
         """The pass that brackets the median finds the extremes on its way."""

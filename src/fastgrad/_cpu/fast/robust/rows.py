@@ -134,10 +134,10 @@ def _median_deviation(sample: Any, lower: float, upper: float, centre: float) ->
 
 
 @inline
-def _cuts(sample: Any, trim: float) -> tuple[float, float]:
+def _cuts(sample: Any, low: float, high: float) -> tuple[float, float]:
     job, scratch, _ = sample
     count = _refine(sample, job.keep_within, _terms(job, scratch, -math.inf, math.inf, 0.0))
-    (first, _, _), (last, _, _) = ranks(count, trim, CUT), ranks(count, -trim, CUT)
+    (first, _, _), (last, _, _) = ranks(count, low, CUT), ranks(count, -high, CUT)
     return _pair_at(sample, count, first, last)
 
 

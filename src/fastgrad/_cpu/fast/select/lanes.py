@@ -14,12 +14,12 @@ from fastgrad._cpu.fast.select.bisect import ROWS_AT_ONCE, bisect_column
 from fastgrad._cpu.fast.select.encode import encode_column, encoder
 from fastgrad._cpu.fast.select.finish import Finishing, finishing, write_line
 from fastgrad._cpu.fast.select.load import (
-    Fetch,
-    fetch,
-    fetcher,
-    fetching,
+    Loader,
+    load_slices,
+    loader,
     prefetch_part,
     prefetch_share,
+    spare_bytes,
 )
 from fastgrad._cpu.fast.select.network import pick, program, sort_column
 from fastgrad._cpu.fast.select.slicing import Slicing
@@ -42,6 +42,7 @@ class Areas(NamedTuple):
     picked: int  # for each quantile four lines: lower keys, upper keys, and their positions
     panel: int
     mask: int
+    raw: int  # the panel before it is scaled
 
 
 class Columns(NamedTuple):
@@ -191,7 +192,8 @@ def columns_of(slicing: Slicing, width: int, height: int, lines: int) -> tuple[C
     twin = (n + 1) * VECTOR_BYTES * slicing.return_index
     spare, panel = twin if slicing.real is None else n * VECTOR_BYTES, n * pitch
     sizes = width * lane_size(slicing), lines, panel * size, panel * slicing.slices.masked
-    areas, scratch = lay_out(Areas(column, spare, twin, *sizes))
+    raw = spare_bytes(slicing, 0, panel)
+    areas, scratch = lay_out(Areas(column, spare, twin, *sizes, raw))
     steps = slicing.code, encoder(encode_column, slicing, key), sort_column.compile(column=key)
     job = Columns(areas, width, pitch, size, *steps, slicing.quantiles, slicing.filler_can_tie)
     return job, scratch
@@ -212,8 +214,7 @@ class Lanes(NamedTuple):
     """How to load and sort the panels of a selection, or of a robust statistic."""
 
     columns: Columns
-    load: Fetch
-    fetch: Annotated[Any, fetch]
+    load: Loader
     share: int  # for `prefetch_part`
     height: int  # rows in a column, with padding
     steps: Table
@@ -221,25 +222,27 @@ class Lanes(NamedTuple):
 
 
 def lanes_of(slicing: Slicing, columns: Columns, steps: np.ndarray, height: int) -> Lanes:
-    load = fetching(slicing, columns.width, 1, columns.pitch)
+    load = loader(
+        slicing, columns.width, (1, columns.pitch), columns.areas.raw - columns.areas.panel
+    )
     share = prefetch_share(slicing, columns.width)
-    return Lanes(columns, load, fetcher(slicing), share, height, steps, len(steps))
+    return Lanes(columns, load, share, height, steps, len(steps))
 
 
 @inline
 def load_panel(job: Lanes, scratch: Pointer, data: Inputs, unit: int) -> Any:
     """Return its first slice, the end of its slices, and where the next panel lies in `x`."""
-    slices, areas, width = job.load.slices, job.columns.areas, job.columns.width
+    slices, areas, width = job.load.job.slices, job.columns.areas, job.columns.width
     space = as_bytes(scratch)
     first, last, n = unit * width, min((unit + 1) * width, slices.kept.size), slices.within.size
-    call(job.fetch, job.load, data, first, last, 0, n, space + areas.panel, space + areas.mask)
+    load_slices(job.load, data, (first, last), 0, n, space + areas.panel, space + areas.mask)
     return first, last, offsets(slices.kept, last)[0]
 
 
 @inline
 def sort_next(job: Lanes, scratch: Pointer, x: Bytes, upcoming: int, lane: int) -> None:
     """Sort one column of the panel, while its share of the next panel is fetched."""
-    slices = job.load.slices
+    slices = job.load.job.slices
     prefetch_part(slices, x, upcoming, job.columns.width, job.share, lane, scratch.lanes)
     sort_lanes(job.columns, scratch, slices.within.size, lane, job.steps, job.step_count)
 

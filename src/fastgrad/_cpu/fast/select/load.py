@@ -11,10 +11,11 @@ from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed, tile_bytes
+from fastgrad._cpu.fast.select.scale import Scaling, scale, scaler
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
 from fastgrad._cpu.fast.vector import Bytes
 from fastgrad._cpu.fast.vector.pointers import as_bytes, integers, pointer_to
-from fastgrad._cpu.fast.vector.structs import Compiled, call
+from fastgrad._cpu.fast.vector.structs import call
 from fastgrad._cpu.fast.walk import offsets, run_length, split
 from fastgrad._cpu.memory import LINE
 
@@ -92,13 +93,35 @@ def fetch_frames(
     return 0
 
 
-def fetcher(slicing: Slicing) -> Compiled:
-    return (fetch_frames if slicing.slices.framed else fetch).compile()
+class Loader(NamedTuple):
+    job: Fetch
+    fetch: Annotated[Any, fetch]
+    scaling: Scaling
+    scale: Annotated[Any, scale]
 
 
-def fetching(slicing: Slicing, group: int, slice_pitch: int, pitch: int, tile_at: int = 0) -> Fetch:
-    """Plan the fetching of up to `group` slices at a time."""
-    slices, nothing = slicing.slices, cast(Any, None)
+@inline
+def load_slices(
+    loader: Loader, data: Inputs, slices: Any, start: int, stop: int, values: Bytes, mask: Bytes
+) -> None:
+    """Fetch from the first of the two `slices` up to the second, and scale them if need be."""
+    (first, last), raw = slices, values + loader.scaling.raw_at
+    call(loader.fetch, loader.job, data, first, last, start, stop, raw, mask)
+    if loader.scale.given:
+        call(loader.scale, loader.scaling, data, last - first, start, stop, values, mask, raw)
+
+
+def spare_bytes(slicing: Slicing, group: int, cells: int) -> int:
+    """Return the room that loading needs: for values before they are scaled, and for a tile."""
+    raw = slicing.raw or slicing
+    tile = tile_bytes(group, raw.dtype.itemsize) if raw.slices.framed else 0
+    return (cells * raw.dtype.itemsize if slicing.raw else 0) + tile
+
+
+def loader(slicing: Slicing, group: int, pitches: tuple[int, int], spare_at: int) -> Loader:
+    """Plan for up to `group` slices at a time, with these pitches between and within them."""
+    raw, (slice_pitch, pitch), nothing = slicing.raw or slicing, pitches, cast(Any, None)
+    slices, raw_at = raw.slices, spare_at if slicing.raw else 0
     rows, columns = slices.along.length, min(group, slices.between.length)
 
     def copier(dtype: np.dtype, along: int, between: int) -> Any:
@@ -107,12 +130,16 @@ def fetching(slicing: Slicing, group: int, slice_pitch: int, pitch: int, tile_at
             return listed(dtype, 1, between, columns, pitch, slice_pitch)
         return block((rows, pitch * size, along), (columns, slice_pitch * size, between), dtype)
 
-    values = copier(slicing.dtype, slices.along.x, slices.between.x)
+    values = copier(raw.dtype, slices.along.x, slices.between.x)
     mask = copier(BOOL, slices.along.where, slices.between.where) if slices.masked else nothing
-    if not slices.framed:
-        return Fetch(slices, slice_pitch, pitch, values, mask, nothing)
-    frames = FrameCopy(copy_listed.compile(), values, mask, tile_at)
-    return Fetch(slices, slice_pitch, pitch, nothing, nothing, frames)
+    body, job = fetch, Fetch(slices, slice_pitch, pitch, values, mask, nothing)
+    if slices.framed:
+        tile_at = group * slice_pitch * slices.itemsize if slicing.raw else spare_at
+        frames = FrameCopy(copy_listed.compile(), values, mask, tile_at)
+        body, job = fetch_frames, job._replace(values=nothing, mask=nothing, frames=frames)
+    nodata = int(np.uint64(raw.selection.nodata or 0).view(np.int64))
+    scaling = Scaling(raw_at, slice_pitch, pitch, nodata)
+    return Loader(job, body.compile(), scaling, slicing.raw and scaler(slicing, raw))
 
 
 class Chunks(NamedTuple):
@@ -128,8 +155,7 @@ class Chunks(NamedTuple):
     share: int  # for `prefetch_part`, or 0 where the next group would not stay in cache
     bytes: int = 0
     mask_at: int = 0
-    job: Fetch = None  # type: ignore[assignment]
-    fetcher: Annotated[Any, fetch] = None
+    loader: Loader = None  # type: ignore[assignment]
 
     def units(self, slices: int) -> int:
         return -(-slices // self.group) * self.number
@@ -143,14 +169,17 @@ def chunks_of(slicing: Slicing, group: int = 1, whole: bool = False) -> Chunks:
     share = prefetch_share(slicing, group) * is_cached
     chunks = Chunks(slices, group, length, -(-n // length), share)
     dense_mask = slices.along.where == 1 or not slices.masked
-    if slices.within.rank == 1 and slices.along.x == slices.itemsize and dense_mask:
+    is_dense = slices.within.rank == 1 and slices.along.x == slices.itemsize and dense_mask
+    if is_dense and not slicing.raw:
         return chunks
     pitch = odd_lines(length)
     mask_at = group * pitch * slices.itemsize
     size = mask_at + group * pitch * slices.masked
-    tile = tile_bytes(group, slices.itemsize) if slices.framed else 0
-    job = fetching(slicing, group, pitch, 1, size)
-    return chunks._replace(bytes=size + tile, mask_at=mask_at, job=job, fetcher=fetcher(slicing))
+    spare, job = (
+        spare_bytes(slicing, group, group * pitch),
+        loader(slicing, group, (pitch, 1), size),
+    )
+    return chunks._replace(bytes=size + spare, mask_at=mask_at, loader=job)
 
 
 @inline
@@ -162,8 +191,8 @@ def load_chunk(job: Chunks, scratch: Any, data: Inputs, unit: int, span: Any) ->
     (group, chunk), space = split(unit, job.number), as_bytes(scratch)
     top, bottom = span[0] + group * job.group, span[0] + min((group + 1) * job.group, span[1])
     start, stop = chunk * job.length, min((chunk + 1) * job.length, job.slices.within.size)
-    if job.fetcher.given:
-        call(job.fetcher, job.job, data, top, bottom, start, stop, space, space + job.mask_at)
+    if job.bytes:
+        load_slices(job.loader, data, (top, bottom), start, stop, space, space + job.mask_at)
     return top, bottom, start, stop - start
 
 
@@ -171,8 +200,8 @@ def load_chunk(job: Chunks, scratch: Any, data: Inputs, unit: int, span: Any) ->
 def run_of(job: Chunks, scratch: Any, data: Inputs, chunk: Any, which: int) -> Any:
     """Return the contiguous values and mask of one slice, in what `load_chunk` returned."""
     (top, _, start, _), size, space = chunk, job.slices.itemsize, as_bytes(scratch)
-    if job.fetcher.given:
-        at = (which - top) * job.job.slice_pitch
+    if job.bytes:
+        at = (which - top) * job.loader.job.slice_pitch
         return space + at * size, space + (job.mask_at + at)
     in_x, in_where, _ = offsets(job.slices.kept, which)
     return data.x + (in_x + start * size), data.where + (in_where + start)
@@ -181,8 +210,8 @@ def run_of(job: Chunks, scratch: Any, data: Inputs, chunk: Any, which: int) -> A
 @inline
 def look_ahead(job: Chunks, x: Bytes, source: Bytes, upcoming: int, nth: int) -> Bytes:
     """Prefetch a share of the group at `upcoming`, and return what a quickselect is to prefetch."""
-    if job.share:
-        prefetch_part(job.slices, x, upcoming, job.group, job.share, nth, 1)
+    if job.share and job.bytes:
+        prefetch_part(job.loader.job.slices, x, upcoming, job.group, job.share, nth, 1)
     return source if job.bytes else x + upcoming
 
 

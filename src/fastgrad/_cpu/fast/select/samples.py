@@ -8,6 +8,7 @@ from fastgrad._core.backend import SPOILED
 from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import kernel
 from fastgrad._cpu.fast.launch import Launch, lay_out
+from fastgrad._cpu.fast.select.load import Loader, load_slices, loader
 from fastgrad._cpu.fast.select.quickselect import SLACK
 from fastgrad._cpu.fast.select.refine import keep_within
 from fastgrad._cpu.fast.select.runs import Runs, key_size, read_keys
@@ -26,6 +27,7 @@ class Areas(NamedTuple):
     places: int
     values: int
     mask: int
+    raw: int
 
 
 class Job(NamedTuple):
@@ -34,6 +36,8 @@ class Job(NamedTuple):
     size: int
     pitch: int
     areas: Areas
+    loader: Loader
+    is_scaled: bool  # so that each entry goes through the loader
 
 
 @kernel
@@ -62,9 +66,12 @@ def take_samples(
             random = random * 6364136223846793005 + 1442695040888963407
             at = origin + i * gap + ((random >> 33 & 2**30 - 1) * gap >> 30)
             places[2 * i], places[2 * i + 1], _ = offsets(slices.within, at)
-        for i in range(n):
+            if job.is_scaled:
+                one = first + nth, first + nth + 1
+                load_slices(job.loader, data, one, at, at + 1, as_bytes(values + i), mask + i)
+        for i in range(0 if job.is_scaled else n):
             values[i] = retype(data.x + (in_x + places[2 * opaque(i)]), values)[0]
-        for i in range(n if slices.masked else 0):
+        for i in range(n if slices.masked and not job.is_scaled else 0):
             mask[i] = data.where[in_where + places[2 * opaque(i) + 1]]
         keys = samples + (nth * job.pitch + done)
         count = read_keys(job.runs, keys, as_bytes(values), mask, n, keys.largest)
@@ -82,9 +89,11 @@ class Sampler:
     ) -> None:
         self.key = np.dtype(f"i{key_size(slicing)}")
         self.shape = slices, size + SLACK // self.key.itemsize
-        areas, scratch = lay_out(Areas(16 * AT_ONCE, 8 * AT_ONCE, AT_ONCE))
+        areas, scratch = lay_out(Areas(16 * AT_ONCE, 8 * AT_ONCE, AT_ONCE, 8 * AT_ONCE))
         body = take_samples.compile(scratch=f"u{slicing.dtype.itemsize}", samples=self.key.str[1:])
-        job, units = Job(runs, refine, size, self.shape[1], areas), slices * -(-size // AT_ONCE)
+        loading = slicing.raw and loader(slicing, 1, (1, 1), areas.raw - areas.values)
+        job = Job(runs, refine, size, self.shape[1], areas, loading, bool(loading))
+        units = slices * -(-size // AT_ONCE)
         self.launch = Launch(body, job, units, slices * size * LINE, scratch)
 
     def __call__(self, data: Any, first: int, seed: int, terms: Any) -> tuple[np.ndarray, ...]:

@@ -1,23 +1,25 @@
 """Where the elements of each slice lie."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgrad._core.backend import Selection
-from fastgrad._core.dtypes import is_time, kind
+from fastgrad._core.dtypes import is_time, kind, real_dtype
 from fastgrad._core.records import Shape
 from fastgrad._core.sections import slice_axes, three_axes
 from fastgrad._core.shapes import Dim, broadcast_strides
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import FRAME_STRIDE
 from fastgrad._cpu.fast.walk import Walk, last_axis, walk
+from fastgrad._inputs.scaling import Scaled
 from fastgrad._math.keys import Code, code_for
 
 Layout = tuple[Shape, Shape, np.dtype, Shape | None]  # of x, and the strides of where
 
 
-def layout_of(x: np.ndarray, where: np.ndarray | None) -> Layout:
+def layout_of(x: Any, where: np.ndarray | None) -> Layout:
+    x = x.raw if type(x) is Scaled else x
     mask = None if where is None else broadcast_strides(where.shape, where.strides, x.ndim)
     return x.shape, x.strides, x.dtype, mask
 
@@ -48,6 +50,7 @@ class Slicing(NamedTuple):
     dtype: np.dtype
     return_index: bool
     real: np.dtype | None  # the float that every value becomes, for a robust statistic
+    raw: Any = None  # the `Slicing` of `x` itself, if this one is of what scaling makes of it
 
     @property
     def keyed(self) -> np.dtype:
@@ -101,13 +104,22 @@ def slicing_of(
     real: np.dtype | None = None,
 ) -> Slicing:
     mask_strides = where_strides or (0,) * len(shape)
-    kept, within = slice_axes(shape, strides, mask_strides, selection.axes, return_index)
-    if not return_index and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
+    in_order = return_index or any(selection.scaled or ())
+    kept, within = slice_axes(shape, strides, mask_strides, selection.axes, in_order)
+    if not in_order and len(within) > 1 and within[-1][0] < 8 and within[-2][0] > 64:
         within.append(within.pop(-2))  # for longer runs
     between, along = SliceAxis(*last_axis(kept)), SliceAxis(*last_axis(within))
     masked, framed = where_strides is not None, along.x == FRAME_STRIDE
     slices = Slices(walk(kept), walk(within), between, along, dtype.itemsize, masked, framed)
-    return Slicing(selection, slices, [(dim[0], dim[3]) for dim in kept], dtype, return_index, real)
+    results: list[Dim] = [(dim[0], dim[3]) for dim in kept]
+    raw = Slicing(selection, slices, results, dtype, return_index, real)
+    if selection.scaled is None:
+        return raw
+    floats, masked = real_dtype(dtype), masked or selection.nodata is not None
+    slices = slices._replace(itemsize=floats.itemsize, masked=masked)
+    return Slicing(
+        selection._replace(nodata=None), slices, results, floats, return_index, real, raw
+    )
 
 
 FEW_COLUMNS = 8

@@ -11,7 +11,7 @@ import numpy as np
 from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import word_format
 from fastgrad._cpu.fast import tuning
-from fastgrad._cpu.fast.arrays import Inputs
+from fastgrad._cpu.fast.arrays import Inputs, inputs_of
 from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.select import load
@@ -181,6 +181,6 @@ def _plan(layout: Layout, k: int, axis: int, largest: bool, threads: int) -> Any
 def topk(values: np.ndarray, index: np.ndarray, x: np.ndarray, axis: int, largest: bool) -> None:
     threads = threads_for(x.nbytes * tuning.SELECT_WORK)
     run = _plan(layout_of(x, None), index.shape[axis], axis, largest, threads)
-    run((x, None, None), x, (values, index))
+    run(inputs_of(x, None), x, (values, index))
     if not x.dtype.isnative:
         values.byteswap(inplace=True)

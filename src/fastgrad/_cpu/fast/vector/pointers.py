@@ -158,6 +158,18 @@ def from_bits(like: PointerType, bits: Any) -> Definition:
 
 
 @primitive(PointerType, types.Integer)
+def swap_bytes(pointer: PointerType, i: Any) -> Definition:
+    """Reverse the bytes of one element, in place."""
+
+    def emit(b: Builder, p: Value, i: Value) -> None:
+        word = ir.IntType(8 * pointer.itemsize)
+        if pointer.itemsize > 1:
+            b.store(b.bswap(read(b, p, word, i)), slot(b, p, word, i), align=1)
+
+    return types.none, emit
+
+
+@primitive(PointerType, types.Integer)
 def fetch_add(counter: PointerType, amount: Any) -> Definition:
     """Add to an int64 atomically, and return what it held. It can serve as a lock."""
     return types.int64, lambda b, p, n: b.atomic_rmw("add", slot(b, p, I64, I64(0)), n, "acq_rel")
