@@ -26,6 +26,11 @@ CALLS = {
     ),
     "filter": lambda m, x: m.median_filter(x, (2, 3), mode="constant", cval=0.5),
     "moving": lambda m, x: m.move_quantile(x, 0.3, 3, 2, where=KEPT, fill_value=1),
+    "by and labels": lambda m, x: m.move_quantile(
+        x, [0.3, 1], 2.5, by=np.arange(5), labels=abs(LABELS)
+    ),
+    "move_mad": lambda m, x: m.move_mad(x, 4, 1),
+    "gain": lambda m, x: m.trimmed_mean(x, (0, 1), 1, gain=x[0] + 1, offset=0.5),
     "nanmad": lambda m, x: m.nanmad(x, (0, 1), scale="normal"),
     "trimmed_mean": lambda m, x: m.trimmed_mean(x, 1, 1),
     "clipping": lambda m, x: sum(m.sigma_clipped_stats(x, sigma=1.7)),

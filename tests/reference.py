@@ -110,9 +110,9 @@ def weighted_ranks(weights, q):
     return rank, rank, 0.0
 
 
-def beside(weights, shape, axis):
+def beside(weights, shape, axis, may_be_whole=True):
     weights = np.asarray(weights)
-    if weights.shape != shape:
+    if weights.shape != shape or not may_be_whole:
         listed = range(len(shape)) if axis is None else np.ravel(axis)
         padded = weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim))
         weights = np.moveaxis(padded, range(weights.ndim), listed)
@@ -125,6 +125,21 @@ def as_numbers(x):
         if is_float(x.dtype):
             return x.astype("f8") + 0.0, x == x
     return x.astype({"b": "u1", "m": "i8", "M": "i8"}.get(x.dtype.kind, x.dtype)), x == x
+
+
+def scaled(x, axis, where, nodata, gain, offset):
+    """Return the `x`, `where` and `nodata` of a call that has the same results without those."""
+    x = native(x)
+    if gain is None and offset is None:
+        return x, where, nodata
+    real = np.dtype("f4" if x.itemsize <= 2 or x.dtype == "f4" else "f8")
+    keep = np.broadcast_to(True if where is None else where, x.shape)
+    for each in () if nodata is None else np.ravel(nodata).tolist():
+        keep = keep & (x != each)
+    terms = 1 if gain is None else gain, 0 if offset is None else offset
+    gain, offset = (beside(a, x.shape, axis, False) if np.ndim(a) else a for a in terms)
+    with np.errstate(all="ignore"):
+        return np.asarray(x.astype(real) * real.type(gain) + real.type(offset)), keep, None
 
 
 def quantiles(
@@ -140,8 +155,10 @@ def quantiles(
     dtype=None,
     weights=None,
     min_count=1,
+    gain=None,
+    offset=None,
 ):
-    x = native(x)
+    x, where, nodata = scaled(x, axis, where, nodata, gain, offset)
     floats, times, picks = is_float(x.dtype), x.dtype.kind in "mM", method in PICKS
     axes, (numbers, is_number) = reduced_axes(axis, x.ndim), as_numbers(x)
     keep = np.broadcast_to(True if where is None else where, x.shape)
@@ -285,16 +302,31 @@ def group_nanquantile_grad(out_grad, index, weight, x_shape, axis=None):
 class Slices:
     """The entries of each slice that are not skipped, with their positions."""
 
-    def __init__(self, x, axis, where=None, nodata=None, keepdims=False, min_count=1):
-        self.x = x = native(x)
+    def __init__(
+        self,
+        x,
+        axis,
+        where=None,
+        nodata=None,
+        keepdims=False,
+        min_count=1,
+        dtype=None,
+        gain=None,
+        offset=None,
+        weights=None,
+    ):
+        x, where, nodata = scaled(x, axis, where, nodata, gain, offset)
+        self.x, masses = x, beside(np.ones(x.shape) if weights is None else weights, x.shape, axis)
         self.axes, floats = reduced_axes(axis, x.ndim), is_float(x.dtype)
-        self.dtype = x.dtype if floats else np.dtype("f8")
+        self.dtype = np.dtype(dtype or (x.dtype if floats else "f8"))
+        self.weights = as_rows(masses, self.axes)
         self.real = np.dtype("f4" if floats and x.itemsize <= 4 else "f8")
         with np.errstate(invalid="ignore"):
             numbers = (
                 x.astype("f8") + 0.0 if floats else x.astype("u1" if x.dtype == bool else x.dtype)
             )
         keep = np.broadcast_to(True if where is None else where, x.shape) & (numbers == numbers)
+        keep = keep & (masses != 0)
         if nodata is not None:
             keep = keep & (numbers != (float(x.dtype.type(nodata)) if floats else nodata))
         rows = zip(as_rows(numbers, self.axes), as_rows(keep, self.axes), strict=True)
@@ -371,8 +403,9 @@ def sum_in_units(terms, length):
 
 
 def kept_by_trimming(values, trim):
-    drop = trim if isinstance(trim, int) else int(trim * len(values))
-    return sorted(range(len(values)), key=values.__getitem__)[drop : max(len(values) - drop, 0)]
+    ends = trim if isinstance(trim, tuple) else (trim, trim)
+    low, high = (end if isinstance(end, int) else int(end * len(values)) for end in ends)
+    return sorted(range(len(values)), key=values.__getitem__)[low : max(len(values) - high, 0)]
 
 
 def trimmed_mean(x, trim, axis=None, **options):
@@ -434,7 +467,7 @@ def sigma_clipped_stats(
 ):
     slices, found = Slices(x, axis, **options), []
     sigmas = [sigma if own is None else own for own in (sigma_lower, sigma_upper)]
-    for values, _ in slices.rows:
+    for (values, at), weights in zip(slices.rows, slices.weights, strict=True):
         left, lower, upper = within(values, -math.inf, math.inf), math.nan, math.nan
         for _ in range(maxiters or len(left)) if len(left) >= min_count else ():
             mean, median, spread = stats_of(left, slices.length)
@@ -446,7 +479,15 @@ def sigma_clipped_stats(
             if len(left := within(left, lower, upper)) in (0, before):
                 break
         kept = within(values, lower, upper)
-        found.append((*stats_of(kept, slices.length), len(kept), lower, upper))
+        mean, *others = stats_of(kept, slices.length)
+        if kept and "weights" in options:
+            each = [
+                (Fraction(v), Fraction(w))
+                for v, w in zip(values, weights[at], strict=True)
+                if within([v], lower, upper)
+            ]
+            mean = float(sum(v * w for v, w in each) / sum(w for _, w in each))
+        found.append((mean, *others, len(kept), lower, upper))
     columns = zip(np.reshape(found, (-1, 6)).T, [None] * 3 + ["i8", "f8", "f8"], strict=True)
     return tuple(slices.results(*column) for column in columns)[: 6 if return_bounds else 3]
 
@@ -466,7 +507,16 @@ def sigma_clipped_stats_grad(out_grads, x, lower, upper, axis=None, **options):
         return found
 
     grads = [np.zeros(slices.shape) if grad is None else grad for grad in out_grads]
-    return slices.grad(shares, lower, upper, *grads)
+    if "weights" not in options:
+        return slices.grad(shares, lower, upper, *grads)
+
+    def weighted(values, i, lower, upper, of_mean, *others):
+        is_kept = np.array([bool(within([value], lower, upper)) for value in values])
+        weights = slices.weights[int(i)][slices.rows[int(i)][1]] * is_kept
+        found = shares(values, lower, upper, 0.0, *others).astype(slices.real)
+        return np.where(is_kept, found + of_mean * (weights / weights.sum()), 0)
+
+    return slices.grad(weighted, np.arange(len(slices.rows)), lower, upper, *grads)
 
 
 def _places(x_shape, axis):
@@ -741,10 +791,13 @@ def quantile_filter(
     where=True,
     nodata=None,
     return_index=False,
+    places=None,
     **options,
 ):
-    x = native(x)
-    places = window_positions(x.shape, size, footprint, mode, origin, axes)
+    x, lead = native(x), np.shape(q)
+    places = (
+        window_positions(x.shape, size, footprint, mode, origin, axes) if places is None else places
+    )
     with np.errstate(invalid="ignore"):
         keep = np.broadcast_to(where, x.shape) & (x == x)
         keep = keep if nodata is None else keep & (x != np.array(nodata, x.dtype))
@@ -752,8 +805,11 @@ def quantile_filter(
     keep &= keep.sum(1, keepdims=True) >= min_count
     windows = np.append(x, np.array(cval, x.dtype))[places]
     values, index, weight, _ = quantiles(windows, q, 1, False, method, True, keep, **options)
-    index = np.where(index < 0, -1, np.take_along_axis(places, index, 1)).astype("i8")
-    result = values.reshape(x.shape), index.reshape(*x.shape, 2), weight.reshape(x.shape)
+    index = np.where(
+        index < 0, -1, np.take_along_axis(places[(None,) * len(lead)], index, -1)
+    ).astype("i8")
+    shape = *lead, *x.shape
+    result = values.reshape(shape), index.reshape(*shape, 2), weight.reshape(shape)
     return result if return_index else result[0]
 
 
@@ -761,23 +817,80 @@ def median_filter(x, *window, method="higher", **options):
     return quantile_filter(x, 0.5, *window, method=method, **options)
 
 
-def move_quantile(x, q, window, min_count=None, axis=-1, *, center=False, **options):
-    origin = 0 if center else window - 1 - window // 2
-    how = {"mode": "shrink", "origin": origin, "axes": axis, "min_count": min_count or window}
-    return quantile_filter(x, q, window, **how, **options)
+def series_windows(n, window, center, by, closed, labels):
+    """List the entries of each window along a line."""
+    labels, found = np.zeros(n, int) if labels is None else np.asarray(labels), []
+    if by is not None:
+        by = np.asarray(by)
+        if by.dtype.kind in "mM":
+            by, window = (
+                by.astype(f"{by.dtype.kind}8[ns]").view("i8"),
+                int(np.timedelta64(window, "ns").astype("i8")),
+            )
+        exact = float if by.dtype.kind == "f" else Fraction
+        by, reach = np.array(by.tolist(), object), exact(window) / (1 + center)
+    for i in range(n):
+        own = np.flatnonzero((labels == labels[i]) & (labels >= 0))
+        if by is None:
+            first = int(np.searchsorted(own, i)) - (window // 2 if center else window - 1)
+            found.append(own[max(first, 0) : first + window])
+            continue
+        low, high = by[i] - reach, by[i] + reach if center else by[i]
+        after = by[own] >= low if closed in ("left", "both") else by[own] > low
+        before = by[own] <= high if closed in ("right", "both") else by[own] < high
+        found.append(own[after & before & (center | (own <= i))])
+    return found
+
+
+def moving(shape, window, min_count, axis, options):
+    """Take out the options. Return the `places` of each window's cells, and the `min_count`."""
+    defaults = {"center": False, "by": None, "closed": "right", "labels": None}
+    series = {name: options.pop(name, default) for name, default in defaults.items()}
+    windows = series_windows(shape[axis], window, **series)
+    cells = np.full((len(windows), max([1, *map(len, windows)])), -1)
+    for row, own in zip(cells, windows, strict=True):
+        row[: len(own)] = own
+    lines = np.moveaxis(np.arange(math.prod(shape)).reshape(shape), axis, -1)
+    places = np.moveaxis(np.where(cells < 0, -1, lines[..., cells]), -2, axis % len(shape))
+    return places.reshape(-1, cells.shape[1]), min_count or (window if series["by"] is None else 1)
+
+
+def move_quantile(x, q, window, min_count=None, axis=-1, **options):
+    places, least = moving(np.shape(x), window, min_count, axis, options)
+    return quantile_filter(x, q, mode="shrink", places=places, min_count=least, **options)
+
+
+def _as_slices(x, window, min_count=None, axis=-1, *, where=True, **options):
+    places, least = moving(x.shape, window, min_count, axis, options)
+    kept = np.append(np.broadcast_to(where, x.shape), False)[places]
+    windows = np.append(native(x), np.zeros(1, native(x).dtype))[places]
+    return places, windows, {**options, "where": kept, "min_count": least}
+
+
+def move_mad(x, *window, **options):
+    _, windows, options = _as_slices(x, *window, **options)
+    return nanmad(windows, 1, **options).reshape(x.shape)
+
+
+def move_mad_grad(out_grad, x, *window, **options):
+    places, windows, options = _as_slices(x, *window, **options)
+    sums = np.zeros(x.size + 1)
+    np.add.at(sums, places, nanmad_grad(out_grad, windows, 1, **options).astype("f8"))
+    return rounded(sums[:-1], native(out_grad).dtype).reshape(x.shape)
 
 
 def move_median(x, *window, **options):
     return move_quantile(x, 0.5, *window, method="midpoint", **options)
 
 
-def quantile_filter_grad(out_grad, index, weight):
+def quantile_filter_grad(out_grad, index, weight, *, x_shape=None):
     grads = native(out_grad)
-    sums = np.zeros(grads.size, "f4" if is_half(grads.dtype) else grads.dtype)
+    shape = grads.shape if x_shape is None else x_shape
+    sums = np.zeros(math.prod(shape), "f4" if is_half(grads.dtype) else grads.dtype)
     for grad, pair, share in zip(
         grads.ravel(), np.reshape(index, (-1, 2)), np.ravel(weight), strict=True
     ):
         for at, part in zip(pair, (1 - share, share), strict=True):
             if at >= 0 and part != 0:
                 sums[at] = float(sums[at]) + float(grad) * float(part)
-    return rounded(sums.astype("f8"), grads.dtype).reshape(grads.shape)
+    return rounded(sums.astype("f8"), grads.dtype).reshape(shape)

@@ -61,6 +61,18 @@ def median_samples(make):
     yield call(make.ordered(3, 200), 1, where=np.arange(200) < [[127], [128], [190]], min_count=128)
     for shape, axis in REDUCED:
         yield call(make.ordered(*shape, nans=0.1), axis, min_count=3, return_count=True)
+    for x, axis, options in scalings(make):
+        yield call(x, axis, **options, return_index=True)
+
+
+def scalings(make):
+    if make.ordered(1).dtype.kind in "mM":
+        return
+    terms, x = Maker("f8").inexact, make.ordered(5, 4, 9, nans=0.1)
+    yield x, 0, {"gain": terms(5), "offset": terms(5).astype("f4"), "nodata": 0}
+    yield x, -1, {"gain": -1.5, "offset": np.arange(9), "where": make.mask(4, 9), "nodata": 1}
+    yield x, (2, 0), {"gain": terms(9, 5), "dtype": "f8"}
+    yield x[:0], 0, {"offset": terms(0)}
 
 
 def weighted_samples(make):
@@ -167,8 +179,8 @@ def noisy(make, *shape):
     return np.array(x.clip(0, 127) if make.dtype.kind in "biu" else x).astype(make.dtype)
 
 
-def robust_samples(first, second, third):
-    """With three sets of options."""
+def robust_samples(first, second, third, *more):
+    """With three sets of options, and more for slices of 9."""
 
     def samples(make):
         x = make.ordered(4, 9)
@@ -181,22 +193,37 @@ def robust_samples(first, second, third):
         yield call(make.ordered(4, 3, 2, nans=0.2), axis=1, min_count=3, **third)
         for shape, axis in REDUCED:
             yield call(make.ordered(*shape), axis=axis, keepdims=len(shape) == 2, **first)
+        for x, axis, options in scalings(make):
+            yield call(x, axis=axis, **options, **second)
+        for options in more:
+            yield call(noisy(make, 9, 4), axis=0, where=make.mask(9, 4), **options)
 
     return samples
 
 
 mad_samples = robust_samples({}, {"scale": "normal"}, {"scale": 4})
-trimmed_samples = robust_samples({"trim": 0.3}, {"trim": 2}, {"trim": 0.0})
+trimmed_samples = robust_samples(
+    {"trim": 0.3},
+    {"trim": 2},
+    {"trim": 0.0},
+    *[{"trim": pair} for pair in [(0, 0.7), (2, 0), (0.2, 3), (8, 1)]],
+)
 clipped_samples = robust_samples(
     {"sigma": 1.5, "return_bounds": True},
     {"sigma_lower": 0.5, "sigma_upper": np.inf, "maxiters": 2},
     {"sigma": 1, "maxiters": None, "cenfunc": "mean", "stdfunc": "mad_std", "return_bounds": True},
+    {"sigma": 1.5, "weights": np.arange(9) % 4 / 4, "return_bounds": True},
+    {"weights": np.arange(36).reshape(9, 4) % 5, "min_count": 5},
 )
+
+
+def unscaled(samples):
+    return [each for each in samples if not {"gain", "offset"} & set(each[1])]
 
 
 def grad_samples(name, forward_samples):
     def samples(make):
-        for (x,), options in forward_samples(make):
+        for (x,), options in unscaled(forward_samples(make)):
             out_grad = make.whole(*getattr(reference, name)(x, **options).shape)
             options.pop("keepdims", None)
             yield call(out_grad, x, **options)
@@ -205,10 +232,14 @@ def grad_samples(name, forward_samples):
 
 
 def clipped_grad_samples(make):
-    for i, ((x,), options) in enumerate(clipped_samples(make)):
+    for i, ((x,), options) in enumerate(unscaled(clipped_samples(make))):
         *_, lower, upper = reference.sigma_clipped_stats(x, **{**options, "return_bounds": True})
         grads = [None if nth == i % 4 else make.whole(*lower.shape) for nth in (1, 2, 3)]
-        shared = {name: options[name] for name in ("axis", "where", "nodata") if name in options}
+        shared = {
+            name: options[name]
+            for name in ("axis", "where", "nodata", "weights")
+            if name in options
+        }
         yield call(grads, x, lower, upper, **shared)
 
 
@@ -235,17 +266,53 @@ def quantile_filter_samples(make):
     yield call(x, 0.8, 3, where=where, min_count=5, fill_value=1, return_index=True)
     yield call(x, 0.5, 2, axes=0, method="nearest", dtype="f8")
     yield call(x, 1, 2, min_count=5)
+    yield call(x, [0.7, 0, 0.2], 3, where=where, return_index=True)
+    yield call(x, [], 2)
+
+
+def series_samples(make):
+    """An `x`, a window, and options."""
+    x, steps = make.ordered(2, 14, nans=0.1), make.rng.integers(0, 4, 14).cumsum()
+    labels, kept = make.rng.integers(-1, 3, 14), make.mask(14)
+    yield x, 5, {"by": steps, "where": kept, "nodata": 0}
+    yield x.T, 3, {"labels": labels, "axis": 0, "min_count": 2, "center": True}
+    for i, closed in enumerate(["right", "left", "both", "neither"] * 2):
+        how = {"closed": closed, "center": i > 3}
+        yield x[0], (4, 2.5, 3)[i % 3], {"by": steps.astype("u8" if i % 2 else "i1"), **how}
+        yield x[1], 2, {"by": steps.astype("f4") / 2, "labels": labels * 2**60, **how}
+    yield x, np.timedelta64(3500, "ms"), {"by": steps.astype("M8[s]"), "min_count": 3}
+    yield x, 2**64 - 1, {"by": np.r_[-(2**63), steps[2:], 2**63 - 2], "center": True}
+    yield x, 99, {"labels": np.full(14, -1), "min_count": 1}
+    yield x[:, :0], 2, {"by": steps[:0], "labels": labels[:0]}
+    yield x[:0], 2, {"labels": labels}
+
+
+def move_mad_samples(make):
+    yield call(make.ordered(30, nans=0.1), 6, 1)
+    yield call(make.ordered(7, 3), 3, axis=0, center=True, scale=4, where=make.mask(3))
+    for x, window, options in series_samples(make):
+        yield call(x, window, **options)
+    yield call(make.ordered(2, 40), 35, 2, scale=0.5)
+
+
+def move_mad_grad_samples(make):
+    for (x, *window), options in move_mad_samples(make):
+        yield call(make.whole(*x.shape), x, *window, **options)
 
 
 def move_median_samples(make):
     yield call(make.ordered(20), 4, 2, return_index=True)
     yield call(make.ordered(5, 3), 3, axis=0, center=True)
+    for x, window, options in series_samples(make):
+        yield call(x, window, **options, return_index=True)
     yield call(make.ordered(4), 9, 1)
 
 
 def move_quantile_samples(make):
     yield call(make.ordered(2, 9), 0.7, 4, 1, center=True, return_index=True)
     yield call(make.ordered(9), 0, 3, fill_value=0)
+    x, how = make.ordered(9, 2), {"method": "lower", "fill_value": 1, "return_index": True}
+    yield call(x, [0.9, 0.2], 3, axis=0, labels=np.arange(9) % 2, **how)
 
 
 def filter_grad_samples(make):
@@ -253,6 +320,8 @@ def filter_grad_samples(make):
         x = Maker("f4").ordered(*shape, nans=0.5)
         _, index, weight = reference.quantile_filter(x, 0.4, 2, mode="constant", return_index=True)
         yield call(make.inexact(*shape), index, weight)
+        _, index, weight = reference.quantile_filter(x, [0.4, 1], 2, return_index=True)
+        yield call(make.inexact(2, *shape), index, weight, x_shape=shape)
 
 
 GRIDS = [(3, 4), (2, 3, 5), (4,), (1, 3), (2, 0), (1, 1), (40, 2, 3), (2, 35), ()]
@@ -665,7 +734,7 @@ WINDOW_ROWS = [
         RANKED,
         quantile_filter_samples,
         [
-            (TypeError, "one number", call(ones(3), [0.5], 3)),
+            (ValueError, "q", call(ones(3), [0.5, 2], 3)),
             (ValueError, "min_count is 0", call(ones(3), 0.5, 3, min_count=0)),
         ],
         computed=True,
@@ -678,7 +747,31 @@ WINDOW_ROWS = [
             (ValueError, "window is 0", call(ones(3), 0)),
             (ValueError, "min_count is 3", call(ones(3), 2, 3)),
             (AxisError, "axis 1", call(ones(3), 2, axis=1)),
+            (ValueError, "by falls at position 2", call(ones(3), 2, by=ints(0, 2, 1))),
+            (ValueError, "by holds a NaN", call(ones(2), 2, by=np.array([0, np.nan]))),
+            (ValueError, "by has shape", call(ones(3), 2, by=ints(0, 2))),
+            (ValueError, "labels has shape", call(ones(3), 2, labels=ints(0, 2))),
+            (TypeError, "labels has dtype", call(ones(3), 2, labels=ones(3))),
+            (ValueError, "closed is 'left'", call(ones(3), 2, closed="left")),
+            (ValueError, "positive length", call(ones(3), 0.0, by=ones(3))),
+            (TypeError, "expected a number", call(ones(3), "2s", by=ones(3))),
+            (TypeError, "expected a number", call(ones(3), np.timedelta64(1, "s"), by=ones(3))),
+            (TypeError, "by is not given", call(ones(3), np.timedelta64(1, "s"))),
         ],
+        computed=True,
+    ),
+    Row(
+        "move_mad",
+        ORDERED,
+        move_mad_samples,
+        [(ValueError, "scale is 0", call(ones(3), 2, scale=0))],
+        computed=True,
+    ),
+    Row(
+        "move_mad_grad",
+        FLOATS,
+        move_mad_grad_samples,
+        [(ValueError, "out_grad has shape", call(ones(2), ones(3), 2))],
         computed=True,
     ),
     Row("move_quantile", RANKED, move_quantile_samples, [], computed=True),
@@ -698,6 +791,8 @@ WINDOW_ROWS = [
 
 def robust_errors(*trim):
     return [
+        (ValueError, "gain has shape", call(ones(2, 3), *trim, 0, gain=ones(3))),
+        (TypeError, "offset has dtype", call(ones(2), *trim, offset=ones(2, dtype="c8"))),
         (TypeError, "x has dtype complex64", call(ones(3, dtype="c8"), *trim)),
         (TypeError, "timedelta64", call(ones(3, dtype="m8[s]"), *trim)),
         (AxisError, "axis 2", call(ones(2, 2), *trim, 2)),
@@ -726,7 +821,8 @@ ROBUST_ROWS = [
         [
             *robust_errors(0.1),
             *[(ValueError, "trim is", call(ones(2), t)) for t in (0.5, 1.0, -0.1, -1, np.nan)],
-            *[(TypeError, "trim is", call(ones(2), t)) for t in (True, None, [0.1, 0.2])],
+            *[(TypeError, "trim is", call(ones(2), t)) for t in (True, None, [0.1, 0.2, 0.3])],
+            (ValueError, "trim is", call(ones(2), (0.4, 0.6))),
         ],
         computed=True,
     ),
@@ -737,6 +833,7 @@ ROBUST_ROWS = [
         [
             *robust_errors(),
             (ValueError, "sigma is -1", call(ones(2), sigma=-1)),
+            (ValueError, "weights has a negative", call(ones(2), weights=-ones(2))),
             (ValueError, "sigma_upper is nan", call(ones(2), sigma_upper=np.nan)),
             (ValueError, "maxiters is 0", call(ones(2), maxiters=0)),
             (TypeError, "maxiters is 1.5", call(ones(2), maxiters=1.5)),

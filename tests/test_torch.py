@@ -271,7 +271,14 @@ def test_operators_that_wait_stay_out_of_cuda_graphs():
     fastgrad.median(torch.ones(1))
     tags = {name: getattr(torch.ops.fastgrad, name).default.tags for name in PRIMITIVES}
     safe = {name for name in tags if torch.Tag.cudagraph_unsafe not in tags[name]}
-    assert safe == {"set_value", "set_value_grad", "meshgrid", "meshgrid_grad", "select_top"}
+    assert safe == {
+        "set_value",
+        "set_value_grad",
+        "meshgrid",
+        "meshgrid_grad",
+        "select_top",
+        "scale_entries",
+    }
 
 
 def test_a_compiled_filter_sees_its_footprint_change():

@@ -53,6 +53,15 @@ CALLS = {
         x + HOLES, None, [[1, 1, 0], [1, 1, 1]], mode="constant", cval=0.5
     ),
     "move_quantile": lambda x: fastgrad.move_quantile(x, 0.3, 3, 2, where=HOLES == 0, fill_value=1),
+    "several q": lambda x: fastgrad.quantile_filter(x, [0.3, 1], 2),
+    "by and labels": lambda x: fastgrad.move_quantile(
+        x, 0.3, 3.5, by=LABELS.abs().cumsum(0), labels=LABELS, fill_value=1
+    ),
+    "move_mad": lambda x: fastgrad.move_mad(x + HOLES, 4, 1, scale=2),
+    "move_mad_grad": lambda x: fastgrad.move_mad_grad(x, x.detach(), 3, 1, labels=LABELS.abs()),
+    "gain": lambda x: fastgrad.nanmedian(x + HOLES, 1, gain=x[0] + 1, offset=x[1], nodata=9),
+    "one-sided trim": lambda x: fastgrad.trimmed_mean(x, (0, 0.5), 0, offset=x[:, 0] * 0.3),
+    "weighted clipping": lambda x: sum(fastgrad.sigma_clipped_stats(x, 1, weights=WEIGHTS)),
     "weights": lambda x: fastgrad.nanquantile(
         x + HOLES, [0.3, 1], 1, weights=WEIGHTS, method="inverted_cdf"
     ),

@@ -2,8 +2,6 @@
 
 from fastgrad._api.filters import (
     median_filter,
-    move_median,
-    move_quantile,
     quantile_filter,
     quantile_filter_grad,
 )
@@ -18,6 +16,7 @@ from fastgrad._api.medians import (
     quantile,
 )
 from fastgrad._api.meshgrid import meshgrid, meshgrid_grad
+from fastgrad._api.moving import move_mad, move_mad_grad, move_median, move_quantile
 from fastgrad._api.robust import (
     nanmad,
     nanmad_grad,
@@ -44,6 +43,8 @@ __all__ = [
     "median_filter",
     "meshgrid",
     "meshgrid_grad",
+    "move_mad",
+    "move_mad_grad",
     "move_median",
     "move_quantile",
     "nanmad",

@@ -57,6 +57,9 @@ class PresentModel(LaterModel):
             *super().forward(x, index),
             *fastgrad.segment_reduce_grad(pooled, x, labels, **edges),
             fastgrad.topk(x, 2).values,
+            fastgrad.trimmed_mean(x, (0, 1), 0, gain=x[:, 0]),
+            fastgrad.move_median(x, 2.5, axis=0, by=labels.cumsum(0)),
+            fastgrad.move_mad_grad(x, x, 2, 1, 0, labels=labels),
         )
 
 

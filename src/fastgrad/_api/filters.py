@@ -1,4 +1,4 @@
-"""`median_filter`, `quantile_filter`, `move_median`, `move_quantile`, and their gradient."""
+"""`median_filter`, `quantile_filter`, and their gradient."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from fastgrad._api.hints import One, Several
 from fastgrad._api.medians import check_weight
 from fastgrad._api.statistic import done_by, run
 from fastgrad._core.records import Source, Windows
-from fastgrad._inputs.arguments import as_flag, as_int, check_option
+from fastgrad._inputs.arguments import as_shape, check_option
 from fastgrad._inputs.footprints import as_window
 from fastgrad._inputs.options import as_number, as_request
 from fastgrad._math.order import WINDOW_METHODS
@@ -23,15 +23,13 @@ def _rank(array: Any) -> int:
     return len(array.shape if hasattr(array, "shape") else array.__cuda_array_interface__["shape"])
 
 
-def _filter(
+def filter_by(
     x: Any, mode: Any, cval: Any, method: Any, where: Any, nodata: Any, **options: Any
 ) -> Any:
     check_option(method, "method", WINDOW_METHODS)
     check_option(mode, "mode", MODES)
     window = [options.pop(name) for name in ("size", "footprint", "origin", "axes")]
     request = as_request(method=WINDOW_METHODS[method], **options)
-    if isinstance(request.q, tuple):
-        raise TypeError(f"q is {options['q']!r}; expected one number")
     if cval is None:
         raise TypeError("cval is None; expected one real number")
 
@@ -41,20 +39,8 @@ def _filter(
     return run(select_windows, Source(x, where, nodata), request, from_x=windows_of)
 
 
-def _move(window: Any, min_count: Any, axis: Any, center: Any, **options: Any) -> Any:
-    window = as_int(window, "window")
-    least = window if min_count is None else as_int(min_count, "min_count")
-    if window < 1:
-        raise ValueError(f"window is {window}; expected at least 1")
-    if not 1 <= least <= window:
-        raise ValueError(f"min_count is {least}; expected 1 to {window}, the window")
-    origin = 0 if as_flag(center, "center") else (window - 1) // 2
-    line = {"size": window, "footprint": None, "origin": origin, "axes": as_int(axis, "axis")}
-    return _filter(mode="shrink", cval=0, min_count=least, **line, **options)
-
-
 @public("x", "where", statistic=QUANTILE)
-@done_by(_filter)
+@done_by(filter_by)
 def median_filter(
     x: Any,
     size: Ints | None = None,
@@ -117,10 +103,10 @@ def median_filter(
 
 
 @public("x", "where", statistic=QUANTILE)
-@done_by(_filter)
+@done_by(filter_by)
 def quantile_filter(
     x: Any,
-    q: float,
+    q: float | Sequence[float],
     size: Ints | None = None,
     footprint: Any = None,
     *,
@@ -138,7 +124,7 @@ def quantile_filter(
 ) -> One | Several:
     """Replace each element by a quantile of the window around it, skipping NaNs.
 
-    `q` is one number in [0, 1]. The other parameters, and the results, are those of
+    `q` is in [0, 1], and the axis of several comes first in the results. All else is as for
     `median_filter`, but the default `method` is "linear".
 
     Examples
@@ -148,81 +134,10 @@ def quantile_filter(
     """
 
 
-@public("x", "where", statistic=QUANTILE)
-@done_by(_move, method="midpoint")
-def move_median(
-    x: Any,
-    window: int,
-    min_count: int | None = None,
-    axis: int = -1,
-    *,
-    center: bool = False,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-    fill_value: float | None = None,
-    dtype: Any = None,
-    return_index: bool = False,
-) -> One | Several:
-    """Take the exact median of a window that moves along one axis, as bottleneck does.
-
-    Parameters
-    ----------
-    x, where, nodata, fill_value, dtype
-        As for `nanmedian`.
-    window : int
-        Its length. It ends at each element, and shrinks at the edges.
-    min_count : int, optional
-        A window with fewer values counts as having none. It defaults to `window`.
-    axis : int
-        The axis that the window moves along.
-    center : bool
-        Start the window of element ``i`` at ``i - window // 2`` instead, as pandas does.
-    return_index : bool
-        As for `median_filter`.
-
-    Returns
-    -------
-    median, index, weight
-        As for `median_filter`. The middle pair is averaged, so integers give float64.
-
-    Examples
-    --------
-    >>> fastgrad.move_median([1.0, 9.0, 2.0, np.nan, 3.0], 3, min_count=2)
-    array([nan, 5. , 2. , 5.5, 2.5])
-    """
-
-
-@public("x", "where", statistic=QUANTILE)
-@done_by(_move)
-def move_quantile(
-    x: Any,
-    q: float,
-    window: int,
-    min_count: int | None = None,
-    axis: int = -1,
-    *,
-    method: str = "linear",
-    center: bool = False,
-    where: Any = None,
-    nodata: float | Sequence[float] | None = None,
-    fill_value: float | None = None,
-    dtype: Any = None,
-    return_index: bool = False,
-) -> One | Several:
-    """Take a quantile of a window that moves along one axis.
-
-    `q` and `method` are as for `quantile_filter`. The other parameters, and the results, are those
-    of `move_median`.
-
-    Examples
-    --------
-    >>> fastgrad.move_quantile([0.0, 4.0, 8.0, 20.0], 1, 2)
-    array([nan,  4.,  8., 20.])
-    """
-
-
 @public("out_grad", "index", "weight")
-def quantile_filter_grad(out_grad: Any, index: Any, weight: Any) -> One:
+def quantile_filter_grad(
+    out_grad: Any, index: Any, weight: Any, *, x_shape: Sequence[int] | None = None
+) -> One:
     """Share the gradient of each window's result between its two positions.
 
     Parameters
@@ -231,6 +146,8 @@ def quantile_filter_grad(out_grad: Any, index: Any, weight: Any) -> One:
         The gradient of the result of a filter or of a moving statistic.
     index, weight : array_like
         From ``return_index=True``. Each negative position is skipped.
+    x_shape : sequence of int, optional
+        The shape of `x`. It is needed where `q` had an axis.
 
     Returns
     -------
@@ -244,4 +161,5 @@ def quantile_filter_grad(out_grad: Any, index: Any, weight: Any) -> One:
     array([1., 0., 1., 2.])
     """
     check_weight(weight, "median_filter")
-    return select_windows_grad(out_grad, index, weight)
+    shape = None if x_shape is None else as_shape(x_shape, "x_shape")
+    return select_windows_grad(out_grad, index, weight, shape, False)

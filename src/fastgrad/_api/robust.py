@@ -37,7 +37,7 @@ def as_scale(scale: Any) -> float:
     return float(number)
 
 
-def _as_trims(trim: Any) -> dict[str, float]:
+def as_trims(trim: Any) -> dict[str, float]:
     is_pair = isinstance(trim, (tuple, list)) or getattr(trim, "shape", None) == (2,)
     if is_pair and len(trim) > 2:
         raise TypeError(f"trim is {trim!r}; expected one number, or a pair")
@@ -66,12 +66,13 @@ def _as_maxiters(maxiters: Any) -> int:
 
 _RECIPE_CHECKS: dict[str, Any] = {
     "scale": lambda scale: {"scale": as_scale(scale)},
-    "trim": _as_trims,
+    "trim": as_trims,
 }
 
 
 def _as_records(**arguments: Any) -> tuple[Source, Request, Recipe]:
-    source, fields = take_source(arguments), {}
+    source = take_source(arguments)
+    fields: dict[str, Any] = {}
     for name, check in _RECIPE_CHECKS.items():
         fields.update(check(arguments.pop(name)) if name in arguments else {})
     return source, as_request(**arguments), Recipe(**fields)

@@ -10,7 +10,7 @@ import numpy as np
 from fastgrad._core.records import PLAIN, SPREAD, Request, Result, Source
 from fastgrad._inputs.sources import unpack_source
 from fastgrad._inputs.units import Unit
-from fastgrad._ops.primitive import OfStatistic
+from fastgrad._ops.primitive import OfStatistic, library_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _DEFAULTS = Request._field_defaults
@@ -60,7 +60,11 @@ def run(
     if type(source.x) is not np.ndarray or source.where is not None or source.nodata is not None:
         source, unit = unpack_source(source, request, "axis" in primitive.parameters)
     more = more if from_x is None else (from_x(source.x),)
-    found, results = primitive(source, request, *more), primitive.statistic.results
+    results = primitive.statistic.results
+    if type(request.q) is tuple and primitive.parameters["q"] is float:
+        found = _for_each_q(primitive, source, request, *more)
+    else:
+        found = primitive(source, request, *more)
     if len(results) == 1:
         return _in_unit(found, results[0], unit)
     wanted = []
@@ -68,6 +72,16 @@ def run(
         if found[nth] is not None and result.is_wanted(request):
             wanted.append(_in_unit(found[nth], result, unit))
     return tuple(wanted) if len(wanted) > 1 else wanted[0]
+
+
+def _for_each_q(primitive: OfStatistic, source: Source, request: Any, *more: Any) -> list[Any]:
+    """Stack the results of a primitive that takes one `q` at a time."""
+    each = [primitive(source, request._replace(q=q), *more) for q in request.q or (0.5,)]
+    stack = library_for([each[0][0]]).stack
+    found = [
+        None if arrays[0] is None else stack(list(arrays)) for arrays in zip(*each, strict=True)
+    ]
+    return found if request.q else [array if array is None else array[:0] for array in found]
 
 
 def _in_unit(array: Any, result: Result, unit: Unit | None) -> Any:

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastgrad._api import filters, gathers, groups, medians, meshgrid, robust, scatters, set_value
+from fastgrad._api import (
+    filters,
+    gathers,
+    groups,
+    medians,
+    meshgrid,
+    moving,
+    robust,
+    scatters,
+    set_value,
+)
 from fastgrad._api.segments import segment_reduce, segment_reduce_grad
 from fastgrad._api.topk import topk
 from fastgrad._core.dtypes import FLOATS, MOVABLE, ORDERED, RANKED, SUMMABLE, kind, native
@@ -97,10 +107,14 @@ def _windows(x: np.ndarray) -> None:
         filters.median_filter(x, size)
     filters.median_filter(x, footprint=np.hypot(*np.indices((15, 15)) - 7) <= 7)
     for window in (2, 5, 301):
-        filters.move_median(x, window)
-        filters.move_quantile(x, 0.1, window, axis=0)
-    filters.move_median(x, 5, return_index=True)
-    filters.move_median(x, 301, return_index=True)
+        moving.move_median(x, window)
+        moving.move_quantile(x, 0.1, window, axis=0)
+    moving.move_median(x, 5, return_index=True)
+    moving.move_median(x, 301, return_index=True)
+    places = np.arange(x.shape[-1])
+    moving.move_median(x, 9, by=places, labels=places % 3)
+    for window in (5, 301) if _is_in(ORDERED, x) else ():
+        moving.move_mad(x, window)
     found = filters.median_filter(x, 3, return_index=True)
     if _is_in(FLOATS, x):
         filters.quantile_filter_grad(found[0], found[1], found[2])

@@ -79,6 +79,14 @@ class Groups(NamedTuple):
         )
 
 
+class Spans(NamedTuple):
+    """The window of entry `i` of a line, from `starts[i]` to `stops[i]`. Neither ever falls."""
+
+    starts: np.ndarray  # on the host, for every back end
+    stops: np.ndarray
+    longest: int
+
+
 class Edges(NamedTuple):
     """Term `e` takes row `source[e]`, times `weights[e]`, to its group. All are contiguous."""
 
@@ -149,7 +157,10 @@ class Backend(Protocol):
         """Return a 0-d array, only to be read."""
 
     def to_host(self, array: Array) -> np.ndarray:
-        """Copy an array to NumPy, only to word an error message."""
+        """Return it as NumPy's, only to be read."""
+
+    def from_host(self, array: np.ndarray) -> Array:
+        """Return a contiguous array as the back end's, only to be read."""
 
     def address(self, array: Array) -> int: ...
 
@@ -251,6 +262,14 @@ class Backend(Protocol):
         self, out: Selected, x: Array, where: Array | None, windows: Windows, selection: Selection
     ) -> bool:
         """Select one q from the window of each element. Positions are flat in `x`."""
+
+    def slide(
+        self, out: Selected, x: Array, where: Array, spans: Spans, selection: Selection, scale: Any
+    ) -> bool | None:
+        """Select one q from each span of each row, or with a `scale` take its MAD.
+
+        All arrays are contiguous. Returns None, having done nothing, if it has no kernel for this.
+        """
 
     def select_windows_grad(
         self, x_grad: Array, out_grad: Array, index: Array, weight: Array

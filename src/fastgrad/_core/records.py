@@ -65,6 +65,7 @@ FloatName: TypeAlias = Annotated[str | None, "dtype"]
 Length: TypeAlias = Annotated[int, "length"]  # of an axis, which a compiler may leave symbolic
 Nodata: TypeAlias = Annotated[Any, "nodata"]  # None, a Python number, or a tuple of several
 Quantiles: TypeAlias = Annotated[float | tuple[float, ...], "q"]  # a tuple adds an axis
+ShapeOrNone: TypeAlias = Annotated[Any, "optional shape"]
 Scalar: TypeAlias = Annotated[Any, "scalar"]  # a Python number, a time, or None
 
 
@@ -127,6 +128,16 @@ class Windows(NamedTuple):
         if not self.footprint:
             return np.ones(self.size, bool)
         return (np.frombuffer(self.footprint.encode(), np.uint8) == ord("1")).reshape(self.size)
+
+
+class Series(NamedTuple):
+    """Windows along one axis, by count or by a source's `by`, within each of its `labels`."""
+
+    along: int
+    window: Scalar  # in the terms of `by`, if there is one
+    center: bool
+    closed: str
+    timed: bool  # `by` holds the ticks of times, so its least integer is NaT
 
 
 # What a result means, which decides the unit and the attributes that it gets.

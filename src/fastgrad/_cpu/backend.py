@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numpy import ndarray
+from numpy import asanyarray, ndarray
 
-from fastgrad._core.backend import Edges, Groups, Lookup, Selected, Selection, Ties, Updates
+from fastgrad._core.backend import Edges, Groups, Lookup, Selected, Selection, Spans, Ties, Updates
 from fastgrad._core.dtypes import kind
 from fastgrad._core.records import Windows
 from fastgrad._cpu import (
@@ -25,6 +25,7 @@ from fastgrad._cpu import (
     quantile_filter,
     robust,
     segment_reduce,
+    series,
     weighted_quantile,
 )
 from fastgrad._cpu import meshgrid as grids
@@ -149,6 +150,10 @@ def _windowed(out: object, x: ndarray, where: object, each: Windows, selection: 
     return x.size * math.prod(each.size)
 
 
+def _spanned(out: object, x: ndarray, where: object, spans: Spans, *_: object) -> int:
+    return x.size * spans.longest if spans.longest < 2**27 else _PLAIN_ONLY  # for the engine's sort
+
+
 def _reduced(out: ndarray, x: object, edges: Edges, *_: object) -> int:
     return out.size + edges.groups.labels.size * math.prod(out.shape[1:])
 
@@ -192,6 +197,9 @@ select_weighted = plain_or_fast("select_weighted", weighted_quantile.select_weig
 select_grad = plain_or_fast("select_grad", nanmedian.select_grad, _written)
 select_windows = plain_or_fast("select_windows", quantile_filter.select_windows, _windowed)
 select_windows_grad = quantile_filter.select_windows_grad
+slide = plain_or_fast("slide", lambda *arguments: None, _spanned)
+from_host, bound_spans = asanyarray, series.bound_spans
+sort_labels = plain_or_fast("sort_labels", series.sort_labels, len)
 summarise = plain_or_fast("summarise", robust.run_summarise, _read)
 reals = robust.reals
 map_entries = functools.partial(robust.run_map, robust.map_entries)

@@ -94,10 +94,10 @@ def quantile_filter_grad(
 
     Windows are local. So a thread reads only those blocks of terms whose `reach` meets its part.
     """
-    n, blocks, bad = len(x_grad), len(reach), 0
+    n, terms, blocks, bad = len(x_grad), len(out_grad), len(reach), 0
     for block in prange(blocks):
         least, most = n, -1
-        for i in range(n * block // blocks, n * (block + 1) // blocks if blocks > 1 else 0):
+        for i in range(terms * block // blocks, terms * (block + 1) // blocks if blocks > 1 else 0):
             lower, upper = index[i, 0], index[i, 1]
             least = min(least, n if lower < 0 else lower, n if upper < 0 else upper)
             most = max(most, lower, upper)
@@ -109,7 +109,7 @@ def quantile_filter_grad(
         for block in range(blocks):
             if reach[block, 1] < start or stop <= reach[block, 0]:
                 continue
-            for i in range(n * block // blocks, n * (block + 1) // blocks):
+            for i in range(terms * block // blocks, terms * (block + 1) // blocks):
                 lower, upper = index[i, 0], index[i, 1]
                 bad += (lower >= n) | (upper >= n)
                 if start <= lower < stop and weight[i] != 1:
@@ -150,7 +150,7 @@ def select_windows_grad(
     x_grad: np.ndarray, out_grad: np.ndarray, index: np.ndarray, weight: np.ndarray
 ) -> bool:
     terms = numbers(out_grad).reshape(-1), as_int64(index).reshape(-1, 2), weight.reshape(-1)
-    work = x_grad.size * 32
+    work = out_grad.size * 32
     parts = threads_for_loop(work)
     reach = np.empty((1 if parts <= 2 else _BLOCKS_A_PART * parts, 2), INT64)  # two read it all
     return not run(quantile_filter_grad, work, x_grad.reshape(-1), *terms, reach, parts)

@@ -249,8 +249,12 @@ class Backend(Queue):
         self.run(quantile_filter, n, out.values, x, cval, axes, *scratch, *found, *request)
         return False
 
+    def slide(self, *arguments: Any, **named: Any) -> None:
+        """The windows are gathered, and go to the kernels for slices."""
+
     def select_windows_grad(self, x_grad: View, out_grad: View, index: View, weight: View) -> bool:
-        if not (_are_plain(x_grad, out_grad, weight) and _are_plain(index, dtypes=(INT64,))):
+        is_plain = _are_plain(x_grad, out_grad, weight) and _are_plain(index, dtypes=(INT64,))
+        if not is_plain or x_grad.size != out_grad.size:
             return select_windows_grad(self, x_grad, out_grad, index, weight)
         n, bad = x_grad.size, self.flag()
         self.run(quantile_filter_grad, n, x_grad, out_grad, index.shaped((n, 2)), weight, bad)

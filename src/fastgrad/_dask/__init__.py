@@ -11,20 +11,23 @@ from fastgrad._dask.groups import reduce_groups
 from fastgrad._dask.scaling import scaled
 from fastgrad._dask.slices import reduce_slices
 from fastgrad._dask.take_along_axis import take_along_axis
-from fastgrad._dask.windows import filter_chunks
+from fastgrad._dask.windows import filter_chunks, move_chunks
 from fastgrad._inputs.arguments import called_function
 from fastgrad._ops.gathers import gather
 from fastgrad._ops.groups import select_groups
 from fastgrad._ops.medians import select
 from fastgrad._ops.primitive import Call, OfStatistic, Primitive
 from fastgrad._ops.robust import FORWARD
+from fastgrad._ops.series import move_mad, select_series
 from fastgrad._ops.windows import select_windows
 
 _STATISTICS: dict[Primitive, Callable[..., Any]] = {
     **dict.fromkeys([select, *FORWARD.values()], reduce_slices),
     select_groups: reduce_groups,
     select_windows: filter_chunks,
+    **dict.fromkeys([select_series, move_mad], move_chunks),
 }
+stack = da.stack
 
 
 def _refuse() -> NoReturn:

@@ -106,7 +106,8 @@ def read_source(
     selection = Selection(axes, qs, request.method, skip_nan, bits, keep, asked)
     if source.gain is None and source.offset is None:
         return x, where, selection, masked
-    return *_scaled(backend, source._replace(x=x, where=where), request, selection), masked
+    x, where, selection = _scaled(backend, source._replace(x=x, where=where), request, selection)
+    return x, where, selection, masked
 
 
 def _as_reals(backend: Backend, array: Array, dtype: np.dtype) -> Array:

@@ -35,6 +35,15 @@ NANMAD = Statistic(
     gradient=robust.nanmad_grad,
     of_wide_integers=robust.nanmad_of_wide_integers,
 )
+MOVING_MAD = Statistic(
+    "move_mad",
+    results=(
+        Result("mad", SPREAD),
+        # Four entries have a share in it. Each is the upper one of a pair, with no lower one.
+        Result("index", PLAIN, INT64, ("return_index",), blank=-1, tail=(4, 2)),
+        Result("weight", PLAIN, FLOAT64, ("return_index",), blank=0, tail=(4,)),
+    ),
+)
 TRIMMED_MEAN = Statistic(
     "trimmed_mean",
     results=(Result("mean", LOCATION),),

@@ -16,7 +16,17 @@ import numpy as np
 
 from fastgrad._core.backend import Backend
 from fastgrad._core.records import Role, Shape, Spec, Statistic
-from fastgrad._inputs.origins import CUDA, DASK, HOST, JAX, PADDLE, TORCH, main_argument, origin
+from fastgrad._inputs.origins import (
+    CUDA,
+    DASK,
+    HOST,
+    JAX,
+    PADDLE,
+    TORCH,
+    is_masked,
+    main_argument,
+    origin,
+)
 from fastgrad._ops.arrays import as_index
 from fastgrad._runtime.internals import untraced
 from fastgrad._runtime.interrupts import without_interrupts
@@ -41,6 +51,8 @@ class Library(Protocol):
 
     def apply(self, primitive: Any, arguments: Sequence[Any], out: Any = None) -> Any: ...
 
+    def stack(self, arrays: list[Any]) -> Any: ...
+
     def with_scaling(self, primitive: Any, *records: Any) -> Any:
         """Run a statistic whose source has a `gain` or an `offset`."""
 
@@ -62,6 +74,15 @@ class Kernels:
         if out is None:
             return primitive.compute(self.backend, *arguments)
         return without_interrupts(primitive.compute, self.backend, *arguments, out=out)
+
+    def stack(self, arrays: list[Any]) -> Any:
+        if is_masked(arrays[0]):
+            return np.ma.stack(arrays)
+        parts = [self.backend.asarray(array, "x") for array in arrays]
+        out = self.backend.empty((len(parts), *parts[0].shape), parts[0].dtype)
+        for nth, part in enumerate(parts):
+            self.backend.copy(out[nth, ...], part)
+        return self.backend.export(out)
 
     def with_scaling(self, primitive: Any, *records: Any) -> Any:
         return primitive.function(self.backend, *records)

@@ -182,10 +182,14 @@ def kept_shape(call: Call) -> Shape:
     return reduced_shape(call.x.shape, as_axes(call.axis, len(call.x.shape)), call.keepdims)
 
 
+def batched_where(call: Call) -> Any:
+    """`x` and `where` have one more leading axis. Let the one still broadcast to the other."""
+    if call.where is None:
+        return None
+    check_where(tuple(call.where.shape[1:]), tuple(call.x.shape[1:]))
+    return call.where.reshape(batch_shape(call.where.shape, len(call.x.shape) - 1))
+
+
 def batched_slices(call: Call) -> dict[str, Any]:
-    """Return `where` and `axis` for an `x` and a `where` that have one more leading axis."""
-    rank, where = len(call.x.shape) - 1, call.where
-    if where is not None:
-        check_where(tuple(where.shape[1:]), tuple(call.x.shape[1:]))
-        where = where.reshape(batch_shape(where.shape, rank))
-    return {"where": where, "axis": [1 + axis for axis in as_axes(call.axis, rank)]}
+    axes = as_axes(call.axis, len(call.x.shape) - 1)
+    return {"where": batched_where(call), "axis": [1 + axis for axis in axes]}

@@ -141,7 +141,7 @@ class Operator:
 
 _OPERATORS = {name: Operator(primitive) for name, primitive in PRIMITIVES.items()}
 
-asarrays, with_scaling = ARRAYS.asarrays, ARRAYS.with_scaling
+asarrays, stack, with_scaling = ARRAYS.asarrays, ARRAYS.stack, ARRAYS.with_scaling
 
 
 def largest(integers: Any, name: str) -> int | None:

@@ -62,7 +62,7 @@ class _Tensors(Framework):
 TENSORS = _Tensors()
 
 
-asarrays, with_scaling = TENSORS.asarrays, TENSORS.with_scaling
+asarrays, stack, with_scaling = TENSORS.asarrays, TENSORS.stack, TENSORS.with_scaling
 
 
 def largest(integers: Any, name: str) -> int | None:

@@ -21,6 +21,7 @@ from fastgrad.torch._tensors import INTERNALS, TENSORS, as_tensor, numpy_dtype, 
 
 _OPERATORS = {name: Operator(primitive) for name, primitive in PRIMITIVES.items()}
 register_old_names(LIBRARY)
+stack = TENSORS.stack
 
 asarrays = TENSORS.asarrays
 # While `_habits` watches a call, this lists each operator that it applies, or None for other work.

@@ -73,6 +73,11 @@ _OPTIONS: dict[Any, Spelling] = {
         lambda q, q_axis: as_q(q if q_axis else q[0]),
     ),
     records.Shape: Spelling(("SymInt[] {}",), lambda shape: (list(shape),), tuple),
+    records.ShapeOrNone: Spelling(
+        ("SymInt[]? {}",),
+        lambda shape: (None if shape is None else list(shape),),
+        lambda shape: None if shape is None else tuple(shape),
+    ),
 }
 
 

@@ -18,21 +18,23 @@ from fastgrad.xarray._apply import applied
 from fastgrad.xarray._layouts import Layout, filtering, grouping, moving, reducing
 
 # The first of these parameters that a statistic has tells what it does with dimensions.
-_LAYOUTS = {"labels": grouping, "size": filtering, "window": moving, "keepdims": reducing}
+_LAYOUTS = {"size": filtering, "window": moving, "labels": grouping, "keepdims": reducing}
 
 
-def _with_dim(signature: inspect.Signature) -> inspect.Signature:
+def _with_dim(signature: inspect.Signature, lay_out: Any) -> inspect.Signature:
     """`dim` takes the place of the axes, and the labels tell the number of groups."""
     parameters = [
         each.replace(name="dim", default=None, annotation=Any) if name in ("axis", "axes") else each
         for name, each in signature.parameters.items()
         if name != "num_groups"
     ]
+    if lay_out is grouping:
+        parameters.append(inspect.Parameter("window", inspect.Parameter.KEYWORD_ONLY, default=None))
     return signature.replace(parameters=parameters)
 
 
 def _by_name(function: Function, lay_out: Callable[..., Layout]) -> Function:
-    signature = _with_dim(inspect.signature(function))
+    signature = _with_dim(inspect.signature(function), lay_out)
 
     @functools.wraps(function, assigned=("__name__", "__qualname__"))
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -34,6 +34,7 @@ class _Counts(_Picks, total=False):
 
 class _Groups(_Counts, total=False):
     source: Any
+    window: int | None
 
 class _GroupMedian(_Groups, total=False):
     mode: str
@@ -56,8 +57,16 @@ class _Filter(_Picks, total=False):
     method: str
     min_count: int
 
-class _Move(_Picks, total=False):
+class _Series(_Skips, total=False):
     center: bool
+    by: Any
+    closed: str
+    labels: Any
+
+class _Move(_Picks, _Series, total=False): ...
+
+class _MoveMad(_Series, total=False):
+    scale: float | str
 
 class _MoveQuantile(_Move, total=False):
     method: str
@@ -108,21 +117,24 @@ def median_filter(
 ) -> Any: ...
 @_picking
 def quantile_filter(
-    x: Any, q: float, size: Any = None, footprint: Any = None, **options: Unpack[_Filter]
+    x: Any, q: Any, size: Any = None, footprint: Any = None, **options: Unpack[_Filter]
 ) -> Any: ...
 @_picking
 def move_median(
-    x: Any, window: int, min_count: int | None = None, dim: _Dim = None, **options: Unpack[_Move]
+    x: Any, window: Any, min_count: int | None = None, dim: _Dim = None, **options: Unpack[_Move]
 ) -> Any: ...
 @_picking
 def move_quantile(
     x: Any,
-    q: float,
-    window: int,
+    q: Any,
+    window: Any,
     min_count: int | None = None,
     dim: _Dim = None,
     **options: Unpack[_MoveQuantile],
 ) -> Any: ...
+def move_mad(
+    x: _X, window: Any, min_count: int | None = None, dim: _Dim = None, **options: Unpack[_MoveMad]
+) -> _X: ...
 def nanmad(x: _X, dim: _Dim = None, **options: Unpack[_Mad]) -> _X: ...
 def trimmed_mean(x: _X, trim: Any, dim: _Dim = None, **options: Unpack[_Robust]) -> _X: ...
 @overload

@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from fastgrad._api import FUNCTIONS
 from fastgrad._api.medians import MODES
+from fastgrad._api.robust import as_trims
 from fastgrad._core.dtypes import kind
 from fastgrad._core.records import LINEAR, MIDPOINT, Request, Result, tuple_like
 from fastgrad._frameworks import Function
@@ -39,10 +39,8 @@ def _depends_on_direction(options: dict[str, Any]) -> bool:
     lower, upper = [options.get("sigma") if sigma is None else sigma for sigma in sigmas]
     is_middle = _method(options) in (MIDPOINT, LINEAR) and options.get("q", 0.5) in (0.5, (0.5,))
     is_located = options.get("return_index") or options.get("return_bounds")
-    is_one_sided = (
-        lower != upper or len({*map(repr, np.ravel(np.array(options.get("trim"), object)))}) > 1
-    )
-    return bool(is_one_sided or is_located or not is_middle)
+    trims = set(as_trims(options.get("trim", 0)).values())
+    return bool(lower != upper or len(trims) > 1 or is_located or not is_middle)
 
 
 def _is_scaled(options: dict[str, Any]) -> bool:

@@ -98,6 +98,15 @@ def term_of(term: xr.Variable, name: str, reduced: Dims, sizes: Any) -> Any:
     return spread(decoded, reduced, sizes).data if term.ndim else decoded.data
 
 
+def coordinate_of(by: xr.Variable) -> Any:
+    """What is missing from numbers becomes a NaN, which a moving statistic refuses."""
+    if not isinstance(by.dtype, np.dtype) or kind(by.dtype) not in ORDERED.kinds:
+        return by.data
+    packed = read(by.compute(), "by")
+    decoded, present = packed.decoded(), packed.present()
+    return (decoded if present.all() else decoded.where(present)).values
+
+
 def _listed(labels: xr.Variable) -> tuple[Any, Any]:
     """Them all in a row, in a form that keeps their type; and which are present."""
     if labels.ndim == 1 and isinstance(index := labels.to_index(), pd.MultiIndex):

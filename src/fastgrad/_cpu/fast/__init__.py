@@ -10,6 +10,7 @@ from fastgrad._runtime.setup import load
 
 # Each module is imported when it is first needed, which shortens a process's first call.
 _KERNELS = {
+    "buckets": ["sort_labels"],
     "groups": ["select_groups"],
     "move.copy": ["copy", "meshgrid"],
     "move.gather": ["gather", "in_range"],
@@ -27,6 +28,7 @@ _KERNELS = {
     "top": ["topk"],
     "weighted": ["select_weighted"],
     "windows": ["select_windows"],
+    "windows.spans": ["slide"],
 }
 _MODULE_OF = {name: module for module, names in _KERNELS.items() for name in names}
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastgrad._core.backend import Groups
 from fastgrad._core.dtypes import INT32, INT64, number_format, word_format
+from fastgrad._cpu import series
 from fastgrad._cpu.fast.compiler import Constant, inline, kernel
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.listed import ROWS_AHEAD
@@ -180,3 +181,11 @@ class Buckets:
 
     def sorted(self, line: np.ndarray, room: int = 0) -> np.ndarray:
         return self._deal(empty((len(line) + room,), line.dtype), line, None)
+
+
+def sort_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Labels that lie far apart would need too many buckets."""
+    if not 0 <= (largest := int(labels.max(initial=0))) < len(labels):
+        return series.sort_labels(labels)
+    buckets = Buckets(Groups(labels, largest + 1))
+    return buckets.order()[: len(labels)], buckets.starts

@@ -101,5 +101,7 @@ LEAST_SIDE = 24  # and for `sliding` and `pivots`
 LEAST_LINE = 2**11  # and where it spans one axis,
 LINE_WINDOWS = 3  # in which case a tile is also so many windows long
 SHARED_TILE = 2**12  # results; a larger one is cut down if a thread would have none
+LEAST_SPAN = 2**9  # cells that a tile of windows of any lengths may have beyond its share
+SORTED_SPAN = 32  # the longest window that a moving MAD sorts by a network
 LEAP_CELLS = 2**13  # in a tile for each on an edge, beyond which the cursor can leap
 NARROW_WINDOW = 3  # cells across, up to which `sliding` is quicker than `pivots`

@@ -25,7 +25,7 @@ class Results(NamedTuple):
 
 
 @compiler.inline
-def _decode(like: Pointer, key: int) -> float:
+def decode(like: Pointer, key: int) -> float:
     sign, negative = ~like.largest, -1 if like.floating and key < 0 else 0
     flip = 0 if like.floating | like.signed else sign
     return from_bits(like, compiler.bits_for(key, negative, sign, flip))
@@ -39,17 +39,17 @@ def _or_nan(value: float, count: int) -> float:
 
 @compiler.inline
 def _integer(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
-    return _decode(like, low) if count > 0 else from_bits(like, 0)
+    return decode(like, low) if count > 0 else from_bits(like, 0)
 
 
 @compiler.inline
 def _float(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
-    return _or_nan(np.float64(_decode(like, low)), count)
+    return _or_nan(np.float64(decode(like, low)), count)
 
 
 @compiler.inline
 def _linear(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
-    a, b = np.float64(_decode(like, low)), np.float64(_decode(like, high))
+    a, b = np.float64(decode(like, low)), np.float64(decode(like, high))
     position = (np.float64(count) - 1) * q
     return _or_nan(compiler.interpolate(a, b, position - np.floor(position)), count)
 
@@ -57,7 +57,7 @@ def _linear(like: Pointer, low: int, high: int, count: int, q: float, method: in
 @compiler.inline
 def _interpolated(like: Pointer, low: int, high: int, count: int, q: float, method: int) -> float:
     """This serves any method. `_linear` has no branch, and so runs on vectors."""
-    a, b = np.float64(_decode(like, low)), np.float64(_decode(like, high))
+    a, b = np.float64(decode(like, low)), np.float64(decode(like, high))
     return _or_nan(compiler.interpolate(a, b, compiler.ranks(max(count, 1), q, method)[2]), count)
 
 
@@ -72,14 +72,14 @@ def _time(like: Pointer, low: int, high: int, count: int, q: float, method: int)
 def _narrow_midpoint(
     like: Pointer, low: int, high: int, count: int, q: float, method: int
 ) -> float:
-    return _or_nan((np.float64(_decode(like, low)) + np.float64(_decode(like, high))) * 0.5, count)
+    return _or_nan((np.float64(decode(like, low)) + np.float64(decode(like, high))) * 0.5, count)
 
 
 @compiler.inline
 def _float64_midpoint(
     like: Pointer, low: int, high: int, count: int, q: float, method: int
 ) -> float:
-    return _or_nan(compiler.midpoint(_decode(like, low), _decode(like, high)), count)
+    return _or_nan(compiler.midpoint(decode(like, low), decode(like, high)), count)
 
 
 @compiler.inline

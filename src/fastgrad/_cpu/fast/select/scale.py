@@ -40,7 +40,7 @@ def _scale_line(job: Scaling, to: Any, raw: Pointer, terms: Any, n: int, steps: 
     for i in range(n if steps.swapped else 0):
         swap_bytes(raw, i)
     for i in range(n):
-        number = widen(values, raw[i])
+        number = widen(values, np.float64(raw[i]))
         number = widen(values, 1) if steps.boolean and raw[i] != 0 else number
         product = number * (gain[i] if gain_step else first_gain)
         values[i] = product + (offset[i] if offset_step else first_offset)

@@ -2,7 +2,8 @@
 
 `networks` runs a sorting network on many neighbouring windows at once, and suits small ones.
 `histograms` takes large rectangles of bytes. The other two start from the `ranking` of a tile:
-`pivots` takes large boxes and disks, and `sliding` any window at all.
+`pivots` takes large boxes and disks, and `sliding` any window at all. Windows whose lengths vary
+along a line have `spans`, and their MAD has `deviations`.
 """
 
 import numpy as np
