@@ -33,6 +33,7 @@ from .benchmarks import (
     robust,
     segments,
     selection,
+    series,
     small,
     start,
     steps,
@@ -258,6 +259,10 @@ def segments_and_top() -> str:
     return leads(segments.JOBS.values())
 
 
+def series_and_scaling() -> str:
+    return leads(series.JOBS.values())
+
+
 def many_quantiles() -> str:
     return leads(selection.LADDERS.values())
 
@@ -439,6 +444,7 @@ SECTIONS = {
         robust_statistics,
         groups_and_weights,
         segments_and_top,
+        series_and_scaling,
         sequences,
         many_quantiles,
         thresholds,

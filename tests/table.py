@@ -280,7 +280,7 @@ def series_samples(make):
         how = {"closed": closed, "center": i > 3}
         yield x[0], (4, 2.5, 3)[i % 3], {"by": steps.astype("u8" if i % 2 else "i1"), **how}
         yield x[1], 2, {"by": steps.astype("f4") / 2, "labels": labels * 2**60, **how}
-    yield x, np.timedelta64(3500, "ms"), {"by": steps.astype("M8[s]"), "min_count": 3}
+    yield x, np.timedelta64(3500, "ms"), {"by": list(steps.astype("M8[s]")), "min_count": 3}
     yield x, 2**64 - 1, {"by": np.r_[-(2**63), steps[2:], 2**63 - 2], "center": True}
     yield x, 99, {"labels": np.full(14, -1), "min_count": 1}
     yield x[:, :0], 2, {"by": steps[:0], "labels": labels[:0]}

@@ -199,3 +199,8 @@ def test_options_cannot_be_traced():
     }.items():
         with pytest.raises(TypeError, match=f"{name} is traced.*pass Python numbers"):
             jax.jit(call)(0.5)
+
+
+def test_a_coordinate_is_never_rounded():
+    with jax.enable_x64(False), pytest.raises(ValueError, match="by holds a number"):
+        fastgrad.jax.move_median(jnp.ones(3), 0.1, by=2459000.5 + np.arange(3) / 24)

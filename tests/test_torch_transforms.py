@@ -93,7 +93,7 @@ def test_vmap_over_the_other_arguments(call, other, x_axis):
 def test_a_batch_takes_as_many_calls_as_one_row(call, monkeypatch):
     calls, compute = [], Operator.compute
     monkeypatch.setattr(Operator, "compute", lambda *a: calls.append(a) or compute(*a))
-    xs = torch.rand(256, 4, 5, dtype=torch.float64, device=DEVICE)
+    xs = torch.rand(256, 4, 5, dtype=torch.float64, device=DEVICE, requires_grad=True)
     call(xs[0])
     alone = len(calls)
     vmap(call)(xs)
@@ -123,3 +123,15 @@ def test_a_compiled_q_may_change(dynamic):
     )
     for q in 0.9, 0.95:
         assert_close(compiled(x, q), quantiles(x, q))
+
+
+def test_each_array_of_a_batch_has_its_own_windows():
+    def moving(x, by, labels):
+        return fastgrad.move_mad(x, 4, axis=0, by=by) + fastgrad.move_median(
+            x, 3, 1, 0, labels=labels
+        )
+
+    xs, steps = torch.rand(3, 9, 2, device=DEVICE), torch.randint(3, (3, 9), device=DEVICE)
+    batch = xs, steps.cumsum(1), steps
+    for call in moving, grad(lambda *arrays: moving(*arrays).square().sum()):
+        assert_close(vmap(call)(*batch), torch.stack(list(map(call, *batch))))

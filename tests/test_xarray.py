@@ -52,7 +52,7 @@ def red(raw):
 
 def test_it_has_every_statistic():
     statistics = {name for name in fastgrad.__all__ if "median" in name or "quantile" in name}
-    statistics |= {"nanmad", "trimmed_mean", "sigma_clipped_stats"}
+    statistics |= {"nanmad", "move_mad", "trimmed_mean", "sigma_clipped_stats"}
     assert set(fx.__all__) == {name for name in statistics if not name.endswith("_grad")}
 
 

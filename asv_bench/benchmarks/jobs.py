@@ -123,8 +123,7 @@ def referenced_noise(samples: int = 150_000, channels: int = 384) -> dict[str, C
     recording = (common + 15 * rng.standard_normal((samples, channels), "f4")).astype("i2")
 
     def ours() -> np.ndarray:
-        clean = recording - fastgrad.median(recording, 1, keepdims=True, dtype="f4")
-        return fastgrad.nanmad(clean, 0)
+        return fastgrad.nanmad(recording, 0, offset=-fastgrad.median(recording, 1, dtype="f4"))
 
     def theirs(median: Callable[..., np.ndarray]) -> np.ndarray:
         clean = recording - median(recording, axis=1).astype("f4")[:, None]

@@ -10,7 +10,7 @@ import numpy as np
 import fastgrad
 from fastgrad import _inputs
 from fastgrad._api import FUNCTIONS, SEQUENCES, matching
-from fastgrad._core.dtypes import MOVABLE, check_dtype, dtype_named, is_time
+from fastgrad._core.dtypes import MOVABLE, ORDERED, check_dtype, dtype_named, is_time
 from fastgrad._core.records import Axes, Sentinels, Shape, Source, Spec
 from fastgrad._core.shapes import reduced_shape
 from fastgrad._inputs.containers import Reader
@@ -46,6 +46,11 @@ def _scaled_dtype(name: str) -> str:
     return scaled_dtype(dtype_named(name)).name
 
 
+@untraced
+def _check_real(dtype: str, name: str) -> None:
+    check_dtype(dtype_named(dtype), name, ORDERED)
+
+
 class Framework:
     """How to make a framework's arrays. It is also the `Namespace` that the rules are given."""
 
@@ -69,6 +74,10 @@ class Framework:
     def known(self, number: Any) -> Any:
         """Return a number that a compiler has made symbolic as itself."""
         return number
+
+    def differs(self, array: Any, number: Any) -> Any:
+        """Compare exactly, which not every framework's `!=` does."""
+        return array != number
 
     def arange(self, n: int, like: Any) -> Any:
         return self.module.arange(n)
@@ -122,7 +131,7 @@ class Framework:
         if isinstance(value, self.own):
             kept: Any = (value == value) | (value != value)
             for number in _matchable_numbers(tuple(map(self.known, sentinels)), _dtype_name(value)):
-                kept = kept & (value != self.constant(number, value))
+                kept = kept & self.differs(value, self.constant(number, value))
             return value, kept
         if self._holds_any(value):
             items = zip(*[self._apart(item, sentinels) for item in value], strict=True)
@@ -162,6 +171,8 @@ class Framework:
         terms = []
         for name, default in ("gain", 1), ("offset", 0):
             given = default if named[name] is None else self._stacked(named[name])
+            if hasattr(given, "dtype"):
+                _check_real(_dtype_name(given), name)
             term = self.as_array(given, name, x, self.device_of([x]))
             order, lengths = along_reduced(tuple(term.shape), name, tuple(x.shape), axis)
             moved = self.moveaxis(term, order, tuple(range(len(order)))) if order[1:] else term

@@ -125,6 +125,13 @@ def jobs(side: int) -> Iterator[Job]:
     yield Job("quantile_filter", (image, 0.25, 5), lambda: np.quantile(squares, 0.25, (2, 3)))
     yield Job("move_median", (signal, 9), lambda: np.median(spans, 1))
     yield Job("move_quantile", (signal, 0.25, 9), lambda: np.quantile(spans, 0.25, 1))
+    yield Job("move_mad", (signal, 9), lambda: _mad(spans.T))
+    ones, cells = np.ones_like(signal), sliding_window_view(np.arange(len(signal)), 9).T
+    yield Job(
+        "move_mad_grad",
+        (ones, signal, 9),
+        lambda: _added(0 * signal, cells, _mad_grad(signal[cells])),
+    )
     ends, halves = rng.integers(0, len(signal), (len(signal), 2)), np.full(len(signal), 0.5)
     arguments = signal, ends, halves
     yield Job(

@@ -82,7 +82,7 @@ def matching(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        has_others = is_moving or has_labels or not kwargs.keys().isdisjoint(_BESIDE)
+        has_others = is_moving or has_labels or bool([name for name in kwargs if name in _BESIDE])
         if not has_others or (len(args) > place and origin(args[place]) == TORCH):
             return function(*args, **kwargs)
         named = {**dict(zip(parameters, args, strict=False)), **kwargs}

@@ -138,6 +138,7 @@ class Series(NamedTuple):
     center: bool
     closed: str
     timed: bool  # `by` holds the ticks of times, so its least integer is NaT
+    batch: int = 0  # how many leading axes of `x` are also those of `by` and `labels`
 
 
 # What a result means, which decides the unit and the attributes that it gets.

@@ -100,7 +100,9 @@ def move_chunks(
     if by is None and labels is None:
         reach = max(reach_by_count(series, reach))
     else:
-        find_spans(backend_for(by), source, series, reach)  # so that bad ones are refused at once
+        find_spans(
+            backend_for(by), source, series, (reach,)
+        )  # so that bad ones are refused at once
     return _over_chunks(
         primitive, source, {axis: reach} if reach else {}, False, request, series, *more
     )

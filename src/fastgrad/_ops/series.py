@@ -47,22 +47,27 @@ class Rows(NamedTuple):
     """How the lines of an array of this `shape` become rows."""
 
     shape: Shape
-    axis: int
+    axes: Shape  # that a row runs along
     order: Any
 
     @property
+    def length(self) -> int:
+        return math.prod(self.shape[a] for a in self.axes)
+
+    @property
     def are_in_place(self) -> bool:
-        return self.order is None and math.prod(self.shape[self.axis + 1 :]) == 1
+        return self.order is None and math.prod(self.shape[self.axes[0] :]) == self.length
 
     def _turned(self, array: Array) -> Array:
-        others = [a for a in range(len(self.shape)) if a != self.axis]
-        return array.transpose((*others, self.axis, *range(len(self.shape), array.ndim)))
+        others = [a for a in range(len(self.shape)) if a not in self.axes]
+        return array.transpose((*others, *self.axes, *range(len(self.shape), array.ndim)))
 
     def of(self, backend: Backend, array: Array) -> Array:
         """`array` broadcasts to the shape."""
         array = array if array.shape == self.shape else clone(backend, array, self.shape)
-        n = self.shape[self.axis]
-        rows = contiguous(backend, self._turned(array)).reshape((array.size // n, n))
+        rows = contiguous(backend, self._turned(array)).reshape(
+            (array.size // self.length, self.length)
+        )
         return rows if self.order is None else _take(backend, rows, self.order)
 
     def put(self, backend: Backend, out: Array, rows: Array) -> None:
@@ -175,11 +180,11 @@ def _move(
 ) -> Any:
     x, where, selection, masked = read_source(backend, source, request)
     out = results.allocate(backend, statistic, x.shape, x.dtype, request, masked)
-    axis = as_axis(series.along, x.ndim)
-    spans, order = find_spans(backend, source, series, x.shape[axis])
+    axes = *range(series.batch), as_axis(series.along, x.ndim)
+    spans, order = find_spans(backend, source, series, tuple(x.shape[a] for a in axes))
     if not x.size:
         return results.deliver(backend, out, False, "window")
-    rows = Rows(x.shape, axis, order)
+    rows = Rows(x.shape, axes, order)
     lines, kept = rows.of(backend, x), None if where is None else rows.of(backend, where)
 
     def in_rows(array: Array) -> Array:
@@ -221,18 +226,15 @@ def _declare(function: Any, statistic: Statistic, options: str, **kinds: Any) ->
 
     @primitive.rule("batched")
     def _(xp: Namespace, call: Call) -> Any:
-        """Arrays of a batch that have their own windows are taken one by one."""
-        size, *shape = call.x.shape
-        if size and (call.by is not None or call.labels is not None):
-            arrays = {n: a for n in primitive.arrays if (a := getattr(call, n)) is not None}
-            each = [
-                primitive.again(call, **{n: a[i] for n, a in arrays.items()}) for i in range(size)
-            ]
-            return tuple(
-                [r[0] if r[0] is None else xp.stack(list(r)) for r in zip(*each, strict=True)]
-            )
-        where, along = results.batched_where(call), 1 + as_axis(call.along, len(shape))
-        changes = {"where": where, "along": along, "by": None, "labels": None}
+        along, has_lines = (
+            as_axis(call.along, len(call.x.shape) - 1),
+            call.by is not None or call.labels is not None,
+        )
+        changes = {
+            "where": results.batched_where(call),
+            "along": 1 + along,
+            "batch": call.batch + int(has_lines),
+        }
         return in_own_array(xp, call, primitive.again(call, **changes))
 
     return primitive

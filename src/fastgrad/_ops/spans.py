@@ -8,26 +8,21 @@ import numpy as np
 
 from fastgrad._core import dtypes
 from fastgrad._core.backend import Backend, Spans
-from fastgrad._core.records import Series, Source
+from fastgrad._core.records import Series, Shape, Source
 from fastgrad._inputs.coordinates import CLOSED
 from fastgrad._runtime.setup import load
 
 
-def check_line(shape: Any, name: str, n: int) -> None:
-    if tuple(shape) != (n,):
-        raise ValueError(
-            f"{name} has shape {tuple(shape)}; expected ({n},), the length of the axis"
-        )
-
-
-def _line(backend: Backend, value: Any, name: str, family: dtypes.Family, n: int) -> np.ndarray:
+def _line(
+    backend: Backend, value: Any, name: str, family: dtypes.Family, shape: Shape
+) -> np.ndarray:
     array = backend.asarray(value, name)
-    check_line(array.shape, name, n)
-    if not n:
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}; expected {shape}, the axis's length")
+    if not array.size:
         return np.empty(0, dtypes.INT64)
-    return np.ascontiguousarray(
-        backend.to_host(array), dtypes.native(dtypes.check_dtype(array.dtype, name, family))
-    )
+    dtype = dtypes.native(dtypes.check_dtype(array.dtype, name, family))
+    return np.ascontiguousarray(backend.to_host(array), dtype).reshape(-1)
 
 
 def _comparable(by: np.ndarray) -> np.ndarray:
@@ -88,16 +83,26 @@ def _by_coordinate(by: np.ndarray, firsts: np.ndarray, series: Series) -> tuple[
     return starts if by.dtype == dtypes.INT64 else np.minimum(starts, stops, out=starts), stops
 
 
-def find_spans(backend: Backend, source: Source, series: Series, n: int) -> tuple[Spans, Any]:
-    """Also return the entry at each place of a line, or None if each is at its own."""
-    order, firsts = None, np.array([0, n])
+def find_spans(backend: Backend, source: Source, series: Series, shape: Shape) -> tuple[Spans, Any]:
+    """Also return the entry at each place of a line, or None if each is at its own.
+
+    `shape` is that of `by` and `labels`. The lines of a batch are joined, as series of their own.
+    """
+    host, n = load("fastgrad._cpu.backend"), math.prod(shape)
+    order, firsts = None, np.arange(0, n + 1, shape[-1] or 1)
     if source.labels is not None:
-        labels = _line(backend, source.labels, "labels", dtypes.INTEGERS, n)
-        order, firsts = load("fastgrad._cpu.backend").sort_labels(labels)
+        order, firsts = host.sort_labels(
+            _line(backend, source.labels, "labels", dtypes.INTEGERS, shape)
+        )
+        if series.batch and n:
+            firsts = np.union1d(
+                firsts, 1 + np.flatnonzero(np.diff(order[: firsts[-1]] // shape[-1]))
+            )
     if source.by is None:
         starts, stops = _by_count(firsts, series, n)
-        return Spans(starts, stops, min(series.window, int(np.diff(firsts).max()))), order
-    by = _comparable(_line(backend, source.by, "by", dtypes.ORDERED, n))
+        return Spans(starts, stops, min(series.window, int(np.diff(firsts).max(initial=0)))), order
+    reader = host if type(source.by) is np.ndarray else backend  # as times are, for any device
+    by = _comparable(_line(reader, source.by, "by", dtypes.ORDERED, shape))
     by = by if order is None else by[order]
     _check_rising(by, firsts, order, series.timed)
     starts, stops = _by_coordinate(by, firsts, series)

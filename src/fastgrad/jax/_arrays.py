@@ -27,11 +27,21 @@ def narrowed(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
         limits = np.iinfo(dtype)
         if not limits.min <= array.min() <= array.max() <= limits.max:
             raise ValueError(f"{name} holds an integer that {dtype} cannot; set jax_enable_x64")
-    return array.astype(dtype, copy=False)
+    held = array.astype(dtype, copy=False)
+    if name == "by" and not np.array_equal(held, array, equal_nan=True):  # windows would change
+        raise ValueError(f"by holds a number that {dtype} cannot; set jax_enable_x64")
+    return held
 
 
 class _Arrays(Framework):
     module, own = jnp, jax.Array
+
+    def differs(self, array: Any, number: Any) -> Any:
+        """XLA reads a subnormal as 0."""
+        if not jnp.issubdtype(array.dtype, jnp.floating):
+            return array != number
+        bits = f"u{array.dtype.itemsize}"
+        return (array != number) | (array.view(bits) << 1 != number.view(bits) << 1)
 
     def as_array(self, value: Any, name: str, like: Any = None, device: Any = None) -> jax.Array:
         value, dtype = unwrap(value), None if like is None else like.dtype

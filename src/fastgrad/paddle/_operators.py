@@ -36,6 +36,10 @@ def to_tensor(array: Any) -> paddle.Tensor:
 class _Tensors(Framework):
     module, own = paddle, paddle.Tensor
 
+    def differs(self, array: Any, number: Any) -> Any:
+        """Paddle calls floats equal if they are within 1e-8."""
+        return ~((array <= number) & (array >= number))
+
     def as_array(self, value: Any, name: str, like: Any = None, device: Any = None) -> Any:
         value = unwrap(value)
         if not isinstance(value, paddle.Tensor):
