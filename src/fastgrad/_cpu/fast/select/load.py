@@ -11,7 +11,7 @@ from fastgrad._cpu.fast.compiler import inline, kernel
 from fastgrad._cpu.fast.launch import odd_lines
 from fastgrad._cpu.fast.move.blocks import Block, block, copy_block, prefetch_bytes
 from fastgrad._cpu.fast.move.listed import Listed, copy_listed, listed, tile_bytes
-from fastgrad._cpu.fast.select.scale import Scaling, scale, scaler
+from fastgrad._cpu.fast.select.scale import Scaling, scale, scaler, scaling
 from fastgrad._cpu.fast.select.slicing import Slices, Slicing
 from fastgrad._cpu.fast.vector import Bytes
 from fastgrad._cpu.fast.vector.pointers import as_bytes, integers, pointer_to
@@ -108,7 +108,8 @@ def load_slices(
     (first, last), raw = slices, values + loader.scaling.raw_at
     call(loader.fetch, loader.job, data, first, last, start, stop, raw, mask)
     if loader.scale.given:
-        call(loader.scale, loader.scaling, data, last - first, start, stop, values, mask, raw)
+        job, gain, offset = loader.scaling, data.gain, data.offset
+        call(loader.scale, job, gain, offset, last - first, start, stop, values, mask, raw)
 
 
 def spare_bytes(slicing: Slicing, group: int, cells: int) -> int:
@@ -137,9 +138,8 @@ def loader(slicing: Slicing, group: int, pitches: tuple[int, int], spare_at: int
         tile_at = group * slice_pitch * slices.itemsize if slicing.raw else spare_at
         frames = FrameCopy(copy_listed.compile(), values, mask, tile_at)
         body, job = fetch_frames, job._replace(values=nothing, mask=nothing, frames=frames)
-    nodata = int(np.uint64(raw.selection.nodata or 0).view(np.int64))
-    scaling = Scaling(raw_at, slice_pitch, pitch, nodata)
-    return Loader(job, body.compile(), scaling, slicing.raw and scaler(slicing, raw))
+    step = slicing.raw and scaler(slicing, raw)
+    return Loader(job, body.compile(), scaling(raw, raw_at, slice_pitch, pitch), step)
 
 
 class Chunks(NamedTuple):

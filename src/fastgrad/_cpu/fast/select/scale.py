@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgrad._core.dtypes import native, number_format
-from fastgrad._cpu.fast.arrays import Inputs
 from fastgrad._cpu.fast.compiler import Choice, inline, kernel
 from fastgrad._cpu.fast.select.slicing import Slicing
 from fastgrad._cpu.fast.vector import Bytes, Pointer
@@ -52,7 +51,8 @@ def _scale_line(job: Scaling, to: Any, raw: Pointer, terms: Any, n: int, steps: 
 @kernel
 def scale(
     job: Scaling,
-    data: Inputs,
+    gains: Bytes,
+    offsets: Bytes,
     slices: int,
     start: int,
     stop: int,
@@ -62,8 +62,8 @@ def scale(
     steps: Choice,
 ) -> int:
     """Scale positions `start` to `stop` of so many slices. `nodata` goes into their mask."""
-    gain = retype(data.gain, values) + start * steps.gain
-    offset = retype(data.offset, values) + start * steps.offset
+    gain = retype(gains, values) + start * steps.gain
+    offset = retype(offsets, values) + start * steps.offset
     if job.pitch == 1:
         for nth in range(slices):
             at, terms = opaque(nth) * job.slice_pitch, (gain, offset, steps.gain, steps.offset)
@@ -74,6 +74,12 @@ def scale(
             terms = gain + j * steps.gain, offset + j * steps.offset, 0, 0
             _scale_line(job, (values + at, mask + at), raw + at, terms, slices, steps)
     return 0
+
+
+def scaling(raw: Slicing, raw_at: int, slice_pitch: int, pitch: int) -> Scaling:
+    return Scaling(
+        raw_at, slice_pitch, pitch, int(np.uint64(raw.selection.nodata or 0).view(np.int64))
+    )
 
 
 def scaler(slicing: Slicing, raw: Slicing) -> Compiled:
