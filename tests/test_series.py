@@ -91,6 +91,8 @@ def test_times_that_are_wrong():
     ]:
         with pytest.raises(error, match=words):
             fastgrad.move_median(x, window, by=by)
+    with pytest.raises(TypeError, match="by has dtype object"):
+        fastgrad.move_median(x, datetime.timedelta(1), by=days.tolist())
     unlabelled = fastgrad.move_median(x, 2, by=[5, np.nan, 6], labels=[0, -1, 0])
     assert_same(unlabelled, np.array([1, np.nan, 1]), True)
 
@@ -100,6 +102,13 @@ def test_masked_arrays_get_masked_windows():
     assert fastgrad.move_median(x, 2, 1, labels=[0, 1, 0, 1, 2]).tolist() == [1, None, 1.5, 7, None]
     assert fastgrad.move_mad(x, 2).tolist() == [None, None, None, 2.5, None]
     assert fastgrad.move_quantile(x, [0, 1], 2)[:, 3].tolist() == [2, 7]
+
+
+def test_missing_labels_have_no_values():
+    for labels in np.ma.masked_equal([1, 2, 1], 2), pd.array([1, None, 1], "Int64"):
+        assert_same(
+            fastgrad.move_median([1, 9, 2], 2, 1, labels=labels), np.array([1, np.nan, 1.5])
+        )
 
 
 def test_a_habit_sees_its_times_change():
@@ -133,6 +142,13 @@ def test_xarray_takes_names(daily):
     want = table.groupby(daily.station.values).rolling("7D").median().droplevel(0).sort_index()
     got = fx.move_quantile(daily.chunk(time=99), [0.5], week, by="time", labels="station")
     assert_allclose(got.sel(quantile=0.5, drop=True), daily.copy(data=want))
+
+
+def test_xarray_counts_time_in_its_calendar():
+    pytest.importorskip("cftime")
+    time = xr.date_range("2000-02-27", periods=3, calendar="noleap", use_cftime=True)
+    got = fx.move_median(xr.DataArray([1, 9, 2], {"time": time}), datetime.timedelta(2))
+    assert got.values.tolist() == [1, 5, 5.5]
 
 
 GROUPERS = {

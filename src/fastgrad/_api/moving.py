@@ -5,6 +5,7 @@ from typing import Any
 
 from fastgrad._api import public
 from fastgrad._api.filters import filter_by
+from fastgrad._api.groups import plain_labels
 from fastgrad._api.hints import One, Several
 from fastgrad._api.robust import as_scale
 from fastgrad._api.statistic import done_by, run, take_source
@@ -22,6 +23,7 @@ def _take_series(arguments: dict[str, Any]) -> Series:
     """Take its options out of the arguments, and settle `by` and `min_count`."""
     window, closed, least = arguments.pop("window"), arguments.pop("closed"), arguments["min_count"]
     check_option(closed, "closed", CLOSED)
+    arguments["labels"] = plain_labels(arguments["labels"])
     arguments["by"], window, timed = in_ticks(arguments["by"], window)
     if arguments["by"] is not None:
         least = 1 if least is None else least

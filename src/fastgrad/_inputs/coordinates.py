@@ -67,6 +67,10 @@ def in_ticks(by: Any, window: Any) -> tuple[Any, Any, bool]:
     if origin(by) not in (*FRAMEWORKS, CUDA):
         array, unit, _ = Reader("by").unpack(by)
         array = np.asarray(array) if origin(array) == DASK else array
+        if isinstance(array, np.ndarray) and array.dtype.kind in "OSU":
+            raise TypeError(
+                f"by has dtype {array.dtype}; expected numbers, datetime64 or timedelta64"
+            )
         timed = isinstance(array, np.ndarray) and is_time(array.dtype)
         by = array if unit is None or timed else asarray(by, "by")  # which refuses the unit
     if timed:

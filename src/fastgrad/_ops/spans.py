@@ -22,7 +22,8 @@ def _line(
     if not array.size:
         return np.empty(0, dtypes.INT64)
     dtype = dtypes.native(dtypes.check_dtype(array.dtype, name, family))
-    return np.ascontiguousarray(backend.to_host(array), dtype).reshape(-1)
+    # A copy, since the kernels trust that what has been checked stays so.
+    return np.array(backend.to_host(array), dtype, order="C").reshape(-1)
 
 
 def _comparable(by: np.ndarray) -> np.ndarray:

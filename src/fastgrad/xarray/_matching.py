@@ -100,6 +100,8 @@ def term_of(term: xr.Variable, name: str, reduced: Dims, sizes: Any) -> Any:
 
 def coordinate_of(by: xr.Variable) -> Any:
     """What is missing from numbers becomes a NaN, which a moving statistic refuses."""
+    if by.dtype == object and isinstance(index := by.to_index(), xr.CFTimeIndex):
+        return index.asi8.view("m8[us]")  # counted in the index's own calendar
     if not isinstance(by.dtype, np.dtype) or kind(by.dtype) not in ORDERED.kinds:
         return by.data
     packed = read(by.compute(), "by")
