@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from xarray.groupers import Grouper
 
 from fastgrad._inputs.arguments import as_int
 from fastgrad.xarray._matching import Dims, Labelled
@@ -23,7 +22,7 @@ def by_grouper(x: Labelled, groupers: Mapping[Any, Any]) -> tuple[Dims, Members]
     if len(groupers) != 1:
         raise ValueError(f"labels has {tuple(groupers)}; expected one name, with its grouper")
     ((key, grouper),) = groupers.items()
-    if not isinstance(grouper, Grouper):
+    if not hasattr(grouper, "factorize"):
         raise TypeError(f"labels has {grouper!r} for {key!r}; expected one of xarray.groupers")
     labels = x[key].compute()
     encoded, dims = grouper.reset().factorize(labels), labels.dims
