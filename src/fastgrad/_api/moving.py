@@ -16,6 +16,7 @@ from fastgrad._inputs.options import as_request
 from fastgrad._math.order import WINDOW_METHODS
 from fastgrad._math.statistics import MOVING_MAD, QUANTILE
 from fastgrad._ops import series
+from fastgrad._ops.primitive import library_for
 from fastgrad._ops.windows import select_windows_grad
 
 
@@ -66,7 +67,7 @@ def _mad(scale: Any, **arguments: Any) -> Any:
 
 def _gradient_of_mad(out_grad: Any, **arguments: Any) -> Any:
     _, index, weight = _mad(return_index=True, **arguments)
-    return select_windows_grad(out_grad, index, weight, None, True)
+    return library_for([index]).apply(select_windows_grad, [out_grad, index, weight, None, True])
 
 
 @public("x", "where", "by", "labels", statistic=QUANTILE)
