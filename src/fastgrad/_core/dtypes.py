@@ -61,6 +61,10 @@ def real_dtype(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if dtype.itemsize <= (4 if kind(dtype) == "f" else 2) else FLOAT64
 
 
+def is_wide_integer(dtype: np.dtype) -> bool:
+    return dtype.itemsize == 8 and kind(dtype) != "f"
+
+
 def sum_dtype(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if is_half(dtype) else dtype
 

@@ -99,10 +99,8 @@ def move_chunks(
     source, reach = source._replace(x=x, by=by, labels=labels), x.shape[axis]
     if by is None and labels is None:
         reach = max(reach_by_count(series, reach))
-    else:
-        find_spans(
-            backend_for(by), source, series, (reach,)
-        )  # so that bad ones are refused at once
+    else:  # so that bad ones are refused at once
+        find_spans(backend_for(by), source, series, (reach,))
     return _over_chunks(
         primitive, source, {axis: reach} if reach else {}, False, request, series, *more
     )

@@ -13,7 +13,7 @@ from fastgrad._math.order import times
 from fastgrad._math.slices import within
 from fastgrad._math.sums import clamped, scale_for
 
-_LOWER, _UPPER, MEAN, WEIGHTS = range(4)
+MEAN, WEIGHTS = 2, 3
 
 
 def _added(total: float, lost: float, term: float) -> tuple[float, float]:

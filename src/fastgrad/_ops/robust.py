@@ -43,10 +43,6 @@ def read_sample(
     return x, where, selection._replace(dtype=dtypes.FLOAT64 if recipe.by_mad else real), masked
 
 
-def is_wide_integer(dtype: np.dtype) -> bool:
-    return dtype.itemsize == 8 and dtypes.kind(dtype) != "f"
-
-
 @by_strips
 def _summarise_wide_integers(
     out: Any, x: Array, where: Any, selection: Selection, backend: Backend, step: Any
@@ -62,7 +58,7 @@ def summarise_into(
     backend: Backend, out: Any, x: Array, where: Any, selection: Selection, *how: Any
 ) -> None:
     """This is `Backend.summarise` for every dtype. `how` is the statistic and its recipe."""
-    if (step := how[0].of_wide_integers) and is_wide_integer(x.dtype):
+    if (step := how[0].of_wide_integers) and dtypes.is_wide_integer(x.dtype):
         step = functools.partial(step, recipe=how[1])
         _summarise_wide_integers(out, x, where, selection, backend, step)
     else:

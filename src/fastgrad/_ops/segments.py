@@ -105,9 +105,10 @@ def _read(backend: Backend, call: Call, groups: int) -> Terms:
 def _is_idle(terms: Terms) -> bool:
     """Say whether there is nothing for a kernel to do, and then check the labels in its place."""
     groups = terms.edges.groups
-    if groups.labels.size and not (groups.number and terms.x.size):
+    is_idle = not (groups.labels.size and groups.number and terms.x.size)
+    if is_idle and groups.labels.size:
         terms.backend.checked_labels(groups)
-    return not (groups.labels.size and groups.number and terms.x.size)
+    return is_idle
 
 
 def _find_ties(terms: Terms, call: Call) -> tuple[Ties, Array]:

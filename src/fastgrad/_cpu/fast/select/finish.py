@@ -87,6 +87,15 @@ def _int64_midpoint(like: Pointer, low: int, high: int, count: int, q: float, me
     return _or_nan(compiler.wide_midpoint(low, high, not like.signed), count)
 
 
+@compiler.inline
+def write_counts(out: Outputs, place: int, step: int, n: int, counts: Pointer) -> None:
+    for i in range(n if out.counts.address else 0):
+        if out.count_size == 8:
+            integers(out.counts)[place + opaque(i) * step] = counts[i]
+        else:
+            out.counts[place + opaque(i) * step] = min(counts[i], MOST_COUNTED)
+
+
 class Rule(NamedTuple):
     result: Callable[..., float]  # of a slice, from its pair of keys
     has_nan: bool = True
@@ -120,11 +129,7 @@ def finish(
         values[place_of_i] = rule.result(like, lower[i], upper[i], counts[i], q, method)
     for i in range(n if out.weight.address else 0):
         _, _, out.weight[first + opaque(i) * step] = compiler.ranks(max(counts[i], 1), q, method)
-    for i in range(n if out.counts.address else 0):
-        if out.count_size == 8:
-            integers(out.counts)[place + opaque(i) * step] = counts[i]
-        else:
-            out.counts[place + opaque(i) * step] = min(counts[i], MOST_COUNTED)
+    write_counts(out, place, step, n, counts)
     for i in range(0 if rule.has_nan else n):
         any_empty |= counts[i] == 0
     return 1 if any_empty else 0

@@ -10,12 +10,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import MOST_COUNTED, Selection
-from fastgrad._core.dtypes import FLOAT32, has_nan, kind, number_format, real_dtype
+from fastgrad._core.backend import Selection
+from fastgrad._core.dtypes import FLOAT32, has_nan, is_wide_integer, kind, number_format, real_dtype
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.arrays import Inputs, Outputs
 from fastgrad._cpu.fast.compiler import inline, kernel, midpoint, wide_midpoint
 from fastgrad._cpu.fast.launch import Launch
+from fastgrad._cpu.fast.select.finish import write_counts
 from fastgrad._cpu.fast.vector import Counters, Floats, Integers, Pointer, Table
 from fastgrad._cpu.fast.vector.pointers import floats, integers, opaque, shift
 from fastgrad._cpu.fast.vector.structs import call
@@ -77,11 +78,7 @@ def write_mads(
     for i in range(n):
         mad = midpoint(_rounded(abs(near[i]), narrow), _rounded(abs(far[i]), narrow))
         mads[place + i] = _rounded(mad, narrow) / scale
-    for i in range(n if out.counts.address else 0):
-        if out.count_size == 8:
-            integers(out.counts)[place + opaque(i)] = counts[i]
-        else:
-            out.counts[place + opaque(i)] = min(counts[i], MOST_COUNTED)
+    write_counts(out, place, 1, n, counts)
     return 0
 
 
@@ -299,7 +296,7 @@ def sort_windows(
 def plan(
     shape: Any, dtype: np.dtype, masked: bool, selection: Selection, longest: int, scale: float
 ) -> Launch:
-    (rows, n), is_wide = shape, dtype.itemsize == 8 and kind(dtype) != "f"
+    (rows, n), is_wide = shape, is_wide_integer(dtype)
     height = longest if longest <= tuning.SORTED_SPAN and not is_wide else 0
     tiles, scratch = tiles_of(n, dtype, masked, selection, longest, 8 * _PITCH * (height + 1))
     write = write_mads.compile(mads=number_format(dtype) if has_nan(dtype) else "f8")

@@ -128,7 +128,6 @@ def rank_spans(
     for rank in range(present):
         items[rank] &= CELL
         rank_of[items[opaque(rank)]] = rank
-    items[present] = 0  # for a window with no values
     for rank in range(present + WORD):
         as_bytes(scratch)[areas.members + rank] = 0
     for part in range((present >> LEAP_BITS) + 1):
