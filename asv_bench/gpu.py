@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import fastgrad
-from fastgrad.__main__ import NoCard, describe_gpu
+from fastgrad._check import NoCard, describe_gpu
 
 from .benchmarks.contest import UNSUPPORTED, Contest, best_times
 from .race import WORKLOADS

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import fastgrad
-from fastgrad.__main__ import describe_cpu
+from fastgrad._check import describe_cpu
 
 from . import chart, race
 from .benchmarks import (
@@ -38,6 +38,7 @@ from .benchmarks import (
     start,
     steps,
     sweeps,
+    unedited,
     windows,
 )
 from .benchmarks.contest import INSTALLED, Call, Job, best_time, best_times, peak_bytes
@@ -309,6 +310,20 @@ def whole_jobs() -> str:
     return table([*header, "speed-ups over the others", "time in kernels"], rows)
 
 
+def unedited_jobs() -> str:
+    jobs, left = [], []
+    for name, build in unedited.JOBS.items():
+        inside, outside = unedited.inside_and_outside(build())
+        jobs.append([name, figure(inside * 1e3), figure(outside * 1e3), figure(outside / inside)])
+    for name, call in unedited.small_calls().items():
+        inside, outside = unedited.cost_of_leaving(call)
+        left.append([name, figure(outside * 1e6), figure((inside - outside) * 1e6)])
+    return (
+        f"{table(['job', 'ms', 'outside the block, ms', 'speed-up'], jobs)}\n\n"
+        f"{table(['a call that is left, on 9 values', 'µs outside', 'µs more inside'], left)}"
+    )
+
+
 def like_numpy() -> str:
     def ratio(name: str, shape: tuple[int, ...], dtype: str) -> str:
         ours, theirs = in_turns(*modules.numpy_calls(name, shape, dtype))
@@ -325,12 +340,16 @@ def machine() -> str:
     packages = [name.replace("paddle", "paddlepaddle") for name in INSTALLED[1:]]
     packages += [
         "astropy",
+        "ccdproc",
         "dask",
         "fastpercentile",
         "flox",
+        "librosa",
         "numpy_groupies",
         "pandas",
         "polars",
+        "scikit-image",
+        "scikit-learn",
         "scipy",
         "torch_geometric",
         "xarray",
@@ -429,6 +448,7 @@ SECTIONS = {
         small_calls,
         busy_machine,
         whole_jobs,
+        unedited_jobs,
         like_numpy,
         frameworks,
         scratch,

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import fastgrad
-from fastgrad.__main__ import map_arrays
+from fastgrad._check import map_arrays
 from tests import reference
 from tests.arrays import DEVICE_LAYOUTS, LAYOUTS, assert_same
 

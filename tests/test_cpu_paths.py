@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastgrad
-from fastgrad.__main__ import map_arrays
+from fastgrad._check import map_arrays
 from fastgrad._cpu.fast.launch import Launch
 from fastgrad._cpu.fast.move.scatter import strips
 from fastgrad._cpu.fast.select import brackets

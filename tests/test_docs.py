@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastgrad
-from fastgrad import __main__
+from fastgrad import __main__, _check
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -61,7 +61,7 @@ def test_the_main_job_checks_every_function(capsys, monkeypatch):
     rows = {line.split()[0]: line for line in lines if "  equal" in line}
     assert " 25 x 512 " in rows["nanmedian"]
     assert " 25 x 512 " in rows["nanmedian_grad"]
-    assert set(rows) == set(fastgrad.__all__) - {"slice_key", "warmup"}
+    assert set(rows) == set(fastgrad.__all__) - {"accelerate", "slice_key", "warmup"}
     monkeypatch.setattr(fastgrad, "gather_nd", lambda x, index: x)
     assert __main__.main(["--quick"]) == 1
     assert "WRONG" in capsys.readouterr().out
@@ -69,6 +69,6 @@ def test_the_main_job_checks_every_function(capsys, monkeypatch):
 
 def test_the_main_job_shows_no_error_without_the_cuda_extra(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
-    monkeypatch.setattr(__main__, "jobs", lambda side: [])
+    monkeypatch.setattr(_check, "jobs", lambda side: [])
     assert __main__.main([]) == 0
     assert "GPU: none in use (the cuda extra is not installed)\n" in capsys.readouterr().out

@@ -14,7 +14,7 @@ PACKAGE = Path(fastgrad.__file__).parent
 # A module may import from its own layer, and from those after it.
 LAYERS = [
     {"__main__"},
-    {"_jobs"},
+    {"_check", "_accelerate"},
     {"numpy", "xarray", "torch", "jax", "paddle", "_dask", "_njit"},
     {"_frameworks"},
     {"__init__"},

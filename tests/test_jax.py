@@ -12,7 +12,7 @@ from jax.test_util import check_grads
 
 import fastgrad
 import fastgrad.jax
-from fastgrad.__main__ import map_arrays
+from fastgrad._check import map_arrays
 from tests.arrays import BFLOAT16, Maker, assert_same
 from tests.framework_calls import CALLS, INDEX, LABELS, X
 from tests.processes import run

@@ -36,13 +36,13 @@ TestSignatureMatch = _nan.TestSignatureMatch
 @pytest.fixture
 def answered(monkeypatch):
     """The results that the kernels gave, and NumPy did not."""
-    results, deliver = [], fastgrad.numpy._delivered
+    results, deliver = [], fastgrad.numpy._answers._delivered
 
     def noting(*arguments):
         results.append(deliver(*arguments))
         return results[-1]
 
-    monkeypatch.setattr(fastgrad.numpy, "_delivered", noting)
+    monkeypatch.setattr(fastgrad.numpy._answers, "_delivered", noting)
     return results
 
 

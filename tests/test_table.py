@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastgrad
-from fastgrad.__main__ import map_arrays
+from fastgrad._check import map_arrays
 from tests.arrays import INTEGERS, LAYOUTS, Maker
 from tests.devices import SIMULATED
 from tests.table import BY_NAME, ROWS
@@ -18,7 +18,7 @@ TWINS |= {"quantile_filter", "move_median", "move_quantile", "group_nanquantile"
 
 
 def test_the_table_has_every_function():
-    assert set(BY_NAME) == set(fastgrad.__all__) - {"slice_key", "warmup"}
+    assert set(BY_NAME) == set(fastgrad.__all__) - {"accelerate", "slice_key", "warmup"}
 
 
 @every_row

@@ -252,7 +252,7 @@ def test_the_torch_module_always_returns_tensors(row):
 
 
 def test_the_torch_module_stacks_a_list_of_tensors():
-    assert set(fastgrad.torch.__all__) == set(fastgrad.__all__) - {"warmup"}
+    assert set(fastgrad.torch.__all__) == set(fastgrad.__all__) - {"accelerate", "warmup"}
     x = leaf()
     want = value_and_grad(lambda x: fastgrad.nanmedian(x, 0), x)
     got = value_and_grad(lambda x: fastgrad.torch.nanmedian(list(x), axis=0), x)

@@ -1,5 +1,6 @@
 """Fast, exact array kernels and their gradients, for CPU and CUDA."""
 
+from fastgrad._api.accelerate import accelerate
 from fastgrad._api.filters import (
     median_filter,
     quantile_filter,
@@ -34,6 +35,7 @@ from fastgrad._api.warmup import warmup
 __version__ = "0.3.0"
 
 __all__ = [
+    "accelerate",
     "gather_nd",
     "gather_nd_grad",
     "group_nanmedian",

@@ -144,7 +144,7 @@ def test_slices_of_several_axes(tune, path):
 
 
 def test_unaligned_arrays():
-    from fastgrad.__main__ import map_arrays
+    from fastgrad._check import map_arrays
     from tests.arrays import LAYOUTS
 
     for row in ROWS:

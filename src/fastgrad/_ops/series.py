@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgrad._core.backend import BROADCAST, Backend, Selected, Updates
+from fastgrad._core.backend import BROADCAST, Backend, Selected, Spans, Updates
 from fastgrad._core.records import (
     Array,
     FixedOrNone,
@@ -26,10 +26,11 @@ from fastgrad._math.statistics import MOVING_MAD, QUANTILE
 from fastgrad._ops import results
 from fastgrad._ops.arrays import clone, contiguous
 from fastgrad._ops.lookups import lookup_rule
-from fastgrad._ops.primitive import Call, Namespace, OfStatistic
+from fastgrad._ops.primitive import Call, Namespace, OfStatistic, backend_for
 from fastgrad._ops.spans import find_spans
 from fastgrad._ops.window_by_window import take_columns, window_by_window
 from fastgrad._ops.windows import declare_windows, in_own_array
+from fastgrad._runtime import limits
 
 
 class Rows(NamedTuple):
@@ -123,6 +124,23 @@ def _move_mad(
     backend: Backend, source: Source, request: Request, series: Series, recipe: Recipe
 ) -> Any:
     return _move(backend, MOVING_MAD, source, request, series, recipe.scale)
+
+
+def select_spans(x: np.ndarray, spans: Spans, request: Request) -> Any:
+    """Take a quantile of the windows that a caller has listed for a line on the host.
+
+    Give None where, without the engine, they would be too many to take one by one.
+    """
+    backend = backend_for(x)
+    x, _, selection, _ = read_source(backend, Source(x), request)
+    out = results.allocate(backend, QUANTILE, x.shape, x.dtype, request, False)
+    found = Selected(*[a if a is None else a[None] for a in out.selected])
+    arguments = found, contiguous(backend, x)[None], None, spans, selection, None
+    if (any_empty := backend.slide(*arguments)) is None:
+        if x.size * spans.longest > limits.TRIAL_CALL:
+            return None
+        any_empty = window_by_window(backend, *arguments)
+    return results.deliver(backend, out, any_empty, "window")
 
 
 def _declare(function: Any, statistic: Statistic, options: str, **kinds: Any) -> OfStatistic:

@@ -1,9 +1,4 @@
-"""NumPy's six medians, quantiles and percentiles, so that changing an import is enough.
-
->>> from fastgrad.numpy import nanpercentile
->>> nanpercentile(a=[[1.0, np.nan, 3.0]], q=[0, 50], axis=1)
-array([[1.],
-       [2.]])
+"""The answers that NumPy would give, from fastgrad's kernels.
 
 NumPy stays the judge of its own interface. It is asked for the dtype of each kind of call, and it
 gets every call that the kernels do not take, which includes every call that is an error.
@@ -12,7 +7,7 @@ gets every call that the kernels do not take, which includes every call that is 
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,35 +21,35 @@ from fastgrad._math.order import METHODS, interpolates
 from fastgrad._ops.medians import select
 from fastgrad._runtime.plans import remembered
 
-__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _NOT_GIVEN = vars(np)["_NoValue"]
 _TIES_TO_ODD = np.lib.NumpyVersion(np.__version__) < "2.1.0"  # in its "closest_observation"
-_FEW = 2**13  # entries, on which a call is mostly overhead
 _MOST_WARNINGS = 1000  # NumPy gives one for each slice of NaNs, which can take longer than the call
 
 
-class _LeftToNumPy(Exception):
-    """A call that may be no error, but that only NumPy can answer."""
+class Left(Exception):
+    """A call that may be no error, but that its own library must answer. The message says why."""
 
 
-class _Original(NamedTuple):
+class Original(NamedTuple):
     function: Callable[..., Any]
     skips_nan: bool
     in_percent: bool
 
 
-def _plain(value: Any) -> np.ndarray:
+def original_of(name: str, function: Callable[..., Any]) -> Original:
+    return Original(function, name.startswith("nan"), name.endswith("percentile"))
+
+
+def plain(value: Any) -> np.ndarray:
     """Subclasses and duck arrays have their own ways with NumPy's functions."""
     if type(value) is not np.ndarray:
         if not hasattr(value, "__array_function__"):
             value = np.asanyarray(value)
         if type(value) not in (np.ndarray, np.memmap):
-            raise _LeftToNumPy
+            raise Left("not a plain array")
         value = np.asarray(value)
     if value.dtype.kind not in "biuf" or not value.size:
-        raise _LeftToNumPy
+        raise Left("no real numbers")
     return value
 
 
@@ -62,10 +57,10 @@ def _without_unit(a: Any, out: Any) -> tuple[np.ndarray, Unit | None]:
     """astropy passes quantities to a `cenfunc`."""
     if type(a).__name__ == "Quantity" and is_instance(a, "astropy.units", "Quantity"):
         if out is not None or a.dtype.kind != "f":
-            raise _LeftToNumPy
+            raise Left("not a plain array")
         a, unit = split_unit(a)
-        return _plain(a), unit
-    return _plain(a), None
+        return plain(a), unit
+    return plain(a), None
 
 
 def _count_empty(a: np.ndarray, axis: Any, is_nan: np.ndarray, weighted: bool) -> int:
@@ -78,7 +73,7 @@ def _count_empty(a: np.ndarray, axis: Any, is_nan: np.ndarray, weighted: bool) -
         places = places if weighted else places[:_MOST_WARNINGS]
         suspects, count = slices[np.unravel_index(places, kept)], len(places)
     if np.count_nonzero(np.isnan(suspects)) < suspects.size:
-        raise _LeftToNumPy
+        raise Left("opposite infinities, or no weight")
     return count
 
 
@@ -93,7 +88,7 @@ _remembered = remembered(_run, _run, 0, "a", is_nested=False)
 
 
 def _select(
-    original: _Original,
+    original: Original,
     a: np.ndarray,
     q: Quantiles,
     axis: Any,
@@ -103,7 +98,7 @@ def _select(
     weights: np.ndarray | None = None,
 ) -> Any:
     if not a.ndim:  # NumPy has rules of its own for these
-        raise _LeftToNumPy
+        raise Left("no axes")
     keepdims = keepdims is not _NOT_GIVEN and keepdims
     name = as_float_name(dtype, "dtype")  # a call with a dtype object is not remembered
     found = _remembered(a, q, axis, keepdims, method, name, original.skips_nan, weights)
@@ -111,7 +106,7 @@ def _select(
         is_nan = found != found
         if is_nan.any() if is_nan.ndim else is_nan:
             if not original.skips_nan:
-                raise _LeftToNumPy
+                raise Left("NaNs with weights")
             for _ in range(min(_count_empty(a, axis, is_nan, weights is not None), _MOST_WARNINGS)):
                 warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=4)
     return found
@@ -119,7 +114,7 @@ def _select(
 
 def _float_of(out: Any) -> np.dtype:
     if type(out) is not np.ndarray or out.dtype.kind != "f":
-        raise _LeftToNumPy
+        raise Left("another kind of out")
     return out.dtype
 
 
@@ -127,13 +122,13 @@ def _delivered(found: Any, out: Any, unit: Unit | None) -> Any:
     if out is None:
         return found if unit is None else unit.attach(found)
     if type(out) is not np.ndarray or out.shape != found.shape:
-        raise _LeftToNumPy
+        raise Left("another kind of out")
     np.copyto(out, found, "equiv")
     return out
 
 
-def _median(
-    original: _Original,
+def median(
+    original: Original,
     /,
     a: Any,
     axis: Any = None,
@@ -148,7 +143,7 @@ def _median(
 
 @functools.cache
 def _numpys_example(
-    original: _Original, of_a: np.dtype, is_whole: bool, of_q: Any, method: str, weighted: bool
+    original: Original, of_a: np.dtype, is_whole: bool, of_q: Any, method: str, weighted: bool
 ) -> Any:
     """Make a tiny call of this kind. `of_q` is a Python type, or a dtype and a rank."""
     a = np.ones((2,) if is_whole else (2, 2), of_a)
@@ -157,8 +152,8 @@ def _numpys_example(
     return original.function(a, q, -1, method=method, **weights)
 
 
-def _quantile(
-    original: _Original,
+def quantile(
+    original: Original,
     /,
     a: Any,
     q: Any,
@@ -170,7 +165,7 @@ def _quantile(
     *,
     weights: Any = None,
 ) -> Any:
-    (a, unit), given = _without_unit(a, out), _plain(q)
+    (a, unit), given = _without_unit(a, out), plain(q)
     of_q: Any = type(q) if type(q) in (int, float) else (given.dtype, given.ndim)
     is_whole = len(as_axes(axis, a.ndim)) == a.ndim
     example = _numpys_example(original, a.dtype, is_whole, of_q, method, weights is not None)
@@ -180,11 +175,11 @@ def _quantile(
     if shares.dtype.kind != "f":  # they ask for the ends, and NumPy then keeps integers
         code = LOWER if interpolates(code) else code
     elif shares.itemsize < 8 and code != LINEAR:  # a method with steps shows a rank's rounding
-        raise _LeftToNumPy
+        raise Left("a narrow q")
     if code == CLOSEST and _TIES_TO_ODD:
-        raise _LeftToNumPy
-    if weights is not None and not (weights := _plain(weights)).min() >= 0:
-        raise _LeftToNumPy
+        raise Left("another rule for ties")
+    if weights is not None and not (weights := plain(weights)).min() >= 0:
+        raise Left("negative weights")
     if out is not None and interpolates(code):
         dtype = _float_of(out)
 
@@ -197,37 +192,3 @@ def _quantile(
     if type(example) is np.ndarray:  # which, with weights, it is even if it has no axes
         found = np.asarray(found)
     return _delivered(found if found.dtype == dtype else found.astype(dtype), out, unit)
-
-
-def _is_trivial(a: Any) -> bool:
-    """On a short line of bools, or of NaNs and nothing else, NumPy is exact and quicker."""
-    if type(a) is not np.ndarray or a.ndim != 1 or not 0 < len(a) <= _FEW:
-        return False
-    first = a.item(0)
-    return type(first) is bool or (first != first and not np.count_nonzero(a == a))
-
-
-def _in_place_of(numpys: _Function, with_kernels: Callable[..., Any]) -> _Function:
-    name = numpys.__name__
-    original = _Original(numpys, name.startswith("nan"), name.endswith("percentile"))
-
-    @functools.wraps(original.function)
-    def function(*args: Any, **kwargs: Any) -> Any:
-        try:
-            if not (args and _is_trivial(args[0])):
-                return with_kernels(original, *args, **kwargs)
-        except (_LeftToNumPy, TypeError, ValueError):
-            pass
-        return original.function(*args, **kwargs)
-
-    function.__module__ = __name__
-    function.__doc__ = f"Do what `numpy.{name}` does, on fastgrad's kernels wherever they can."
-    return cast(_Function, function)
-
-
-median = _in_place_of(np.median, _median)
-nanmedian = _in_place_of(np.nanmedian, _median)
-quantile = _in_place_of(np.quantile, _quantile)
-nanquantile = _in_place_of(np.nanquantile, _quantile)
-percentile = _in_place_of(np.percentile, _quantile)
-nanpercentile = _in_place_of(np.nanpercentile, _quantile)

@@ -1,0 +1,23 @@
+"""What the libraries' files have in common: plain arrays, and the ends of a quantile."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastgrad.numpy._answers import Left, plain
+
+
+def require_plain(value: Any) -> np.ndarray:
+    if not isinstance(value, np.ndarray):
+        raise Left("not a plain array")
+    return plain(value)
+
+
+def ends(quantile: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, Any, Any]:
+    """Return the values that each quantile lies between, and how many values it is one of.
+
+    Each library rounds in its own way between the two, and its file follows it step by step.
+    """
+    low, count = quantile(*args, method="lower", return_count=True, **options)
+    return low, quantile(*args, method="higher", **options), count
