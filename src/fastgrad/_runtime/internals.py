@@ -1,6 +1,7 @@
-"""Every use of NumPy's and PyTorch's private parts. Each is checked once, as it is loaded.
+"""The private parts of NumPy and PyTorch that the functions use. Each is checked as it is loaded.
 
-Numba's are used by `cache.py`, `machine_code.py`, the engine and `_cuda/runtime`.
+Numba's are used by `cache.py`, `machine_code.py`, the engine and `_cuda/runtime`. `_accelerate` has
+its own, and leaves a call to its library if one is missing.
 """
 
 import ctypes
