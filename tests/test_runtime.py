@@ -252,8 +252,8 @@ def test_a_full_cache_spares_a_large_call_numbas_compiler():
 def test_a_long_compile_says_so_once_and_only_on_a_terminal(tmp_path, is_terminal):
     code = f"""
 import io, sys, fastgrad
-from fastgrad._runtime import cache
-cache._PATIENCE = 0.01
+from fastgrad._runtime import notice
+notice._PATIENCE = 0.01
 sys.stderr = io.StringIO()
 sys.stderr.isatty = lambda: {is_terminal}
 fastgrad.take_along_axis([5, 6], [1]), fastgrad.meshgrid([5, 6], [1, 2])

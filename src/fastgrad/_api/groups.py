@@ -7,8 +7,7 @@ from fastgrad import _inputs
 from fastgrad._api import public
 from fastgrad._api.hints import One, Several
 from fastgrad._api.medians import check_weight, median_method, quantile_method
-from fastgrad._api.statistic import done_by, run
-from fastgrad._core.records import Source
+from fastgrad._api.statistic import done_by, run, take_source
 from fastgrad._inputs.arguments import as_int, as_shape
 from fastgrad._inputs.options import as_request
 from fastgrad._inputs.origins import HOST, origin, unwrap
@@ -32,15 +31,15 @@ def count_groups(labels: Any, num_groups: Any) -> int:
     return count
 
 
-def _by_groups(x: Any, labels: Any, where: Any, nodata: Any, source: Any, **options: Any) -> Any:
+def _by_groups(**options: Any) -> Any:
     if "mode" in options:
         method = median_method(options.pop("mode"))
     else:
         method = quantile_method(options.pop("method"))
-    labels = plain_labels(labels)
-    options["num_groups"] = count_groups(labels, options["num_groups"])
-    request = as_request(method=method, **options)
-    return run(select_groups, Source(x, where, nodata, labels=labels, source=source), request)
+    options["labels"] = plain_labels(options["labels"])
+    options["num_groups"] = count_groups(options["labels"], options["num_groups"])
+    source = take_source(options)
+    return run(select_groups, source, as_request(method=method, **options))
 
 
 @public("x", "labels", "where", "source", statistic=QUANTILE)

@@ -5,7 +5,7 @@ from typing import Any
 from fastgrad._api import public
 from fastgrad._api.hints import One, Several, gives_several
 from fastgrad._inputs.arguments import as_flag, check_option
-from fastgrad._math.positions import REDUCERS
+from fastgrad._math.reducers import REDUCERS
 from fastgrad._ops.lookups import along, rows
 from fastgrad._ops.scatters import scatter, scatter_grad
 

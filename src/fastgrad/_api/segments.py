@@ -7,7 +7,7 @@ from fastgrad._api.groups import count_groups, plain_labels
 from fastgrad._api.hints import One, gives_several
 from fastgrad._inputs.arguments import as_flag, check_option
 from fastgrad._inputs.options import as_number
-from fastgrad._math.positions import REDUCERS
+from fastgrad._math.reducers import REDUCERS
 from fastgrad._ops.segments import reduce_segments, reduce_segments_grad
 
 _REDUCTIONS = ("add", "mean", "min", "max")

@@ -1,5 +1,5 @@
 """The CPU back end.
 
 Each operation has its plain loops in a file of its name. `fast` has tuned kernels with the same
-results, `choice` says which of the two runs, and `backend` puts them together.
+results, and `backend` says which of the two runs.
 """

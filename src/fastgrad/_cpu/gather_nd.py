@@ -8,7 +8,8 @@ returns how many rows were bad.
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._math.positions import BAD, block_number, combine
+from fastgrad._math.positions import BAD, block_number
+from fastgrad._math.reducers import combine
 
 
 @njit(parallel=True)

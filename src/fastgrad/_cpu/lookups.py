@@ -15,7 +15,7 @@ from fastgrad._cpu.elementwise import as_numbers, copy, numbers
 from fastgrad._cpu.gather_nd import gather_nd, gather_nd_grad
 from fastgrad._cpu.loops import WORDS, as_array, run, words
 from fastgrad._cpu.take_along_axis import take_along_axis, take_along_axis_grad
-from fastgrad._math.positions import REDUCERS, WRITE
+from fastgrad._math.reducers import REDUCERS, WRITE
 
 
 def as_int64(index: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from fastgrad._math import heap, order, positions, quickselect, segments, weights
+from fastgrad._math import heap, order, positions, quickselect, reducers, segments, weights
 from fastgrad._runtime import limits
 from fastgrad._runtime.machine_code import compile_loop
 from fastgrad._runtime.pool import run_parallel, threads_for
@@ -26,7 +26,7 @@ for _step in (
     *(order.times, order.ranks, order.rank_for, order.interpolate),
     *(order.midpoint, order.wide_midpoint, order.time_between),
     *(positions.position, positions.block_number, positions.window_offsets),
-    *(quickselect.pair_at, quickselect.stable_position, positions.combine),
+    *(quickselect.pair_at, quickselect.stable_position, reducers.combine),
     *(positions.source, positions.cell_source),
     *(weights.survey, weights.eased, weights.finest_unit),
     *(weights.count_in_units, weights.first_reaching),

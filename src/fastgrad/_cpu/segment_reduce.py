@@ -13,7 +13,7 @@ from fastgrad._core.dtypes import FLOAT64, INT64, sum_dtype
 from fastgrad._cpu.elementwise import as_numbers, copy, numbers
 from fastgrad._cpu.lookups import as_int64
 from fastgrad._cpu.loops import run
-from fastgrad._math.positions import ADD, REDUCERS, WRITE, combine
+from fastgrad._math.reducers import ADD, REDUCERS, WRITE, combine
 from fastgrad._math.segments import Precision, is_tied, precision_of, product, weighed
 
 

@@ -6,7 +6,8 @@ Arrays are seen as (outer, picked axis, inner). Each loop returns how many indic
 import numpy as np
 from numba import njit, prange
 
-from fastgrad._math.positions import BAD, combine, position
+from fastgrad._math.positions import BAD, position
+from fastgrad._math.reducers import combine
 
 
 @njit(parallel=True)

@@ -56,7 +56,7 @@ from fastgrad._cuda.take_along_axis import take_along_axis, take_along_axis_grad
 from fastgrad._cuda.topk import topk
 from fastgrad._cuda.views import View
 from fastgrad._inputs.sentinels import bits_of, matchable
-from fastgrad._math.positions import REDUCERS
+from fastgrad._math.reducers import REDUCERS
 
 _MOST_COORDINATES = 4
 

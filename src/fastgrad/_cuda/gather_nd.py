@@ -5,10 +5,10 @@ from typing import Any
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device_copy
 from fastgrad._cuda.walk import first_item, grid_step, split
-from fastgrad._math import positions
+from fastgrad._math import positions, reducers
 from fastgrad._math.positions import BAD
 
-block_number, combine = device_copy(positions.block_number), device_copy(positions.combine)
+block_number, combine = device_copy(positions.block_number), device_copy(reducers.combine)
 
 
 @cuda.jit

@@ -5,11 +5,11 @@ from typing import Any
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.intrinsics import device_copy
 from fastgrad._cuda.walk import first_item, grid_step, place_of, split
-from fastgrad._math import positions, segments
-from fastgrad._math.positions import ADD, WRITE
+from fastgrad._math import reducers, segments
+from fastgrad._math.reducers import ADD, WRITE
 from fastgrad._math.segments import Precision
 
-combine, weighed = device_copy(positions.combine), device_copy(segments.weighed)
+combine, weighed = device_copy(reducers.combine), device_copy(segments.weighed)
 is_tied, product = device_copy(segments.is_tied), device_copy(segments.product)
 
 

@@ -1,10 +1,8 @@
-"""The steps that the loops of both back ends compile to find an element, and to combine two."""
+"""The steps that the loops of both back ends compile to find an element."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-
-from fastgrad._core.dtypes import FLOATS, MOVABLE, ORDERED, SUMMABLE, Family
 
 BAD = -1
 
@@ -38,35 +36,6 @@ def window_offsets(axes: Any, i: int) -> tuple[int, int]:
         in_value += i % length * value_step
         i //= length
     return in_x, in_value
-
-
-WRITE, ADD, MIN, MAX = range(4)
-
-
-class Reducer(NamedTuple):
-    code: int  # for `combine`
-    dtypes: Family
-    compares: bool = False  # so that its gradient depends on the values
-
-
-REDUCERS = {
-    None: Reducer(WRITE, MOVABLE),
-    "add": Reducer(ADD, SUMMABLE),
-    "mean": Reducer(ADD, FLOATS),  # kernels only add; the counts are a scatter of their own
-    "min": Reducer(MIN, ORDERED, compares=True),
-    "max": Reducer(MAX, ORDERED, compares=True),
-}
-
-
-def combine(reducer: int, old: Any, new: Any) -> Any:
-    """A NaN wins a comparison. Complex numbers never meet one, and `.real` lets them compile."""
-    if reducer == ADD:
-        return old + new
-    if reducer == MIN:
-        return old if old != old or old.real <= new.real else new
-    if reducer == MAX:
-        return old if old != old or old.real >= new.real else new
-    return new
 
 
 REFLECT, MIRROR, NEAREST, WRAP, CONSTANT, SHRINK = range(6)

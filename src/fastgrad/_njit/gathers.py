@@ -10,7 +10,7 @@ from numpy.exceptions import AxisError
 from fastgrad._api.gathers import gather_nd, gather_nd_grad, take_along_axis, take_along_axis_grad
 from fastgrad._cpu import gather_nd as by_rows
 from fastgrad._cpu import take_along_axis as along_axis
-from fastgrad._math.positions import ADD
+from fastgrad._math.reducers import ADD
 from fastgrad._njit.blocks import BlocksType, blocks_of
 from fastgrad._njit.overloads import compiled, is_array_of, is_integer, supports
 

@@ -129,7 +129,7 @@ class Call:
         def __getattr__(self, name: str) -> Any: ...
 
 
-# What rules use beside arithmetic, indexing and `reshape`: a `Framework` of `_frameworks.py`.
+# What rules use beside arithmetic, indexing and `reshape`: a `Framework` of `_frameworks`.
 Namespace: TypeAlias = Any
 
 

@@ -16,7 +16,7 @@ from fastgrad._core.records import (
     Value,
 )
 from fastgrad._core.shapes import assigned_shape
-from fastgrad._math.positions import REDUCERS
+from fastgrad._math.reducers import REDUCERS
 from fastgrad._ops import lookups
 from fastgrad._ops.arrays import (
     apart_from,

@@ -29,7 +29,7 @@ from fastgrad._core.records import (
     ValueOrNone,
 )
 from fastgrad._inputs.options import cast_option
-from fastgrad._math.positions import REDUCERS
+from fastgrad._math.reducers import REDUCERS
 from fastgrad._ops.arrays import as_grad, as_index, as_rows, cast, clone, contiguous
 from fastgrad._ops.groups import joined, joined_rows
 from fastgrad._ops.lookups import gathered, lookup_for
@@ -85,10 +85,11 @@ class Terms(NamedTuple):
         return clone(self.backend, self.backend.constant(0, dtype), shape)
 
 
-def _read(backend: Backend, call: Call, groups: int) -> Terms:
-    x, labels, source, weights = call.x, call.labels, call.source, call.weights
+def _read(
+    backend: Backend, x: Any, weights: Any, labels: Any, source: Any, reduce: str, groups: int
+) -> Terms:
     x, labels = backend.asarray(x, "x"), as_index(backend, labels, "labels")
-    dtype = dtypes.check_dtype(x.dtype, "x", REDUCERS[call.reduce].dtypes)
+    dtype = dtypes.check_dtype(x.dtype, "x", REDUCERS[reduce].dtypes)
     if weights is not None:
         dtypes.check_dtype(dtype, "x, which has weights,", dtypes.FLOATS)
         weights = backend.asarray(weights, "weights", dtype)
@@ -111,12 +112,12 @@ def _is_idle(terms: Terms) -> bool:
     return is_idle
 
 
-def _find_ties(terms: Terms, call: Call) -> tuple[Ties, Array]:
+def _find_ties(terms: Terms, reduce: str, tied_x: Any, tied_weights: Any) -> tuple[Ties, Array]:
     """Also count them. A group with no terms has a count of 1."""
-    backend, x = terms.backend, terms.rows_of(terms.backend.asarray(call.tied_x, "x"))
-    edges = terms.weighed_by(call.tied_weights, x.dtype)
+    backend, x = terms.backend, terms.rows_of(terms.backend.asarray(tied_x, "x"))
+    edges = terms.weighed_by(tied_weights, x.dtype)
     results = backend.empty((edges.groups.number, *terms.row), x.dtype)
-    backend.reduce_segments(results, x, edges, call.reduce, np.zeros((), x.dtype))
+    backend.reduce_segments(results, x, edges, reduce, np.zeros((), x.dtype))
     is_exact = x.dtype != dtypes.FLOAT64 and edges.groups.labels.size <= 2**24
     counts = backend.empty(results.shape, dtypes.FLOAT32 if is_exact else dtypes.FLOAT64)
     ties = Ties(x, edges.weights, results)
@@ -137,8 +138,7 @@ def reduce_segments(
     num_groups: Length,
     fill_value: Scalar,
 ) -> Operand:
-    call = Call(x=x, weights=weights, labels=labels, source=source, reduce=reduce)
-    terms = _read(backend, call, num_groups)
+    terms = _read(backend, x, weights, labels, source, reduce, num_groups)
     out = backend.empty((num_groups, *terms.x.shape[1:]), dtypes.native(terms.x.dtype))
     fill: Any = cast_option(fill_value, dtypes.part_dtype(out.dtype), "fill_value")
     fill = fill.astype(out.dtype)
@@ -149,26 +149,24 @@ def reduce_segments(
             terms.rows_of(out), terms.rows_of(terms.x), terms.edges, reduce, fill
         )
     else:
-        ties, counts = _find_ties(
-            terms, Call(tied_x=tied_x, tied_weights=tied_weights, reduce=reduce)
-        )
+        ties, counts = _find_ties(terms, reduce, tied_x, tied_weights)
         backend.add_tied(terms.rows_of(out), terms.rows_of(terms.x), terms.edges, ties, 0)
         backend.divide(out, out, counts)
     return backend.export(out)
 
 
-def _shares(terms: Terms, call: Call, grad: Array) -> tuple[Array, Ties | None]:
+def _shares(terms: Terms, grad: Array, reduce: str, *tied: Any) -> tuple[Array, Ties | None]:
     """Return what each term of a group gets, if it ties."""
     backend, groups, ties = terms.backend, terms.edges.groups, None
-    if call.reduce == "add":
+    if reduce == "add":
         return terms.rows_of(grad), None
-    if call.reduce == "mean":
+    if reduce == "mean":
         tally = dtypes.INT32 if groups.labels.size < 2**31 else dtypes.INT64
         ones = clone(backend, backend.constant(1, tally), (groups.labels.size, 1, 1))
         counts = backend.empty((groups.number, 1, 1), tally)
         backend.reduce_segments(counts, ones, Edges(groups), "add", np.ones((), tally))
     else:
-        ties, counts = _find_ties(terms, call)
+        ties, counts = _find_ties(terms, reduce, *tied)
     shares = terms.rows_of(clone(backend, grad))
     backend.divide(shares, shares, counts)
     return shares, ties and ties._replace(turned=True)
@@ -196,11 +194,9 @@ def reduce_segments_grad(
     of: str,
 ) -> Operand:
     """It is the gradient `of` "x" or "weights", which itself gives only its shape."""
-    call = Call(x=x, weights=weights, labels=labels, source=source, reduce=reduce)
-    vars(call).update(tied_x=tied_x, tied_weights=tied_weights)
     is_plain_sum = reduce == "add" and weights is None
     grad = as_grad(backend, grad, "out_grad", dtypes.SUMMABLE if is_plain_sum else dtypes.FLOATS)
-    terms = _read(backend, call, grad.shape[0] if grad.ndim else 0)
+    terms = _read(backend, x, weights, labels, source, reduce, grad.shape[0] if grad.ndim else 0)
     _check_grad(grad.shape, terms.x.shape)
     shape, dtype = terms.x.shape, grad.dtype
     if of == "weights":
@@ -209,7 +205,7 @@ def reduce_segments_grad(
         return backend.export(terms.zeros(shape, dtype))
 
     labels, rows = backend.checked_labels(terms.edges.groups), terms.x.shape[0]
-    shares, ties = _shares(terms, call, grad)
+    shares, ties = _shares(terms, grad, reduce, tied_x, tied_weights)
     if source is None and weights is None and ties is None:
         return backend.export(_row_for_each_term(terms, shares, labels).reshape(shape))
     owners = Groups(backend.checked_rows(terms.edges.source, rows, labels), rows)

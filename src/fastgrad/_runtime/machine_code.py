@@ -14,7 +14,8 @@ from numba.core import caching, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from fastgrad._runtime.cache import announced, through_files
+from fastgrad._runtime.cache import through_files
+from fastgrad._runtime.notice import announced
 from fastgrad._runtime.setup import uninterrupted
 
 _LEVEL_3 = {"+avx2", "+bmi2", "+fma"}

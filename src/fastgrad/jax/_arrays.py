@@ -15,7 +15,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE, check_dtype
-from fastgrad._frameworks import Framework, dtype_to_hold
+from fastgrad._frameworks.arrays import Framework, dtype_to_hold
 from fastgrad._inputs.origins import JAX, adopting, unwrap
 
 adopted = adopting(jax.Array, JAX)

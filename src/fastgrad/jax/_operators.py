@@ -13,7 +13,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from fastgrad._core.records import Axes
-from fastgrad._frameworks import as_tuple, batched_results, specs_of_call
+from fastgrad._frameworks.rules import as_tuple, batched_results, specs_of_call
 from fastgrad._inputs.arguments import as_ints
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive, library_for
 from fastgrad._runtime.setup import load, usual_float_mode

@@ -10,7 +10,8 @@ import paddle
 from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE
 from fastgrad._core.records import Shape
-from fastgrad._frameworks import Framework, as_tuple, check_out, dtype_to_hold
+from fastgrad._frameworks.arrays import Framework, check_out, dtype_to_hold
+from fastgrad._frameworks.rules import as_tuple
 from fastgrad._inputs.origins import PADDLE, adopting, unwrap
 from fastgrad._ops.primitive import Call, Primitive, library_for
 from fastgrad._runtime.setup import load

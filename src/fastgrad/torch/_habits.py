@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from fastgrad._core.records import Spec
-from fastgrad._frameworks import as_tuple
+from fastgrad._frameworks.rules import as_tuple
 from fastgrad._ops.primitive import Call, backend_for
 from fastgrad._runtime.plans import Calls, describe
 from fastgrad._runtime.setup import load

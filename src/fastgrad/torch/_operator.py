@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from fastgrad._frameworks import as_tuple, batched_results, specs_of_call
+from fastgrad._frameworks.rules import as_tuple, batched_results, specs_of_call
 from fastgrad._ops.primitive import Call, Primitive, backend_for
 from fastgrad._runtime.threads import limited_to
 from fastgrad.torch._schema import Schema

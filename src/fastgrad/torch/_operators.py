@@ -10,7 +10,8 @@ from torch.autograd import forward_ad
 
 from fastgrad._core.dtypes import INTEGERS, check_dtype
 from fastgrad._core.records import Source
-from fastgrad._frameworks import as_tuple, check_out
+from fastgrad._frameworks.arrays import check_out
+from fastgrad._frameworks.rules import as_tuple
 from fastgrad._ops.arrays import check_distinct
 from fastgrad._ops.primitive import PRIMITIVES, Call, Primitive
 from fastgrad._runtime.interrupts import without_interrupts

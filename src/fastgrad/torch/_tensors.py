@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from fastgrad import _inputs
 from fastgrad._core.dtypes import MOVABLE, dtype_named
 from fastgrad._core.records import Shape
-from fastgrad._frameworks import Framework, dtype_to_hold
+from fastgrad._frameworks.arrays import Framework, dtype_to_hold
 from fastgrad._inputs.origins import HOST, PYTHON, TORCH, mixed, origin, unwrap
 from fastgrad._runtime.internals import of_torch
 

@@ -12,7 +12,7 @@ from fastgrad._cuda.general.select.slicing import Rules, ordinal, read_key, rule
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.runtime.arguments import Words
 from fastgrad._cuda.views import View
-from fastgrad._cuda.walk import Walk, first_item, grid_step, walk
+from fastgrad._cuda.walk import Walk, first_item, grid_step, split, walk
 
 
 class Entries(NamedTuple):
@@ -54,3 +54,15 @@ def by_key(queue: Queue, entries: Entries) -> tuple[View, View]:
     keys, items = queue.empty((size,), INT64), queue.empty((size,), INT64)
     queue.run(list_keys, size, *entries, keys, items)
     return stable_sort(queue, keys, items, 2 * (entries.rules.largest + 1))
+
+
+@cuda.jit
+def list_slices(size: int, n: int, items: Any, slices: Any) -> None:
+    for i in range(first_item(), size, grid_step()):
+        slices[i] = split(items[i], n)[0]
+
+
+def by_slice(queue: Queue, room: View, items: View, n: int) -> View:
+    """Sort the numbers again, stably, so that the `n` of each slice lie together."""
+    queue.run(list_slices, items.size, n, items, room)
+    return stable_sort(queue, room, items, items.size // n)[1]

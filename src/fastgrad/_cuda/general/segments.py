@@ -14,7 +14,7 @@ from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.runtime.arguments import Words
 from fastgrad._cuda.views import View
 from fastgrad._cuda.walk import first_item, grid_step
-from fastgrad._math.positions import REDUCERS
+from fastgrad._math.reducers import REDUCERS
 from fastgrad._math.segments import precision_of
 
 

@@ -6,12 +6,12 @@ from fastgrad._core.backend import Selection
 from fastgrad._core.dtypes import INT64
 from fastgrad._core.sections import around
 from fastgrad._cuda.driver import cuda
-from fastgrad._cuda.general.entries import entries_of, slices_last
+from fastgrad._cuda.general.entries import by_slice, entries_of, slices_last
 from fastgrad._cuda.general.scatter.sort import stable_sort
 from fastgrad._cuda.general.select.slicing import PRESENT, Rules, ordinal, read_key
 from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import View
-from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, place_of, split
+from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, place_of
 
 
 @cuda.jit
@@ -21,12 +21,6 @@ def list_turned_keys(
     for i in range(first_item(), size, grid_step()):
         key, state = read_key(places, rules, (x, where, 0, 0), i)
         keys[i], items[i] = ordinal(rules, (key if state == PRESENT else rules.largest) ^ flip), i
-
-
-@cuda.jit
-def list_lines(size: int, n: int, items: Any, lines: Any) -> None:
-    for i in range(first_item(), size, grid_step()):
-        lines[i] = split(items[i], n)[0]
 
 
 @cuda.jit
@@ -43,8 +37,6 @@ def top(queue: Queue, values: View, index: View, x: View, axis: int, largest: bo
     entries = entries_of(queue, x, None, Selection((axis,)), slices_last(x.ndim, (axis,)))
     n, (keys, items) = x.shape[axis], (queue.empty((x.size,), INT64) for _ in range(2))
     queue.run(list_turned_keys, x.size, *entries, -int(largest), keys, items)
-    keys, items = stable_sort(queue, keys, items, 2 * (entries.rules.largest + 1))
-    queue.run(list_lines, x.size, n, items, keys)
-    _, items = stable_sort(queue, keys, items, x.size // n)
+    items = by_slice(queue, *stable_sort(queue, keys, items, 2 * (entries.rules.largest + 1)), n)
     results = values.flat(entries.x.dtype), index.shaped(around(index.shape, axis, axis + 1))
     queue.run(take_first, index.size, entries.places, entries.x, n, items, *results)

@@ -10,9 +10,8 @@ from fastgrad._core.dtypes import BOOL, FLOAT64, INT64
 from fastgrad._core.shapes import broadcast_strides
 from fastgrad._cuda import tuning
 from fastgrad._cuda.driver import cuda
-from fastgrad._cuda.general.entries import Entries, by_key, entries_of, slices_last
+from fastgrad._cuda.general.entries import by_key, by_slice, entries_of, slices_last
 from fastgrad._cuda.general.reals import reals
-from fastgrad._cuda.general.scatter.sort import stable_sort
 from fastgrad._cuda.general.select.finish import Wanted, finish, in_launches
 from fastgrad._cuda.general.select.slicing import SKIPPED, SPOILS, Rules, read_key
 from fastgrad._cuda.queue import Queue
@@ -27,12 +26,6 @@ from fastgrad._cuda.weighted_quantile import (
     weighted_quantile,
 )
 from fastgrad._math.weights import EXACT_SUMS, WEIGHTLESS
-
-
-@cuda.jit
-def list_slices(size: int, n: int, items: Any, slices: Any) -> None:
-    for i in range(first_item(), size, grid_step()):
-        slices[i] = split(items[i], n)[0]
 
 
 @cuda.jit
@@ -159,12 +152,6 @@ def write_picks(
             finish(rules, asked, slices, i, nth, count, (key, key, position, position))
 
 
-def _sorted_slices(queue: Queue, entries: Entries, slices: int, n: int) -> View:
-    numbers, items = by_key(queue, entries)
-    queue.run(list_slices, slices * n, n, items, numbers)
-    return stable_sort(queue, numbers, items, slices)[1]
-
-
 def _picks(queue: Queue, weights: View, items: View, q: View, bad: View) -> View:
     (slices, n), length = weights.shape, tuning.WEIGHED_PART
     picks = queue.empty((q.size, slices), INT64)
@@ -193,7 +180,7 @@ def select_weighted(
     n = math.prod(x.shape[axis] for axis in selection.axes)
     order = slices_last(x.ndim, selection.axes)
     entries, slices = entries_of(queue, x, where, selection, order), x.size // n
-    items = _sorted_slices(queue, entries, slices, n)
+    items = by_slice(queue, *by_key(queue, entries), n)
 
     weights = reals(queue, weights, None, Selection((), dtype=FLOAT64)).reshape(weights.shape)
     strides = broadcast_strides(weights.shape, weights.strides, x.ndim)

@@ -10,7 +10,8 @@ from numba.cuda.np.numpy_support import from_dtype
 from fastgrad._cuda.driver import cuda
 from fastgrad._cuda.ranges import with_own_range
 from fastgrad._cuda.runtime.arguments import Words
-from fastgrad._runtime.cache import announced, through_files
+from fastgrad._runtime.cache import through_files
+from fastgrad._runtime.notice import announced
 
 
 class _Files(CUDACache):

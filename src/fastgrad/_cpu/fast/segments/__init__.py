@@ -14,7 +14,7 @@ from fastgrad._cpu.elementwise import as_numbers
 from fastgrad._cpu.fast import tuning
 from fastgrad._cpu.fast.buckets import Buckets
 from fastgrad._cpu.fast.segments import by_group, in_turn, terms
-from fastgrad._math.positions import REDUCERS
+from fastgrad._math.reducers import REDUCERS
 from fastgrad._runtime.pool import threads_for
 
 _STEPS = {"add": terms.add, "mean": terms.add, "min": terms.lower, "max": terms.higher}

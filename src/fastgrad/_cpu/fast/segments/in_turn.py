@@ -10,7 +10,7 @@ from fastgrad._cpu.fast.segments.terms import Arrays, Shape
 from fastgrad._cpu.fast.vector import Bytes, Pointer
 from fastgrad._cpu.fast.vector.pointers import opaque, retype, widen
 from fastgrad._cpu.fast.vector.terms import rounded_to
-from fastgrad._math.positions import ADD, MIN
+from fastgrad._math.reducers import ADD, MIN
 from fastgrad._runtime.plans import planner
 
 
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 @inline
 def _combine(reducer: int, old: Any, new: Any) -> Any:
-    """This is `positions.combine` with no branch."""
+    """This is `reducers.combine` with no branch."""
     stays = (old <= new if reducer == MIN else old >= new) | (old != old)
     return old + new if reducer == ADD else old if stays else new
 

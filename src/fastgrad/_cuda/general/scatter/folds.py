@@ -19,7 +19,7 @@ from fastgrad._cuda.queue import Queue
 from fastgrad._cuda.views import Layout, View
 from fastgrad._cuda.walk import Walk, first_item, grid_step, offsets, walk
 from fastgrad._math.keys import code_for
-from fastgrad._math.positions import ADD, MIN, REDUCERS
+from fastgrad._math.reducers import ADD, MIN, REDUCERS
 from fastgrad._runtime.plans import planner
 
 _TERMS = 2**50  # float64 leaves room for twice as many keys beyond its infinity

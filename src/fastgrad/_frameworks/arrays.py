@@ -1,29 +1,27 @@
-"""Building a library's module from the public functions and the primitives' rules."""
+"""Converting a call's arguments to a framework's arrays."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-import fastgrad
 from fastgrad import _inputs
 from fastgrad._api import FUNCTIONS, SEQUENCES, matching
 from fastgrad._core.dtypes import MOVABLE, ORDERED, check_dtype, dtype_named, is_time
-from fastgrad._core.records import Axes, Sentinels, Shape, Source, Spec
+from fastgrad._core.records import Axes, Sentinels, Shape, Source
 from fastgrad._core.shapes import reduced_shape
+from fastgrad._frameworks import Function
 from fastgrad._inputs.containers import Reader
 from fastgrad._inputs.options import as_sentinels
 from fastgrad._inputs.origins import unwrap
 from fastgrad._inputs.scaling import along_reduced, scaled_dtype
 from fastgrad._inputs.sentinels import matchable, unequal
 from fastgrad._inputs.sources import keeping
-from fastgrad._ops.primitive import Call, Namespace, Primitive
+from fastgrad._ops.primitive import Primitive
 from fastgrad._ops.scaling import scale_entries
 from fastgrad._runtime.internals import untraced
-
-Function = Callable[..., Any]
 
 
 def _dtype_name(array: Any) -> str:
@@ -212,22 +210,6 @@ class Framework:
         return matching(call)
 
 
-def adapter(module: str, adapt: Callable[[Function], Function]) -> Any:
-    """Return what makes a module's version of a public function, where pickle will find it."""
-
-    def adapted(public: Any) -> Function:
-        function = adapt(public.__wrapped__)
-        function.__module__ = module
-        return function
-
-    return adapted
-
-
-def names_in(namespace: dict[str, Any]) -> list[str]:
-    """Return the `__all__` of a framework's module."""
-    return [name for name in fastgrad.__all__ if name in namespace]
-
-
 def dtype_to_hold(array: np.ndarray, name: str, holder: str) -> np.dtype:
     """Return the array's dtype in native order, or refuse it. No framework has times."""
     native = check_dtype(array.dtype, name, MOVABLE)
@@ -242,28 +224,3 @@ def check_out(out: Any, x: Any) -> None:
         raise TypeError(f"out has dtype {out.dtype}; expected x's, {x.dtype}")
     if out.shape != x.shape:
         raise ValueError(f"out has shape {tuple(out.shape)}; expected x's, {tuple(x.shape)}")
-
-
-def as_tuple(results: Any) -> tuple[Any, ...]:
-    return tuple(results) if type(results) in (tuple, list) else (results,)
-
-
-def specs_of_call(
-    primitive: Primitive, arguments: dict[str, Any], dtype_of: Function, batch_axes: int = 0
-) -> tuple[Spec | None, ...]:
-    arrays = {
-        name: Spec(tuple(array.shape[batch_axes:]), dtype_of(array.dtype))
-        for name in primitive.arrays
-        if (array := arguments[name]) is not None
-    }
-    return as_tuple(primitive.results(Call(**{**arguments, **arrays})))
-
-
-def batched_results(
-    primitive: Primitive, xp: Namespace, arguments: dict[str, Any], dtype_of: Function
-) -> list[Any]:
-    """Every array has the batch as its first axis, and so has every result that is not None."""
-    size = arguments[primitive.operands[0]].shape[0]
-    specs = specs_of_call(primitive, arguments, dtype_of, batch_axes=1)
-    found = zip(as_tuple(primitive.batched(xp, Call(**arguments))), specs, strict=True)
-    return [spec and result.reshape((size, *spec.shape)) for result, spec in found]
