@@ -316,8 +316,7 @@ def unedited_jobs() -> str:
         inside, outside = unedited.inside_and_outside(build())
         jobs.append([name, figure(inside * 1e3), figure(outside * 1e3), figure(outside / inside)])
     for name, call in unedited.small_calls().items():
-        inside, outside = unedited.cost_of_leaving(call)
-        left.append([name, figure(outside * 1e6), figure((inside - outside) * 1e6)])
+        left.append([name, *(figure(seconds * 1e6) for seconds in unedited.cost_of_leaving(call))])
     return (
         f"{table(['job', 'ms', 'outside the block, ms', 'speed-up'], jobs)}\n\n"
         f"{table(['a call that is left, on 9 values', 'µs outside', 'µs more inside'], left)}"

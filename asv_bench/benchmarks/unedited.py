@@ -115,13 +115,17 @@ def small_calls() -> dict[str, Call]:
 
 
 def cost_of_leaving(call: Call) -> tuple[float, float]:
-    """The seconds of a call that is left, and those of the same call outside."""
+    """The seconds of a call outside, and how many more it takes where it is left.
+
+    A shared machine changes its pace by more than that, so each turn gives its own difference.
+    """
     turns = []
     for _ in range(30):
         with fastgrad.accelerate():
             inside = min(timeit.repeat(call, number=50, repeat=3))
-        turns.append((inside, min(timeit.repeat(call, number=50, repeat=3))))
-    return tuple(np.min(turns, axis=0) / 50)
+        outside = min(timeit.repeat(call, number=50, repeat=3))
+        turns.append((outside, inside - outside))
+    return tuple(np.median(turns, axis=0) / 50)
 
 
 class Unedited:
