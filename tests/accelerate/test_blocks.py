@@ -17,7 +17,7 @@ from scipy.ndimage import median_filter
 
 import fastgrad
 import fastgrad.numpy
-from fastgrad._accelerate import blocks, seams
+from fastgrad._accelerate import blocks, gains, seams
 from tests.processes import run
 
 STACK = np.random.default_rng(0).standard_normal((25, 64, 128))
@@ -160,7 +160,8 @@ def test_numba_and_fastgrad_itself_are_left():
 
 
 @pytest.mark.filterwarnings("ignore:All-NaN")
-def test_xarray_through_whichever_library_it_prefers():
+def test_xarray_through_whichever_library_it_prefers(monkeypatch):
+    monkeypatch.setattr(gains, "LEAST_WORK", 2**13)  # without flox, each month is a call
     times = pd.date_range("2020", periods=100)
     x = xr.DataArray(
         np.where(LINE > 1, np.nan, LINE).reshape(100, -1), {"time": times}, ["time", "x"]

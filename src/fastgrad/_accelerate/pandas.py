@@ -82,7 +82,8 @@ def _group_median(
 def _quantiles_of_block(values: Any, q: np.ndarray, method: str, grouper: Any) -> np.ndarray:
     """Each column has a row of results, with the quantiles of each group side by side."""
     options = {"num_groups": grouper.ngroups, "method": method, "dtype": "f8"}
-    select: Any = functools.partial(fastgrad.group_nanquantile, values, q.tolist(), grouper.ids, -1)
+    labels = grouper.ids if hasattr(grouper, "ids") else grouper.group_info[0]  # pandas 2
+    select: Any = functools.partial(fastgrad.group_nanquantile, values, q.tolist(), labels, -1)
     if method == "linear":
         found = _between(values, *select(return_index=True, **options)[1:])
     else:
@@ -97,6 +98,8 @@ def _group_quantile(self: Any, q: Any, interpolation: str, numeric_only: bool) -
     """pandas' loop gets the rows sorted by group, which takes longer than the quantiles do."""
     if interpolation not in WINDOW_METHODS or isinstance(q, np.ndarray) > np.ndim(q):
         raise Left("other options")
+    if not hasattr(self._grouper, "ids") and (self.axis or interpolation == "nearest"):
+        raise Left("other options")  # pandas 2 can group columns, and breaks ties by `q`
     table = self._get_data_to_aggregate(numeric_only=numeric_only, name="quantile")
     for values in (block.values for block in table.blocks):
         if type(values) is not np.ndarray or values.dtype.char not in "bBhHiIlLqQfd":
