@@ -82,7 +82,7 @@ class Groups(NamedTuple):
 class Spans(NamedTuple):
     """The window of entry `i` of a line, from `starts[i]` to `stops[i]`. Neither ever falls."""
 
-    starts: np.ndarray  # on the host, for every back end
+    starts: np.ndarray  # int64 on the host, for every back end
     stops: np.ndarray
     longest: int
 

@@ -61,7 +61,8 @@ class Rows(NamedTuple):
 
     def positions(self, backend: Backend, index: Array) -> Array:
         """Turn positions that are flat in the rows into ones in the array. -1 stays as it is."""
-        numbers = backend.from_host(np.arange(math.prod(self.shape)).reshape(self.shape))
+        flat = np.arange(math.prod(self.shape), dtype=np.int64)
+        numbers = backend.from_host(flat.reshape(self.shape))
         table = np.append(backend.to_host(self.of(backend, numbers)), -1)
         return backend.from_host(table[backend.to_host(index)])
 

@@ -53,7 +53,8 @@ def reach_by_count(series: Series, n: int) -> tuple[int, int]:
 
 def _by_count(firsts: np.ndarray, series: Series, n: int) -> tuple[np.ndarray, np.ndarray]:
     before, after = reach_by_count(series, n)
-    starts, stops = np.arange(-before, n - before), np.arange(after + 1, n + after + 1)
+    starts = np.arange(-before, n - before, dtype=dtypes.INT64)
+    stops = starts + (before + after + 1)
     if len(firsts) == 2 and firsts[1] == n:
         starts[:before], stops[n - after :] = 0, n
         return starts, stops
@@ -78,7 +79,7 @@ def _by_coordinate(by: np.ndarray, firsts: np.ndarray, series: Series) -> tuple[
     if series.center or not has_right:
         stops = host.bound_spans(by, firsts, ahead if series.center else 0, has_right)
     else:
-        stops = np.arange(1, len(by) + 1)
+        stops = np.arange(1, len(by) + 1, dtype=dtypes.INT64)
         stops[firsts[-1] :] = firsts[-1]
     # A float may be so large that the length is lost on it.
     return starts if by.dtype == dtypes.INT64 else np.minimum(starts, stops, out=starts), stops
@@ -90,7 +91,7 @@ def find_spans(backend: Backend, source: Source, series: Series, shape: Shape) -
     `shape` is that of `by` and `labels`. The lines of a batch are joined, as series of their own.
     """
     host, n = load("fastgrad._cpu.backend"), math.prod(shape)
-    order, firsts = None, np.arange(0, n + 1, shape[-1] or 1)
+    order, firsts = None, np.arange(0, n + 1, shape[-1] or 1, dtypes.INT64)
     if source.labels is not None:
         order, firsts = host.sort_labels(
             _line(backend, source.labels, "labels", dtypes.INTEGERS, shape)

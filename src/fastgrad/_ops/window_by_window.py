@@ -98,7 +98,7 @@ def window_by_window(
         any_empty |= flag
         if index is not None:
             index = index.reshape(rows, len(cells), -1)
-            flat = index + cells[:, :1] + n * np.arange(rows)[:, None, None]
+            flat = index + cells[:, :1] + n * np.arange(rows, dtype=np.int64)[:, None, None]
             flat = np.where(index < 0, -1, flat).reshape(parts.index.shape)
             parts = parts._replace(index=backend.from_host(flat))
         for place, part in zip(places, parts, strict=True):
