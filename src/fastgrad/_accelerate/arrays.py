@@ -14,6 +14,11 @@ def require_plain(value: Any) -> np.ndarray:
     return plain(value)
 
 
+def is_widened(x: np.ndarray) -> bool:
+    """NumPy 1 makes a float64 of a float32 scalar that it divides, so dtypes depend on the data."""
+    return x.dtype.char == "f" and type(np.float32(1) / 1.0) is np.float64
+
+
 def ends(quantile: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, Any, Any]:
     """Return the values that each quantile lies between, and how many values it is one of.
 

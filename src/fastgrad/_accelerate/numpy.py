@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import fastgrad
+from fastgrad._accelerate.arrays import is_widened
 from fastgrad._accelerate.gains import per_entry, size_of
 from fastgrad._accelerate.seams import Code
 from fastgrad.numpy import _answers
@@ -67,7 +68,7 @@ def _masked_median(a: Any, axis: Any, out: Any, overwrite_input: Any, keepdims: 
     if np.isnan(found).any():  # NumPy warns of some
         raise Left("NaNs")
     if found.size == 1:  # NumPy has another path for one line
-        if keepdims or found.ndim or is_empty:
+        if keepdims or found.ndim or is_empty or is_widened(a):
             raise Left("one result")
         return found[()]
     return np.ma.MaskedArray(found, a.mask if a.mask is np.ma.nomask else is_empty)

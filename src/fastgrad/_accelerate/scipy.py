@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastgrad
-from fastgrad._accelerate.arrays import require_plain
+from fastgrad._accelerate.arrays import is_widened, require_plain
 from fastgrad._accelerate.gains import per_entry, size_of
 from fastgrad._accelerate.seams import Code
 from fastgrad.numpy._answers import Left
@@ -140,7 +140,7 @@ def _median_abs_deviation(
 ) -> Any:
     """`nanmad` works in float64, and SciPy in the dtype of `x`."""
     x, median = require_plain(x), _MEDIANS[nan_policy]
-    if x.dtype.char not in "bBhHiIlLqQfd":
+    if x.dtype.char not in "bBhHiIlLqQfd" or is_widened(x):
         raise Left("another dtype")
     scale = _NORMAL if isinstance(scale, str) and scale.lower() == "normal" else scale
     is_usual = (center is None or center is np.median) and type(scale) in (int, float)

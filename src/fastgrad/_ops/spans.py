@@ -91,7 +91,7 @@ def find_spans(backend: Backend, source: Source, series: Series, shape: Shape) -
     `shape` is that of `by` and `labels`. The lines of a batch are joined, as series of their own.
     """
     host, n = load("fastgrad._cpu.backend"), math.prod(shape)
-    order, firsts = None, np.arange(0, n + 1, shape[-1] or 1, dtypes.INT64)
+    order, firsts = None, np.arange(0, n + 1, shape[-1] or 1, dtype=dtypes.INT64)
     if source.labels is not None:
         order, firsts = host.sort_labels(
             _line(backend, source.labels, "labels", dtypes.INTEGERS, shape)
