@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgrad._core.dtypes import is_wide_integer
 from fastgrad.numpy._answers import Left, plain
 
 
@@ -12,6 +13,11 @@ def require_plain(value: Any) -> np.ndarray:
     if not isinstance(value, np.ndarray):
         raise Left("not a plain array")
     return plain(value)
+
+
+def exceeds_floats(x: np.ndarray) -> bool:
+    """Say whether it has integers that a library which works in float64 may round."""
+    return is_wide_integer(x.dtype) and max(int(x.max()), -int(x.min())) > 2**53
 
 
 def is_widened(x: np.ndarray) -> bool:

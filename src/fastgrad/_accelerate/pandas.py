@@ -10,7 +10,7 @@ import numpy as np
 
 import fastgrad
 from fastgrad._accelerate import gains
-from fastgrad._accelerate.arrays import require_plain
+from fastgrad._accelerate.arrays import exceeds_floats, require_plain
 from fastgrad._accelerate.gains import per_entry
 from fastgrad._accelerate.seams import Attribute, Code, Undo
 from fastgrad._core.backend import Spans
@@ -104,7 +104,7 @@ def _group_quantile(self: Any, q: Any, interpolation: str, numeric_only: bool) -
     for values in (block.values for block in table.blocks):
         if type(values) is not np.ndarray or values.dtype.char not in "bBhHiIlLqQfd":
             raise Left("another dtype")
-        if values.dtype.kind != "f" and max(int(values.max()), -int(values.min())) > 2**53:
+        if exceeds_floats(values):
             raise Left("integers that pandas rounds")
     shares = np.atleast_1d(plain(q)).astype(float)
     of_block = functools.partial(

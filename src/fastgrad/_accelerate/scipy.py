@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastgrad
-from fastgrad._accelerate.arrays import is_widened, require_plain
+from fastgrad._accelerate.arrays import exceeds_floats, is_widened, require_plain
 from fastgrad._accelerate.gains import per_entry, size_of
 from fastgrad._accelerate.seams import Code
 from fastgrad.numpy._answers import Left
@@ -24,7 +24,7 @@ def _require_ordered(x: np.ndarray) -> None:
         raise Left("another dtype")
     if x.dtype.kind == "f" and np.isnan(x.min()):  # SciPy's result depends on where they lie
         raise Left("NaNs")
-    if x.dtype.kind in "iu" and x.itemsize == 8 and max(int(x.max()), -int(x.min())) > 2**53:
+    if exceeds_floats(x):
         raise Left("integers that SciPy rounds")
 
 
